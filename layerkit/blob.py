@@ -1,0 +1,200 @@
+"""Blob: an array of values (data) and an array of gradients (diff) of one shape."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+MAX_COUNT = 2**31 - 1
+FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+DEVICES = ("cpu",)
+
+
+class Blob:
+    """`Blob(2, 10, 3)` is all zeros. `Blob()` is a scalar, of shape ()."""
+
+    def __init__(self, *shape: Any, dtype: DTypeLike = np.float64, device: str = "cpu") -> None:
+        if np.dtype(dtype) not in (*FLOATS, np.int32):
+            raise TypeError(f"a Blob holds float32, float64 or int32, not {np.dtype(dtype)}")
+        if device not in DEVICES:
+            raise ValueError(f"unknown device {device!r}: choose from {', '.join(DEVICES)}")
+        self._dtype: np.dtype[Any] = np.dtype(dtype)
+        self._device = device
+        self._loss_weight = 0.0
+        dims = _as_shape(shape)
+        self._allocate(math.prod(dims))
+        self._view(dims)
+
+    @classmethod
+    def from_array(
+        cls, values: ArrayLike, dtype: DTypeLike | None = None, device: str = "cpu"
+    ) -> Blob:
+        """Copy `values`. Integers become float64, because Caffe's labels are floats."""
+        array = _real_array(values)
+        if dtype is None:
+            dtype = np.float32 if array.dtype.type is np.float32 else np.float64
+        blob = cls(array.shape, dtype=dtype, device=device)
+        blob.data[...] = array
+        return blob
+
+    @property
+    def data(self) -> Array:
+        """The values, writable. `blob.data = x` copies x into the same buffer."""
+        return self._data
+
+    @data.setter
+    def data(self, values: ArrayLike) -> None:
+        _copy_into(self.data, values, "data")
+
+    @property
+    def diff(self) -> Array:
+        """The gradient of the loss with respect to the values, writable like `data`."""
+        return self._diff
+
+    @diff.setter
+    def diff(self, values: ArrayLike) -> None:
+        _copy_into(self.diff, values, "diff")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def count(self) -> int:
+        return self._data.size
+
+    @property
+    def num_axes(self) -> int:
+        return len(self._shape)
+
+    @property
+    def num(self) -> int:
+        return self._image_axis(0)
+
+    @property
+    def channels(self) -> int:
+        return self._image_axis(1)
+
+    @property
+    def height(self) -> int:
+        return self._image_axis(2)
+
+    @property
+    def width(self) -> int:
+        return self._image_axis(3)
+
+    def count_axes(self, start: int, end: int | None = None) -> int:
+        """The product of `shape[start:end]`."""
+        axes = len(self._shape)
+        stop = axes if end is None else end
+        first, last = (axis + axes if axis < 0 else axis for axis in (start, stop))
+        if not 0 <= first <= last <= axes:
+            raise ValueError(f"axes {start} to {stop} are not a range in shape {self._shape}")
+        return math.prod(self._shape[first:last])
+
+    def reshape(self, *shape: Any) -> None:
+        """Change the shape. Data and diff are kept unless the blob outgrows its storage."""
+        dims = _as_shape(shape)
+        if dims != self._shape:
+            if math.prod(dims) > self._data_memory.size:
+                self._allocate(math.prod(dims))
+            self._view(dims)
+
+    def reshape_like(self, other: Blob) -> None:
+        if other.shape != self._shape:
+            self.reshape(other.shape)
+
+    def __repr__(self) -> str:
+        dims = "".join(f"{dim}, " for dim in self._shape)
+        return f"Blob({dims}dtype={self._dtype}, device={self._device!r})"
+
+    def _image_axis(self, axis: int) -> int:
+        if len(self._shape) > 4:
+            raise ValueError(
+                f"num, channels, height and width need at most 4 axes; use shape: {self._shape}"
+            )
+        return self._shape[axis] if axis < len(self._shape) else 1
+
+    def _allocate(self, count: int) -> None:
+        self._data_memory = np.zeros(count, self._dtype)
+        self._diff_memory = np.zeros(count, self._dtype)
+        if self._loss_weight:
+            self._diff_memory[:] = self._loss_weight
+
+    def _view(self, shape: Shape) -> None:
+        count = math.prod(shape)
+        self._shape = shape
+        self._layout = (shape, self._dtype, self._device)  # what a layer compares between calls
+        self._data = self._data_memory[:count].reshape(shape)
+        self._diff = self._diff_memory[:count].reshape(shape)
+
+    def _convert(self, dtype: np.dtype[Any], device: str) -> None:
+        if (dtype, device) != (self._dtype, self._device):
+            self._dtype, self._device = dtype, device
+            self._data_memory = self._data_memory.astype(dtype)
+            self._diff_memory = self._diff_memory.astype(dtype)
+            self._view(self._shape)
+
+    def _share(self, owner: Blob) -> None:
+        """Become another name for the data and diff of `owner`, which has the same count."""
+        self._dtype, self._device = owner._dtype, owner._device
+        self._data_memory, self._diff_memory = owner._data_memory, owner._diff_memory
+        self._view(self._shape)
+
+    def _weigh(self, loss_weight: float) -> None:
+        """Fill the diff with a loss weight, now and whenever the storage grows."""
+        self._loss_weight = loss_weight
+        if loss_weight:
+            self._diff_memory[:] = loss_weight
+
+
+def _as_shape(dims: tuple[Any, ...]) -> Shape:
+    if len(dims) == 1 and isinstance(dims[0], (tuple, list)):
+        dims = tuple(dims[0])
+    try:
+        shape = tuple(map(operator.index, dims))
+    except TypeError:
+        raise TypeError(
+            "a shape is made of integers; to make a Blob from values, use Blob.from_array"
+        ) from None
+    if shape and min(shape) < 0:
+        raise ValueError(f"shape {shape} has a negative dimension")
+    if math.prod(shape) > MAX_COUNT:
+        raise ValueError(
+            f"shape {shape} has more than the 2^31 - 1 elements that a Blob can hold; "
+            "use a smaller batch"
+        )
+    return shape
+
+
+def _real_array(values: ArrayLike) -> Array:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"a Blob holds real numbers, not {array.dtype}")
+    return array
+
+
+def _copy_into(target: Array, values: ArrayLike, name: str) -> None:
+    array = _real_array(values)
+    try:
+        target[...] = array
+    except ValueError:
+        raise ValueError(
+            f"cannot copy shape {array.shape} into the {name} of a Blob of shape {target.shape}; "
+            "reshape the blob first"
+        ) from None

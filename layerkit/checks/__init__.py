@@ -1,0 +1,1 @@
+"""Measuring, judging, explaining and reporting a layer's gradient."""

@@ -1,0 +1,89 @@
+"""Caffe's rule: central differences with a fixed step, held to a fixed threshold."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..blob import Array
+from .harness import Harness
+from .report import Mismatch
+
+_ENTRIES_AT_ONCE = 2**16
+
+
+@dataclass(frozen=True)
+class Objectives:
+    """Scalar functions of the tops, each of which is one row of the check."""
+
+    labels: Sequence[tuple[int, int]]  # top_id, top_data_id
+    top_diff: Callable[[int, Array], Array]  # from the row and the tops
+    values: Callable[[Array], Array]  # from a stack of tops to a stack of objectives
+
+
+def chosen_elements(harness: Harness, positions: Sequence[int], loss_weight: float) -> Objectives:
+    """`loss_weight` times one top element, for each of the positions."""
+    rows = np.array(positions)
+
+    def top_diff(row: int, tops: Array) -> Array:
+        diff = np.zeros(len(tops))
+        diff[positions[row]] = loss_weight
+        return diff
+
+    labels = [(port.id, offset) for port, offset in map(harness.outputs.locate, positions)]
+    return Objectives(labels, top_diff, lambda tops: tops[:, rows] * loss_weight)
+
+
+def half_sum_of_squares() -> Objectives:
+    return Objectives(
+        [(-1, -1)], lambda _, tops: tops, lambda tops: np.square(tops).sum(1, keepdims=True) / 2
+    )
+
+
+def mismatches(
+    harness: Harness,
+    objectives: Objectives,
+    columns: Array,
+    stepsize: float,
+    threshold: float,
+    eltwise: bool,
+) -> list[Mismatch]:
+    """The entries of the given input columns that break the rule, in Caffe's order."""
+    dtype = harness.dtype
+    computed = np.empty((len(objectives.labels), harness.inputs.size), dtype)
+    for row in range(len(computed)):
+        # Each backward gets its own forward, since it may consume what forward left behind.
+        computed[row] = harness.backward(objectives.top_diff(row, harness.forward()))
+
+    found = []
+    for chunk in _chunks(columns, max(1, _ENTRIES_AT_ONCE // harness.outputs.size)):
+        plus, minus = (
+            objectives.values(_moved_tops(harness, chunk, dtype.type(step)))
+            for step in (stepsize, -stepsize)
+        )
+        if eltwise:
+            offsets = [harness.inputs.locate(column)[1] for column in chunk]
+            diagonal = np.equal.outer(offsets, [offset for _, offset in objectives.labels])
+            plus, minus = np.where(diagonal, plus, 0), np.where(diagonal, minus, 0)
+        estimated = (plus - minus) / (2 * stepsize)
+        given = computed[:, chunk].T
+        scale = np.maximum(np.maximum(np.abs(given), np.abs(estimated)), 1)
+        close = np.isfinite(scale) & (np.abs(given - estimated) <= threshold * scale)
+        for k, row in zip(*np.nonzero(~close), strict=True):
+            port, offset = harness.inputs.locate(chunk[k])
+            values = (float(table[k, row]) for table in (given, estimated, plus, minus))
+            found.append(Mismatch._make((*objectives.labels[row], port.id, offset, *values)))
+    return sorted(found)
+
+
+def _moved_tops(harness: Harness, columns: Array, step: float) -> Array:
+    """One perturbed forward gives a whole column of the Jacobian."""
+    tops = np.empty((len(columns), harness.outputs.size), harness.dtype)
+    values = harness.x[columns].astype(harness.dtype) + step
+    for k, (column, value) in enumerate(zip(columns.tolist(), values.tolist(), strict=True)):
+        tops[k] = harness.forward_moved(column, value)
+    return tops
+
+
+def _chunks(items: Array, size: int) -> Iterator[Array]:
+    return (items[start : start + size] for start in range(0, len(items), size))

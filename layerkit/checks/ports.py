@@ -1,0 +1,73 @@
+"""Naming the blobs of a check, and laying them end to end as flat vectors."""
+
+import math
+import re
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..blob import Array, Shape
+from ..layer import Layer
+
+
+@dataclass(frozen=True)
+class Port:
+    """One checked blob, and where its elements lie in the flat vector."""
+
+    name: str  # "bottom[0]"
+    id: int  # Caffe's blob_id or top_id
+    shape: Shape
+    span: slice
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    def element(self, offset: int) -> str:
+        """The name of one element, such as "bottom[0][1, 2]"."""
+        index = [int(i) for i in np.unravel_index(offset, self.shape)]
+        return f"{self.name}{index}" if index else self.name
+
+
+class Ports:
+    """Blobs laid end to end."""
+
+    def __init__(self, blobs: Iterable[tuple[str, int, Shape]]) -> None:
+        self._ports: list[Port] = []
+        self.size = 0
+        for name, number, shape in blobs:
+            start, self.size = self.size, self.size + math.prod(shape)
+            self._ports.append(Port(name, number, shape, slice(start, self.size)))
+        self._starts = [port.span.start for port in self._ports]
+
+    def __iter__(self) -> Iterator[Port]:
+        return iter(self._ports)
+
+    def __len__(self) -> int:
+        return len(self._ports)
+
+    def locate(self, position: int) -> tuple[Port, int]:
+        """The blob that holds a position of the flat vector, and the offset in it."""
+        port = self._ports[bisect_right(self._starts, position) - 1]
+        return port, int(position - port.span.start)
+
+    def element(self, position: int) -> str:
+        port, offset = self.locate(position)
+        return port.element(offset)
+
+    def per_element(self, values: Iterable[float]) -> Array:
+        """One value for each blob, repeated for each of its elements."""
+        return np.repeat(np.array(list(values), float), [port.count for port in self._ports])
+
+
+def no_gradient(layer: Layer) -> Collection[str]:
+    """The names that a layer lists. They may include optional blobs that are absent."""
+    names = [layer.no_gradient] if isinstance(layer.no_gradient, str) else layer.no_gradient
+    for name in names:
+        if not re.fullmatch(r"(bottom|param|top)\[\d+\]", str(name)):
+            raise layer._error(
+                f"no_gradient lists {name!r}; names look like 'bottom[1]', 'param[0]' or 'top[1]'"
+            )
+    return names

@@ -1,0 +1,31 @@
+"""Leaving the caller's blobs as a check found them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from ..blob import Blob
+from ..layer import Layer
+
+
+@contextmanager
+def preserved_blobs(blobs: Iterable[Blob]) -> Iterator[None]:
+    """Restore each blob's shape, dtype, buffers and contents on the way out."""
+    saved = [(blob, dict(vars(blob)), blob.data.copy(), blob.diff.copy()) for blob in blobs]
+    try:
+        yield
+    finally:
+        for blob, attributes, data, diff in saved:
+            vars(blob).update(attributes)
+            blob.data[...], blob.diff[...] = data, diff
+
+
+def with_inner_layers(layer: Layer) -> list[Layer]:
+    """`layer` and the layers that it is built from, which have randomness and state too."""
+    found = [layer]
+    for outer in found:
+        for value in vars(outer).values():
+            items = value.values() if isinstance(value, dict) else value
+            for item in items if isinstance(value, (dict, list, tuple)) else [value]:
+                if isinstance(item, Layer) and not any(item is known for known in found):
+                    found.append(item)
+    return found

@@ -1,0 +1,82 @@
+"""What a check found."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ..errors import GradientError
+from .ports import Ports
+from .text import report_text
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+Severity = Literal["error", "warning", "note"]
+
+
+class Mismatch(NamedTuple):
+    """One entry of the Jacobian, in Caffe's terms. A top_id of -1 is the sum of squares."""
+
+    top_id: int
+    top_data_id: int
+    blob_id: int
+    feat_id: int
+    computed: float
+    estimated: float
+    objective_plus: float
+    objective_minus: float
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, or one thing worth knowing, in plain words."""
+
+    code: str
+    severity: Severity
+    blob: str | None
+    message: str
+
+
+@dataclass(repr=False, eq=False)
+class Report:
+    """The result of a check. `print(report)` explains it."""
+
+    verdict: Verdict
+    findings: list[Finding]
+    mismatches: list[Mismatch]
+    mismatch_count: int
+    forward_calls: int
+    backward_calls: int
+    _details: Details
+
+    def __str__(self) -> str:
+        return report_text(self)
+
+    __repr__ = __str__
+
+    def _conclude(self, raise_exception: bool) -> Report:
+        __tracebackhide__ = True
+        if raise_exception and self.verdict != "pass":
+            raise GradientError(self)
+        return self
+
+
+@dataclass
+class Details:
+    """What the printed forms of a report need beyond its public fields."""
+
+    layer: str
+    method: str
+    replay: str
+    inputs: Ports
+    outputs: Ports
+    entries: int
+    skipped: Mapping[str, str]  # each name, and why
+    remarks: Sequence[str] = field(default_factory=list)
+
+    def names(self, mismatch: Mismatch) -> tuple[str, str]:
+        """The output and the input of an entry, with n-d indices."""
+        tops = [port for port in self.outputs if port.id == mismatch.top_id]
+        (blob,) = (port for port in self.inputs if port.id == mismatch.blob_id)
+        output = tops[0].element(mismatch.top_data_id) if tops else "sum of squares / 2"
+        return output, blob.element(mismatch.feat_id)

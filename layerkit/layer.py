@@ -1,0 +1,201 @@
+"""Layer and LossLayer: Caffe's life cycle, and its rules for top diffs and loss weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from . import blob_rules
+from .blob import FLOATS, Blob
+from .errors import counted, suggestion
+
+Blobs = Sequence[Blob]
+Flags = Sequence[bool]
+BlobCount = int | tuple[int, int | None]
+
+
+class Layer:
+    """A function from bottom blobs to top blobs, with a hand-written gradient.
+
+    Write `reshape`, `forward_cpu` and `backward_cpu`, and `layer_setup` if there are parameters.
+    Call `setup` once, then `forward` and `backward`.
+    """
+
+    num_bottoms: BlobCount = (0, None)  # a number, or (least, most) with None for no limit
+    num_tops: BlobCount = (0, None)
+    no_gradient: Sequence[str] = ()  # such as "bottom[1]", "param[0]" or "top[1]"
+
+    loss_weight: float | Sequence[float] | None = None
+    phase: str = "TRAIN"
+    blobs: list[Blob]
+    param_propagate_down: list[bool]
+
+    _rng: np.random.Generator | None = None
+    _weighted_tops: Sequence[int] | None = None  # None until setup
+    _layouts: list[Any] | None = None  # of the blobs, as the last forward left them
+
+    def __init_subclass__(cls) -> None:
+        for name, arguments in (
+            ("forward", "bottom, top"),
+            ("backward", "top, propagate_down, bottom"),
+        ):
+            if getattr(cls, name) is not getattr(Layer, name):
+                raise TypeError(
+                    f"{cls.__name__} overrides {name}, which applies Caffe's rules around your "
+                    f"code. Write {name}_cpu(self, {arguments}) instead."
+                )
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # Not in __init__, so that a subclass's __init__ need not call super().
+        layer = super().__new__(cls)
+        layer.blobs = []
+        layer.param_propagate_down = []
+        return layer
+
+    def __init__(
+        self,
+        *,
+        loss_weight: float | Sequence[float] | None = None,
+        phase: str = "TRAIN",
+        **unknown: Any,
+    ) -> None:
+        for name in unknown:
+            hint = suggestion(name, ("loss_weight", "phase"))
+            raise TypeError(f"{type(self).__name__} has no option {name!r}.{hint}")
+        if phase not in ("TRAIN", "TEST"):
+            raise self._error(f"phase must be 'TRAIN' or 'TEST', not {phase!r}")
+        self.phase = phase
+        if loss_weight is not None:
+            self.loss_weight = loss_weight
+
+    # What a layer's author writes.
+
+    def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
+        """Do one-time work, such as creating the parameters in `self.blobs`."""
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        """Check the bottoms' shapes and shape the tops. Runs before every forward."""
+        raise NotImplementedError(f"{type(self).__name__} needs reshape(self, bottom, top)")
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        """Write the tops' data."""
+        raise NotImplementedError(f"{type(self).__name__} needs forward_cpu(self, bottom, top)")
+
+    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        """Multiply by the top diffs; overwrite bottom diffs, and add to parameter diffs."""
+        raise NotImplementedError(
+            f"{type(self).__name__} has no backward_cpu(self, top, propagate_down, bottom)"
+        )
+
+    def reset(self) -> None:
+        """Forget state that is carried from one forward to the next on purpose."""
+
+    # What a layer's user calls.
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """The source of this layer's randomness. Checks reseed it before each forward."""
+        if self._rng is None:
+            self._rng = np.random.default_rng()
+        return self._rng
+
+    @rng.setter
+    def rng(self, generator: np.random.Generator) -> None:
+        self._rng = generator
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        """Check the blobs, create parameters, shape the tops and put loss weights in top diffs."""
+        self._weighted_tops = self._layouts = None
+        self._check_layouts(bottom, top)
+        weights = blob_rules.loss_weights(self, len(top))
+        models = [*bottom, *top]
+        dtype, device = (models[0].dtype, models[0].device) if models else (FLOATS[1], "cpu")
+        for blob in top:
+            blob._convert(dtype, device)
+        self._create_parameters(bottom, top)
+        for blob in self.blobs:
+            blob._convert(dtype, device)
+        flags = [*self.param_propagate_down, *[True] * len(self.blobs)]
+        self.param_propagate_down = flags[: len(self.blobs)]
+        self.reshape(bottom, top)
+        for blob, weight in zip(top, weights, strict=True):
+            if weight or blob not in bottom:  # in place, the weight may be an earlier layer's
+                blob._weigh(weight)
+        self._weighted_tops = [i for i, weight in enumerate(weights) if weight]
+
+    def forward(self, bottom: Blobs, top: Blobs) -> float:
+        """Compute the tops. Returns the loss: data times diff, summed over the weighted tops."""
+        if self._weighted_tops is None:
+            raise self._error("call setup(bottom, top) before forward")
+        layouts, self._layouts = self._layouts, None
+        if layouts != self._describe(bottom, top):
+            self._check_layouts(bottom, top)
+            blob_rules.check_alike(self, [*bottom, *top, *self.blobs], bottom, top)
+        self.reshape(bottom, top)
+        self.forward_cpu(bottom, top)
+        self._layouts = self._describe(bottom, top)
+        loss = 0.0
+        for i in self._weighted_tops:
+            loss += float(np.vdot(top[i].data, top[i].diff))
+        return loss
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        """From the top diffs, compute parameter diffs and the bottom diffs that are asked for."""
+        if len(propagate_down) != len(bottom):
+            raise self._error(
+                f"propagate_down has {counted(len(propagate_down), 'flag')} for "
+                f"{counted(len(bottom), 'bottom')}; it needs one for each"
+            )
+        if self._layouts != self._describe(bottom, top):
+            raise self._error("backward needs a forward before it, on blobs of the same shapes")
+        self.backward_cpu(top, propagate_down, bottom)
+
+    def _check_layouts(self, bottom: Blobs, top: Blobs) -> None:
+        blob_rules.check_blobs(self, bottom, top)
+
+    def _describe(self, bottom: Blobs, top: Blobs) -> list[Any]:
+        try:
+            return [len(bottom), *[blob._layout for blob in (*bottom, *top, *self.blobs)]]
+        except (AttributeError, TypeError):
+            blob_rules.check_blobs(self, bottom, top)
+            raise
+
+    def _error(self, message: str) -> ValueError:
+        return ValueError(f"{type(self).__name__}: {message}")
+
+    def _default_loss_weights(self, tops: int) -> list[float]:
+        return [0.0] * tops
+
+    def _create_parameters(self, bottom: Blobs, top: Blobs) -> None:
+        """Run `layer_setup`, and keep the parameters that there were, whatever it does."""
+        kept = list(self.blobs)
+        values = [blob.data.copy() for blob in kept]
+        try:
+            self.layer_setup(bottom, top)
+            self.blobs = list(self.blobs)
+            if not all(isinstance(blob, Blob) for blob in self.blobs):
+                raise TypeError(f"{type(self).__name__}: self.blobs must be a list of Blobs")
+            if kept:
+                blob_rules.adopt_parameters(self, kept, bottom)
+        finally:
+            self.blobs = kept or self.blobs
+            for blob, old in zip(kept, values, strict=True):
+                if blob.shape == old.shape:
+                    blob.data = old
+
+
+class LossLayer(Layer):
+    """A layer whose first top is a scalar loss, with a loss weight of 1 unless told otherwise.
+
+    The weight arrives in backward as the top diff: `bottom[0].diff[...] = top[0].diff * gradient`.
+    """
+
+    num_tops: BlobCount = 1
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        top[0].reshape()
+
+    def _default_loss_weights(self, tops: int) -> list[float]:
+        return [float(i == 0) for i in range(tops)]

@@ -1,0 +1,108 @@
+"""What the built-in layers share: declared options, and checks of shapes, axes and labels."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from ..blob import Array, Blob, Shape
+from ..fillers import Filler
+from ..layer import BlobCount, Blobs, Flags, Layer, LossLayer
+from ..options import checked_options
+
+Engine = Literal["DEFAULT", "CAFFE", "CUDNN"]  # read from prototxts; all give the same numbers
+
+
+class BuiltinLayer(Layer):
+    """A layer whose options are its public annotated class attributes.
+
+    numba does not check bounds. So `reshape` vouches for every shape that a loop relies on, and
+    indices that come from data pass through `_indices`.
+    """
+
+    num_bottoms: BlobCount = 1
+    num_tops: BlobCount = 1
+    _works_in_place = False
+    _parameter_shapes: Sequence[Shape] = ()
+
+    def __init__(
+        self,
+        *,
+        loss_weight: float | Sequence[float] | None = None,
+        phase: str = "TRAIN",
+        **options: Any,
+    ) -> None:
+        super().__init__(loss_weight=loss_weight, phase=phase)
+        vars(self).update(checked_options(type(self), options, base=Layer))
+        self._check_options()
+
+    def _check_options(self) -> None:
+        """Refuse options that no input could make valid."""
+
+    def _check_layouts(self, bottom: Blobs, top: Blobs) -> None:
+        super()._check_layouts(bottom, top)
+        for i, blob in enumerate(top):
+            if blob in bottom and not (self._works_in_place and i == 0 and blob is bottom[0]):
+                raise self._error(f"cannot work in place, but top[{i}] is also a bottom")
+
+    def _add_parameters(self, *parameters: tuple[Shape, Filler]) -> None:
+        self._parameter_shapes = [shape for shape, _ in parameters]
+        if not self.blobs:
+            blobs = [Blob(shape) for shape in self._parameter_shapes]
+            for blob, (_, filler) in zip(blobs, parameters, strict=True):
+                filler.fill(blob, self.rng)
+            self.blobs = blobs
+        self._check_parameters()
+
+    def _check_parameters(self) -> None:
+        present = [blob.shape for blob in self.blobs]
+        if present != list(self._parameter_shapes):
+            raise self._error(
+                f"its parameters have shapes {present}, but it needs {self._parameter_shapes}; "
+                "use a new layer, or clear layer.blobs"
+            )
+
+    def _axis(self, blob: Blob, axis: int, option: str = "axis") -> int:
+        """`axis` counted from the front of bottom[0]."""
+        if not -blob.num_axes <= axis < blob.num_axes:
+            raise self._error(f"{option} {axis} is out of range for bottom[0], shape {blob.shape}")
+        return axis % blob.num_axes
+
+    def _around(self, blob: Blob, axis: int) -> tuple[int, int, int]:
+        """The shape as (all axes before `axis`, that axis, all axes after it)."""
+        axis, shape = self._axis(blob, axis), blob.shape
+        return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+    def _shape_error(self, bottom: Blobs, i: int, rule: str) -> ValueError:
+        other = f" and bottom[0] has {bottom[0].shape}" if i else ""
+        return self._error(f"bottom[{i}] has shape {bottom[i].shape}{other}; {rule}")
+
+    def _require_values(self, bottom: Blobs) -> None:
+        if not (bottom[0].count and bottom[0].num_axes):
+            raise self._shape_error(bottom, 0, "it needs a batch axis, and no empty axis")
+
+    def _indices(
+        self, bottom: Blobs, i: int, limit: int, noun: str = "label", ignore: int | None = None
+    ) -> Array:
+        """bottom[i] as flat integers below `limit`, with -1 in place of `ignore`."""
+        values = bottom[i].data.ravel()
+        ignored = values == (np.nan if ignore is None else ignore)
+        valid = ignored | ((values >= 0) & (values < limit) & (values == np.floor(values)))
+        if not valid.all():
+            first = int(np.argmin(valid))
+            index = [int(k) for k in np.unravel_index(first, bottom[i].shape)]
+            raise self._error(
+                f"bottom[{i}]{index} holds the {noun} {values[first]:.9g}, which is out of range: "
+                f"it must be a whole number from 0 to {limit - 1}"
+            )
+        return np.where(ignored, -1, values).astype(np.int32)
+
+    def _refuse_gradient(self, propagate_down: Flags, *labels: int) -> None:
+        for i in labels:
+            if i < len(propagate_down) and propagate_down[i]:
+                raise self._error(f"bottom[{i}] has no gradient; its propagate_down must be false")
+
+
+class BuiltinLoss(BuiltinLayer, LossLayer):
+    num_bottoms: BlobCount = 2

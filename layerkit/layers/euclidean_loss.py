@@ -1,0 +1,29 @@
+"""The sum of squares loss."""
+
+import numpy as np
+
+from ..layer import Blobs, Flags
+from .base import BuiltinLoss
+
+
+class EuclideanLoss(BuiltinLoss):
+    """loss = sum((a - b)^2) / (2 N).
+
+    Bottoms: a and b, both (N, ...) with the same count. Top: ().
+    """
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self._require_values(bottom)
+        if bottom[0].shape[:1] != bottom[1].shape[:1] or bottom[0].count != bottom[1].count:
+            raise self._shape_error(bottom, 1, "both need the same batch size and count")
+        top[0].reshape()
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._difference = bottom[0].data.ravel() - bottom[1].data.ravel()
+        top[0].data[...] = np.square(self._difference).sum() / (2 * bottom[0].shape[0])
+
+    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        scale = float(top[0].diff) / bottom[0].shape[0]
+        for blob, wanted, sign in zip(bottom, propagate_down, (1, -1), strict=True):
+            if wanted:
+                np.multiply(self._difference, sign * scale, out=blob.diff.ravel())

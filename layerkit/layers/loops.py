@@ -1,0 +1,66 @@
+"""Compiling loops with numba, and running the large ones on several threads."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Waking a thread costs about as much as this many simple operations.
+_WORK_PER_THREAD = 100_000
+
+
+def compiled(function: Function) -> Function:
+    """Compile with numba. Division by zero gives infinity or NaN, as it does in C."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+class threaded:
+    """A compiled loop whose iterations over the first axis are independent.
+
+    A large call is cut along the first axis of every array argument. An array that all threads
+    need whole goes in a tuple. `work` counts simple operations, by default one for each element
+    of the first argument.
+
+    numba's own `parallel=True` would start threads for small blobs too, and some of its back
+    ends abort the process after a fork or when two Python threads call at once.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._loop = compiled(function)
+
+    def __call__(self, *arguments: Any, work: int = 0) -> None:
+        work = work or arguments[0].size
+        if work < 2 * _WORK_PER_THREAD:
+            self._loop(*arguments)
+        else:
+            in_parts(self._loop, arguments, work)
+
+
+def in_parts(loop: Callable[..., None], arguments: tuple[Any, ...], work: int) -> None:
+    """Call `loop` on slices of the array arguments, on as many threads as `work` repays."""
+    length = len(arguments[0])
+    parts = max(1, min(numba.config.NUMBA_NUM_THREADS, length, work // _WORK_PER_THREAD))
+    first, *others = (
+        [item[start:stop] if isinstance(item, np.ndarray) else item for item in arguments]
+        for start, stop in pairwise(length * part // parts for part in range(parts + 1))
+    )
+    running = [_pool(os.getpid()).submit(loop, *part) for part in others]
+    try:
+        loop(*first)
+    finally:
+        wait(running)
+    for part in running:
+        part.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="layerkit")

@@ -1,0 +1,39 @@
+"""Layer classes by the type name that a prototxt uses."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TypeVar
+
+from .layer import Layer
+
+LayerType = TypeVar("LayerType", bound=type[Layer])
+
+_registered: dict[str, type[Layer]] = {}
+
+
+def register(name: str) -> Callable[[LayerType], LayerType]:
+    """A class decorator that gives a layer its type name: `@register("MyLoss")`."""
+    if not isinstance(name, str) or not name:
+        raise TypeError('register takes the type name: write @register("MyLoss")')
+
+    def decorate(cls: LayerType) -> LayerType:
+        if not (isinstance(cls, type) and issubclass(cls, Layer)):
+            raise TypeError(f"cannot register {cls!r} as {name!r}: it is not a Layer subclass")
+        # The same class may come again, as when a notebook cell runs twice.
+        taken = _registered.get(name, cls)
+        if _origin(taken) != _origin(cls):
+            raise ValueError(f"the layer type {name!r} is already taken by {_origin(taken)}")
+        _registered[name] = cls
+        return cls
+
+    return decorate
+
+
+def layer_types() -> dict[str, type[Layer]]:
+    """Every known type. A user's layer hides a built-in one, as it would in a fork of Caffe."""
+    layers = import_module("layerkit.layers")
+    return {name: getattr(layers, name) for name in layers.__all__} | _registered
+
+
+def _origin(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
