@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from . import fillers
 from .blob import Blob
+from .checks.check import check
 from .checks.gradient_checker import GradientChecker
 from .checks.report import Finding, Mismatch, Report
-from .errors import GradientError
+from .errors import GradientError, InconclusiveError
 from .layer import Layer, LossLayer
 from .registry import register
 
@@ -20,10 +21,12 @@ __all__ = [
     "Finding",
     "GradientChecker",
     "GradientError",
+    "InconclusiveError",
     "Layer",
     "LossLayer",
     "Mismatch",
     "Report",
+    "check",
     "fillers",
     "layers",
     "register",

@@ -20,6 +20,10 @@ class GradientError(_CheckError):
     """The layer failed its check. `report` says why."""
 
 
+class InconclusiveError(_CheckError):
+    """The check could not decide. `report` says why, and what would let it."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to `name`, or nothing."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

@@ -96,9 +96,12 @@ class Layer:
 
     @property
     def rng(self) -> np.random.Generator:
-        """The source of this layer's randomness. Checks reseed it before each forward."""
+        """The source of this layer's randomness. Checks reseed it before each forward.
+
+        It takes its first seed from `numpy.random`, so `numpy.random.seed` makes a run repeatable.
+        """
         if self._rng is None:
-            self._rng = np.random.default_rng()
+            self._rng = np.random.default_rng(np.random.randint(2**31, size=4))
         return self._rng
 
     @rng.setter
@@ -151,6 +154,12 @@ class Layer:
         if self._layouts != self._describe(bottom, top):
             raise self._error("backward needs a forward before it, on blobs of the same shapes")
         self.backward_cpu(top, propagate_down, bottom)
+
+    def _implied_tops(self, bottoms: int) -> int:
+        """How many tops a check gives this layer, unless it is told."""
+        least, most = blob_rules.count_range(self.num_tops)
+        weights = np.size(self.loss_weight) if self.loss_weight is not None else 1
+        return int(min(max(least, weights), most))
 
     def _check_layouts(self, bottom: Blobs, top: Blobs) -> None:
         blob_rules.check_blobs(self, bottom, top)

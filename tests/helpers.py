@@ -30,6 +30,14 @@ def one_line(report):
     return " ".join(str(report).split())
 
 
+def verdict_on(layer, bottom, **options):
+    return lk.check(layer, bottom, raise_exception=False, **options)
+
+
+def codes(report, severity="error"):
+    return sorted(finding.code for finding in report.findings if finding.severity == severity)
+
+
 class Square(lk.Layer):
     """y = x^2, with a gradient that is `factor` times the right one."""
 

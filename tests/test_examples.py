@@ -15,6 +15,9 @@ EXPECTED = {
         "1 nearest neighbour changes",
         "step 1e-3: 0 mismatches",
     ],
+    "chamfer_diagnosis.py": ["FAIL: ReportedChamfer", "PASS: ChamferDistanceLoss"],
+    "earth_mover_noise.py": ["FAIL: Float32Inside", "PASS: Float32Inside", "low-precision"],
+    "float32_inner_product.py": ["The layer is right", "PASS: Classifier", "1.01 times the true"],
 }
 
 

@@ -60,3 +60,9 @@ def require_small_jacobian(harness: Harness) -> None:
             f"the Jacobian has {rows:,} x {columns:,} entries, over the limit of 2^27 for an "
             'exhaustive check; use smaller blobs, or layerkit.check with mode="projected"'
         )
+
+
+def checked_rtol(value: float | None) -> float | None:
+    if value is not None and non_negative("rtol", value) >= 1:
+        raise ValueError(f"rtol must be below 1, or a gradient of 0 would pass; it is {value}")
+    return value

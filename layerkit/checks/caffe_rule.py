@@ -53,7 +53,8 @@ def mismatches(
     computed = np.empty((len(objectives.labels), harness.inputs.size), dtype)
     for row in range(len(computed)):
         # Each backward gets its own forward, since it may consume what forward left behind.
-        computed[row] = harness.backward(objectives.top_diff(row, harness.forward()))
+        tops = harness.forward(bottom_diffs=False)
+        computed[row] = harness.backward(objectives.top_diff(row, tops))
 
     found = []
     for chunk in _chunks(columns, max(1, _ENTRIES_AT_ONCE // harness.outputs.size)):
@@ -78,11 +79,8 @@ def mismatches(
 
 def _moved_tops(harness: Harness, columns: Array, step: float) -> Array:
     """One perturbed forward gives a whole column of the Jacobian."""
-    tops = np.empty((len(columns), harness.outputs.size), harness.dtype)
     values = harness.x[columns].astype(harness.dtype) + step
-    for k, (column, value) in enumerate(zip(columns.tolist(), values.tolist(), strict=True)):
-        tops[k] = harness.forward_moved(column, value)
-    return tops
+    return harness.forward_each(columns, values).astype(harness.dtype, copy=False)
 
 
 def _chunks(items: Array, size: int) -> Iterator[Array]:

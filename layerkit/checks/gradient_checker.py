@@ -12,11 +12,12 @@ from ..errors import counted
 from ..layer import Blobs, Layer
 from ..options import checked
 from . import arguments, caffe_rule
-from .harness import Harness
+from .explain import explain
+from .harness import Calls, Harness
 from .ports import no_gradient
 from .preserve import preserved_blobs, with_inner_layers
 from .randomness import Randomness, preserved_randomness
-from .report import Details, Report
+from .report import Details, Finding, Report
 
 
 @dataclass
@@ -142,11 +143,8 @@ class GradientChecker:
             layer.setup(bottom, top)
             stack.enter_context(preserved_blobs([*top, *layer.blobs]))
             stack.callback(setattr, layer, "param_propagate_down", layer.param_propagate_down)
-            names = [f"param[{i}]" for i in range(len(layer.blobs))]
-            names += [f"bottom[{i}]" for i in range(len(bottom)) if check_bottom in (-1, i)]
-            blob_ids = {name: number for number, name in enumerate(names)}
-            randomness = Randomness(with_inner_layers(layer), self.seed)
-            harness = Harness(layer, bottom, top, randomness, blob_ids, no_gradient(layer))
+            bottoms = [i for i in range(len(bottom)) if check_bottom in (-1, i)]
+            harness = Harness(layer, bottom, top, bottoms, no_gradient(layer), self.seed, Calls())
             arguments.require_something_to_check(harness)
             yield harness
 
@@ -186,8 +184,12 @@ class GradientChecker:
             entries=len(columns) * len(objectives.labels),
             skipped=skipped,
         )
-        calls = harness.forward_calls, harness.backward_calls
-        return Report("fail" if found else "pass", [], found, len(found), *calls, details)
+        calls = harness.calls.forward, harness.calls.backward
+        findings: list[Finding] = []
+        if found:
+            findings, remark = explain(harness, found, self.stepsize, self.seed, eltwise)
+            details.remarks = [remark]
+        return Report("fail" if found else "pass", findings, found, len(found), *calls, details)
 
     def _constructor(self) -> str:
         defaults = vars(GradientChecker(self.stepsize, self.threshold))

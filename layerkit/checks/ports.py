@@ -48,6 +48,13 @@ class Ports:
     def __len__(self) -> int:
         return len(self._ports)
 
+    def __getitem__(self, name: str) -> Port:
+        return next(port for port in self._ports if port.name == name)
+
+    def largest(self, values: Array) -> Array:
+        """For each element, the largest finite magnitude in its blob. Blobs lie along axis -1."""
+        return self.per_element(largest(values[..., port.span]) for port in self._ports)
+
     def locate(self, position: int) -> tuple[Port, int]:
         """The blob that holds a position of the flat vector, and the offset in it."""
         port = self._ports[bisect_right(self._starts, position) - 1]
@@ -60,6 +67,18 @@ class Ports:
     def per_element(self, values: Iterable[float]) -> Array:
         """One value for each blob, repeated for each of its elements."""
         return np.repeat(np.array(list(values), float), [port.count for port in self._ports])
+
+
+def largest(values: Array) -> float:
+    """The largest finite magnitude, or 0."""
+    size = float(np.abs(values).max(initial=0))
+    return size if math.isfinite(size) else largest(values[np.isfinite(values)])
+
+
+def listed(names: Iterable[str]) -> str:
+    """'a, b and c'."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def no_gradient(layer: Layer) -> Collection[str]:

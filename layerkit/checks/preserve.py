@@ -19,6 +19,19 @@ def preserved_blobs(blobs: Iterable[Blob]) -> Iterator[None]:
             blob.data[...], blob.diff[...] = data, diff
 
 
+class Attributes:
+    """The attributes of some layers, to return to. What a layer changes in place is not undone."""
+
+    def __init__(self, layers: Iterable[Layer]) -> None:
+        self._saved = [(layer, dict(vars(layer)), list(layer.blobs)) for layer in layers]
+
+    def rewind(self) -> None:
+        for layer, attributes, blobs in self._saved:
+            vars(layer).clear()
+            vars(layer).update(attributes)
+            layer.blobs[:] = blobs
+
+
 def with_inner_layers(layer: Layer) -> list[Layer]:
     """`layer` and the layers that it is built from, which have randomness and state too."""
     found = [layer]

@@ -15,34 +15,36 @@ class Randomness:
     """The streams that a layer may draw from: its `rng`, `numpy.random` and `random`."""
 
     def __init__(self, layers: Sequence[Layer], seed: int) -> None:
+        generators = [layer.rng.bit_generator for layer in layers]
         np.random.seed(seed)
         random.seed(seed)
-        self._streams: list[tuple[Callable[[], Any], Callable[[Any], None]]] = [
+        streams: list[tuple[Callable[[], Any], Callable[[Any], None]]] = [
             (_numpy_state, np.random.set_state),
             (random.getstate, random.setstate),
         ]
-        for offset, layer in enumerate(layers):
-            bits = layer.rng.bit_generator
+        for offset, bits in enumerate(generators):
             bits.state = type(bits)(seed + offset).state
-            self._streams.append((partial(getattr, bits, "state"), partial(setattr, bits, "state")))
-        self._seeded = [get() for get, _ in self._streams]
+            streams.append((partial(getattr, bits, "state"), partial(setattr, bits, "state")))
+        self._unused = [(get, put, get()) for get, put in streams]
         self.rewinds: list[Callable[[], None]] = []
 
     def notice_use(self) -> None:
-        """Rewind the streams that have moved, and from now on list them in `rewinds`.
+        """Add the streams that have moved to `rewinds`.
 
         Seeding takes longer than a small layer's forward, so unused streams are left alone.
         """
-        for (get, put), seeded in zip(self._streams, self._seeded, strict=True):
-            if not _same(get(), seeded):
-                put(seeded)
+        streams, self._unused = self._unused, []
+        for get, put, seeded in streams:
+            if _same(get(), seeded):
+                self._unused.append((get, put, seeded))
+            else:
                 self.rewinds.append(partial(put, seeded))
 
 
 @contextmanager
 def preserved_randomness(layers: Sequence[Layer]) -> Iterator[None]:
-    generators = [(layer.rng.bit_generator, layer.rng.bit_generator.state) for layer in layers]
     numpy_state, python_state = _numpy_state(), random.getstate()
+    generators = [(layer.rng.bit_generator, layer.rng.bit_generator.state) for layer in layers]
     try:
         yield
     finally:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..errors import GradientError
+from ..errors import GradientError, InconclusiveError
+from .json_form import report_json
 from .ports import Ports
 from .text import report_text
 
@@ -37,6 +38,14 @@ class Finding:
     message: str
 
 
+def error(code: str, blob: str | None, message: str) -> Finding:
+    return Finding(code, "error", blob, message)
+
+
+def warning(code: str, blob: str | None, message: str) -> Finding:
+    return Finding(code, "warning", blob, message)
+
+
 @dataclass(repr=False, eq=False)
 class Report:
     """The result of a check. `print(report)` explains it."""
@@ -54,10 +63,14 @@ class Report:
 
     __repr__ = __str__
 
+    def to_json(self) -> str:
+        """The report as JSON text. Numbers that are not finite become null."""
+        return report_json(self)
+
     def _conclude(self, raise_exception: bool) -> Report:
         __tracebackhide__ = True
         if raise_exception and self.verdict != "pass":
-            raise GradientError(self)
+            raise (GradientError if self.verdict == "fail" else InconclusiveError)(self)
         return self
 
 
@@ -70,9 +83,11 @@ class Details:
     replay: str
     inputs: Ports
     outputs: Ports
-    entries: int
+    entries: int  # 0 when they were not visited one by one
     skipped: Mapping[str, str]  # each name, and why
-    remarks: Sequence[str] = field(default_factory=list)
+    remarks: Sequence[str] = ()
+    doubts: Sequence[str] = ()  # what could not be decided
+    resolution: float | None = None  # the smallest error that the check would have seen
 
     def names(self, mismatch: Mismatch) -> tuple[str, str]:
         """The output and the input of an entry, with n-d indices."""

@@ -20,6 +20,8 @@ _ENTRIES_SHOWN = 5
 def report_text(report: Report) -> str:
     details = report._details
     lines = [f"{report.verdict.upper()}: {details.layer} ({details.method})"]
+    for doubt in details.doubts:
+        lines += _wrap(f"undecided: {doubt}")
     for finding in report.findings:
         lines += _wrap(f"{finding.severity} {finding.code}: {finding.message}")
     if report.mismatches:
@@ -32,14 +34,15 @@ def report_text(report: Report) -> str:
 
 def count_line(report: Report) -> str:
     found = counted(report.mismatch_count, "mismatch", "mismatches")
-    return f"{found} in {counted(report._details.entries, 'entry', 'entries')}."
+    entries = report._details.entries
+    return f"{found} in {counted(entries, 'entry', 'entries')}." if entries else f"Located {found}."
 
 
 def worst_entries(report: Report) -> list[Sequence[str]]:
     """A header, and a row of cells for each of the worst mismatches."""
     rows: list[Sequence[str]] = [("output", "input", "computed", "estimated", "ratio")]
     for entry in heapq.nlargest(_ENTRIES_SHOWN, report.mismatches, key=badness):
-        ratio = f"{entry.estimated / entry.computed:.4g}" if entry.computed else "-"
+        ratio = f"{entry.estimated / entry.computed:.6g}" if entry.computed else "-"
         numbers = f"{entry.computed:.6g}", f"{entry.estimated:.6g}", ratio
         rows.append((*report._details.names(entry), *numbers))
     return rows
@@ -56,6 +59,11 @@ def coverage_lines(report: Report) -> list[str]:
     if details.skipped:
         reasons = (f"{name} ({reason})" for name, reason in details.skipped.items())
         lines.append(f"Skipped {', '.join(reasons)}.")
+    if report.verdict == "pass" and details.resolution is not None:
+        lines.append(
+            f"The smallest error that would have shown, in any one entry, is "
+            f"{details.resolution:.0e} of its blob's largest gradient."
+        )
     return [*lines, *details.remarks]
 
 

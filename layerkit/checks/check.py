@@ -1,0 +1,82 @@
+"""`check`: a verdict on a layer's backward that needs no step and no threshold."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..layer import Layer
+from ..options import NonNegative, checked
+from . import arguments
+from .examination import Examination, Settings
+from .harness import Harness
+from .inputs import read_inputs
+from .report import Report
+from .subject import Subject, borrowed
+from .summary import call_text, summarise
+
+Mode = Literal["auto", "exhaustive", "projected"]
+
+_EXHAUSTIVE_WORK = 2**25  # calls times elements: about a second for a simple layer
+
+
+def check(
+    layer: Layer,
+    bottom: Any,
+    *,
+    params: Sequence[Any] | None = None,
+    tops: int | None = None,
+    skip: Collection[str] = (),
+    dtype: DTypeLike | None = None,
+    device: str | Sequence[str] = "cpu",
+    mode: Mode = "auto",
+    loss_weight: float = 2.0,
+    rtol: float | None = None,
+    in_place: bool = False,
+    seed: int = 1701,
+    raise_exception: bool = True,
+) -> Report:
+    """Check a layer's backward against its forward and Caffe's contract, and name what is wrong.
+
+    bottom: a list of arrays, Blobs or shapes. A shape is a tuple, and is filled from a standard
+        normal. Integer arrays are labels or indices, and are never moved.
+    params: the parameters' values. Without it, those that setup leaves constant are drawn.
+    tops: how many tops. By default, what the layer declares or its options imply, else 1.
+    skip: blobs to leave out, such as "bottom[1]", "param[0]" or "top[1]".
+    dtype: float32 or float64. By default that of the float bottoms, else float64.
+    mode: "exhaustive" visits every entry of the Jacobian, "projected" takes a few random
+        projections of it, and "auto" chooses by size.
+    loss_weight: the top diff of the Jacobian's rows.
+    rtol: the relative error to accept, for a gradient that is approximate on purpose.
+    in_place: also run with top[0] as bottom[0].
+
+    Raises `GradientError` on a fail and `InconclusiveError` when it cannot decide, unless
+    `raise_exception` is false. The layer, the arrays and the global random state stay as they were.
+    """
+    __tracebackhide__ = True
+    arguments.require_layer(layer)
+    mode, seed = checked("mode", Mode, mode), arguments.checked_seed(seed)
+    tops = checked("tops", NonNegative | None, tops)
+    loss_weight = arguments.checked_loss_weight(loss_weight)
+    rtol = arguments.checked_rtol(rtol)
+    inputs = read_inputs(bottom, dtype, np.random.default_rng(seed))
+    with borrowed(layer):
+        subject = Subject(layer, inputs, params, tops, skip, seed)
+        harness = subject.harness(inputs.dtype, str(device))
+        arguments.require_something_to_check(harness)
+        settings = Settings(_is_exhaustive(harness, mode), loss_weight, rtol, in_place)
+        examination = Examination(subject, harness, settings)
+        examination.run()
+        options = {"tops": tops, "skip": skip, "dtype": dtype, "device": device, "mode": mode}
+        options |= {"loss_weight": loss_weight, "rtol": rtol, "in_place": in_place, "seed": seed}
+        report = summarise(examination, call_text(check, "layer, bottom", params, options))
+    return report._conclude(raise_exception)
+
+
+def _is_exhaustive(harness: Harness, mode: Mode) -> bool:
+    if mode == "exhaustive":
+        arguments.require_small_jacobian(harness)
+    inputs, outputs = harness.inputs.size, harness.outputs.size
+    small = (2 * inputs + outputs) * (inputs + outputs) <= _EXHAUSTIVE_WORK
+    return mode == "exhaustive" or (mode == "auto" and small)

@@ -1,0 +1,141 @@
+"""Exhaustive mode: every entry of the Jacobian."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..blob import Array
+from ..errors import counted
+from . import diagnosis
+from .analytic import OneHot
+from .judge import Entries, Judge
+from .ladder import Slopes
+from .numeric import Numeric
+from .outcome import Outcome
+from .ports import Port, largest
+
+_ENTRIES_AT_ONCE = 2**15
+_FINE_ENOUGH = 2**-20  # of a blob's largest gradient
+
+
+class Jacobian:
+    """The numeric Jacobian, measured once and refined where a backward calls for it."""
+
+    def __init__(self, numeric: Numeric) -> None:
+        self.numeric = numeric
+        self._refined = np.zeros(len(numeric.x), bool)
+        self._bent = np.zeros(len(numeric.x), bool)
+
+    @cached_property
+    def slopes(self) -> Slopes:
+        """Arrays of shape (inputs, outputs), from one central difference for each input."""
+        numeric = self.numeric
+        shape = len(numeric.x), len(numeric.y)
+        slopes = Slopes(np.empty(shape), np.empty(shape), np.zeros(shape, bool))
+        for columns in self._chunks(np.arange(shape[0])):
+            steps = np.minimum(2 * numeric.step * numeric.scale[columns], numeric.reach[columns])
+            (up, above), (down, below) = (numeric.moved(columns, s) for s in (steps, -steps))
+            right, left = (above - numeric.y) / up, (below - numeric.y) / down
+            middle, bar = (above - below) / (up - down), numeric.noise.level * (4 / up)
+            slopes.low[columns], slopes.high[columns] = middle - bar, middle + bar
+            gap = (np.abs(right - left) - 4 * bar).max(axis=1)
+            self._bent[columns] = ~(gap <= 2**-10 * np.abs(middle).max(axis=1))
+        return slopes
+
+    def refine(self, port: Port, computed: Array, judge: Judge) -> Slopes:
+        """The slopes of one blob, after the ladder has been over every column in doubt."""
+        slopes = self.slopes[port.span]
+        size = largest(computed)
+        tolerance = judge.analytic.rtol * np.abs(computed) + judge.floor(size)
+        bar = slopes.bar
+        sharp = bar.max(axis=1) <= _FINE_ENOUGH * size
+        agrees = (np.abs(computed - slopes.middle) <= bar + tolerance).all(axis=1)
+        doubtful = ~(sharp & agrees) | self._bent[port.span]
+        columns = port.span.start + np.flatnonzero(doubtful & ~self._refined[port.span])
+        if len(columns):
+            steady = ~self._bent[port.span]
+            measured = largest(np.maximum(np.abs(slopes.middle[steady]) - bar[steady], 0))
+            wanted = _FINE_ENOUGH / 4 * min(size, measured or size)
+        for chunk in self._chunks(columns):
+            better = self.numeric.columns(chunk, np.full(len(chunk), wanted))
+            self.slopes.low[chunk], self.slopes.high[chunk] = better.low, better.high
+            self.slopes.kink[chunk], self._refined[chunk] = better.kink, True
+        return slopes
+
+    def _chunks(self, columns: Array) -> list[Array]:
+        size = max(1, _ENTRIES_AT_ONCE // len(self.numeric.y))
+        return [columns[start : start + size] for start in range(0, len(columns), size)]
+
+
+def check_exhaustively(judge: Judge, jacobian: Jacobian, loss_weight: float) -> Outcome:
+    outcome = Outcome()
+    rows = np.arange(judge.outputs.size)
+    given, computed = judge.analytic.gradients(OneHot(len(rows), loss_weight))
+    given /= loss_weight
+    if computed is not given:
+        computed /= loss_weight
+    for port in judge.inputs:
+        if port.count:
+            own = computed[:, port.span]
+            slopes = _transposed(jacobian.refine(port, own.T, judge))
+            columns = np.arange(port.span.start, port.span.stop)
+            raw = own if computed is given else given[:, port.span]
+            outcome.entries.append(judge.entries(port, rows, columns, raw, own, slopes))
+    for entries in outcome.entries:
+        if entries.wrong.any():
+            outcome.causes += diagnosis.of_whole_blob(entries, outcome.entries, judge.outputs)
+        _take_stock(entries, judge, outcome)
+    if outcome.kinks:
+        _move_ties_together(computed, _transposed(jacobian.slopes), judge, outcome)
+    return outcome
+
+
+def _move_ties_together(computed: Array, slopes: Slopes, judge: Judge, outcome: Outcome) -> None:
+    sound = judge.inputs.per_element(not outcome.is_faulty(port) for port in judge.inputs) > 0
+    slopes = Slopes(slopes.low, slopes.high, slopes.kink & sound)
+    for row in np.flatnonzero(slopes.kink.sum(axis=1) > 1):
+        if tie := judge.ties.check_together(int(row), computed[row], slopes[row]):
+            outcome.bad_ties.append(tie)
+            outcome.causes.append(diagnosis.of_tie(tie, judge.inputs, judge.outputs))
+            return
+
+
+def _take_stock(entries: Entries, judge: Judge, outcome: Outcome) -> None:
+    """Record how much of a blob was really put to the test."""
+    port, slopes = entries.port, entries.slopes
+    bar, size = slopes.bar, np.abs(slopes.middle)
+    if slopes.kink.any():
+        outcome.kinks[port.name] = int(slopes.kink.any(axis=0).sum())
+        unmeasured = np.flatnonzero(np.isnan(bar).any(axis=0))
+        if len(unmeasured):
+            outcome.doubts.append(
+                f"No step in either direction is usable at {counted(len(unmeasured), 'input')}, "
+                f"such as {port.element(unmeasured[0])}: {diagnosis.failure(judge.numeric)}"
+            )
+        elif np.isinf(bar).any(axis=0).mean() > 0.5:
+            outcome.doubts.append(
+                f"The slopes along {port.name} do not settle at any step. Try other inputs."
+            )
+    # A kink that is too small to see tells as little as a slope that is.
+    visible = (size > bar) | (
+        slopes.kink & (bar > 2 * np.abs(entries.tolerance)) & (size > bar / 2)
+    )
+    if not visible.any():
+        outcome.invisible.append(port)
+        return
+    worst = 0.0
+    for top in judge.outputs:
+        if visible[top.span].any():
+            # An output that no step moved, and that has no gradient, does not depend on the input.
+            tested = ~slopes.kink[top.span] & (
+                (size[top.span] + np.abs(entries.computed[top.span])) > 0
+            )
+            margin = largest((bar[top.span] + entries.tolerance[top.span]) * tested)
+            worst = max(worst, margin / largest(size[top.span] * visible[top.span]))
+    outcome.resolution[port.name] = worst
+    smooth = visible & ~slopes.kink
+    outcome.spread[port.name] = float((bar[smooth] / size[smooth]).min()) if smooth.any() else 0
+
+
+def _transposed(slopes: Slopes) -> Slopes:
+    return Slopes(slopes.low.T, slopes.high.T, slopes.kink.T)

@@ -1,0 +1,161 @@
+"""One-sided slopes with error bars, from a ladder of steps that are a factor of 4 apart."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..blob import Array
+from .noise import Noise
+
+# From the numbers of some lines and a step for each, to the steps as stored and rows of outputs.
+Sampler = Callable[[Array, Array], tuple[Array, Array]]
+_Rung = tuple[Array, Array]
+
+_NOISE_GAIN = 11  # about six standard deviations of an extrapolated slope, in noise / step
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """Intervals that hold the derivative. On a kink, they span the slopes of both sides."""
+
+    low: Array
+    high: Array
+    kink: Array
+
+    @property
+    def middle(self) -> Array:
+        return np.asarray((self.low + self.high) / 2)
+
+    @property
+    def bar(self) -> Array:
+        return np.asarray((self.high - self.low) / 2)
+
+    def distance(self, values: Array) -> Array:
+        """How far `values` lie outside. An interval that could not be measured holds anything."""
+        return np.asarray(np.fmax(np.fmax(self.low - values, values - self.high), 0))
+
+    def __getitem__(self, index: Any) -> "Slopes":
+        return Slopes(self.low[index], self.high[index], self.kink[index])
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """Measures each output's slope along several lines at once. Arrays are (lines, outputs)."""
+
+    sample: Sampler
+    origin: Array
+    noise: Noise
+    start: Array  # for each line: the step to try first, and the least and greatest allowed
+    smallest: Array
+    largest: Array
+    wanted: Array  # an error bar so small that a larger step is not worth its calls
+    patience: float = 0  # the share of outputs that may be left unsettled
+
+    def measure(self) -> Slopes:
+        (right, right_bar), (left, left_bar) = self._side(1), self._side(-1)
+        low = np.fmin(right - right_bar, left - left_bar)
+        high = np.fmax(right + right_bar, left + left_bar)
+        # A kink nearby shows as one side that is far less sure than the other.
+        kink = ~(high - low <= 64 * np.fmin(right_bar, left_bar)) | np.isinf(high - low)
+        kink |= np.abs(right - left) > right_bar + left_bar
+        return Slopes(low, high, kink)
+
+    def _side(self, sign: int) -> tuple[Array, Array]:
+        lines = np.arange(len(self.start))
+        slope, bar = self._walk(lines, sign, self.origin)
+        lines = lines[np.isinf(bar).any(axis=1)]
+        if len(lines) and not self.patience:
+            # Right at a jump the slope never settles, but it does if the origin is left out.
+            beside, beside_bar = self._walk(lines, sign, None)
+            jumps = np.isinf(bar[lines])
+            slope[lines] = np.where(jumps, beside, slope[lines])
+            bar[lines] = np.where(jumps, beside_bar, bar[lines])
+        return slope, bar
+
+    def _walk(self, lines: Array, sign: int, origin: Array | None) -> tuple[Array, Array]:
+        steps = sign * self.start[lines]
+        powers = range(3 if origin is None else 2, -1, -1)
+        rungs = [self.sample(lines, steps * 4**power) for power in powers]
+        slope, drift, rounding = self._estimate(rungs, origin)
+        bar, settled = drift / 2 + rounding, drift <= rounding
+        self._climb(lines, steps, rungs, origin, slope, bar, settled.copy())
+        self._descend(lines, steps, rungs, origin, slope, bar, ~settled, drift)
+        return slope, bar
+
+    def _descend(
+        self,
+        lines: Array,
+        steps: Array,
+        rungs: list[_Rung],
+        origin: Array | None,
+        slope: Array,
+        bar: Array,
+        pending: Array,
+        last_drift: Array,
+    ) -> None:
+        """Shrink the step until neighbouring estimates differ by no more than the noise."""
+        bar[pending & np.isfinite(bar)] = np.inf
+        rows = np.arange(len(lines))
+        while True:
+            steps = steps / 4
+            go = pending[rows].mean(axis=1) > self.patience
+            go &= np.abs(steps) >= self.smallest[lines[rows]]
+            if not go.any():
+                return
+            rows, steps, last_drift = rows[go], steps[go], last_drift[go]
+            rungs = [*((h[go], y[go]) for h, y in rungs[1:]), self.sample(lines[rows], steps)]
+            new, drift, rounding = self._estimate(rungs, origin)
+            settled, shrink = drift <= rounding, drift / last_drift
+            # Unsettled, the rest of the way is a geometric series at best.
+            rest = np.where(shrink < 0.9, 2 * drift / (1 - shrink), drift + np.inf)
+            new_bar = np.where(settled, drift / 2, rest) + rounding
+            slope[rows] = np.where(pending[rows], new, slope[rows])
+            bar[rows] = np.where(pending[rows], new_bar, bar[rows])
+            pending[rows] &= ~settled
+            last_drift = drift
+
+    def _climb(
+        self,
+        lines: Array,
+        steps: Array,
+        rungs: list[_Rung],
+        origin: Array | None,
+        slope: Array,
+        bar: Array,
+        rising: Array,
+    ) -> None:
+        """Grow the step while that narrows the bar, and agrees with the smaller steps."""
+        rows = np.arange(len(lines))
+        steps = steps * 4 ** (len(rungs) - 1)
+        while True:
+            steps = steps * 4
+            rising[rows] &= bar[rows] > self.wanted[lines[rows]]
+            go = rising[rows].mean(axis=1) > self.patience
+            go &= np.abs(steps) <= self.largest[lines[rows]]
+            if not go.any():
+                return
+            rows, steps = rows[go], steps[go]
+            rungs = [self.sample(lines[rows], steps), *((h[go], y[go]) for h, y in rungs[:-1])]
+            new, drift, rounding = self._estimate(rungs, origin)
+            new_bar = drift / 2 + rounding
+            agrees = np.abs(new - slope[rows]) <= new_bar + bar[rows]
+            better = rising[rows] & agrees & (new_bar < bar[rows])
+            slope[rows] = np.where(better, new, slope[rows])
+            bar[rows] = np.where(better, new_bar, bar[rows])
+            rising[rows] = better & (drift <= rounding)
+
+    def _estimate(self, rungs: list[_Rung], origin: Array | None) -> tuple[Array, Array, Array]:
+        """The slope at step 0, its drift from the next larger steps, and its rounding error."""
+        if origin is None:
+            secants = [(g + h, (u - v) / (g - h)) for (g, u), (h, v) in pairwise(rungs)]
+        else:
+            secants = [(h, (y - origin) / h) for h, y in rungs]
+        coarse, fine = (t + (t - s) * (h / (g - h)) for (g, s), (h, t) in pairwise(secants))
+        step, outputs = rungs[-1]
+        noise = np.maximum(self.noise.level, self.noise.eps / 2 * np.abs(outputs))
+        rounding = _NOISE_GAIN * (noise / np.abs(step) + self.noise.eps * np.abs(fine))
+        unusable = 0 * (coarse + fine)  # NaN where a step overflowed or left the domain
+        return fine + unusable, np.abs(fine - coarse) + unusable, rounding

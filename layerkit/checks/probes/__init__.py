@@ -1,0 +1,1 @@
+"""Experiments on Caffe's contract: the rules for buffers and calls that no Jacobian shows."""

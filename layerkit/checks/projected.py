@@ -1,0 +1,147 @@
+"""Projected mode: a few random projections of a Jacobian that is too large to visit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..blob import Array
+from . import diagnosis
+from .judge import Judge
+from .locate import Locator
+from .outcome import Outcome
+from .ports import Port, largest
+from .projection import Projection, Projector
+
+_GOOD_ENOUGH = 2**-12  # of a blob's largest gradient
+_KINK_RADII = (2**-8, 2**-14)
+
+
+def check_projected(judge: Judge, settled: list[str]) -> Outcome:
+    """Check every blob whose values no probe has already `settled`."""
+    outcome = Outcome()
+    projector = Projector(judge)
+    locator = Locator(projector, outcome)
+    ports = [port for port in judge.inputs if port.count and port.name not in settled]
+    free = np.zeros(judge.inputs.size, bool)
+    for port in ports:
+        free[port.span] = _check_blob(port, projector, locator, outcome)
+        free[port.span] &= not outcome.is_faulty(port)
+    if free.any():
+        direction = _keeping_ties(projector) * free
+        slopes = projector.slopes(direction, rungs_down=2)
+        if not slopes.kink.all():
+            locator.examine(projector.levelled(direction, slopes), keeps_ties=True)
+    return outcome
+
+
+def _check_blob(
+    port: Port, projector: Projector, locator: Locator, outcome: Outcome
+) -> Array | bool:
+    """Returns the elements that may go on to move together, in the test of ties."""
+    direction = projector.random_direction(port)
+    slopes = projector.slopes(direction, rungs_down=0)
+    if np.isnan(slopes.bar).any():  # the layer's domain may end at zero
+        direction = projector.random_direction(port, proportional=True)
+        slopes = projector.slopes(direction, rungs_down=0)
+    if slopes.kink.mean() > 0.01 and len(slopes.kink) < port.count / 4:
+        if projections := list(_around_kinks(port, direction, projector, outcome)):
+            _record(port, projections, locator, outcome)
+            moved = np.any([projection.direction[port.span] for projection in projections], axis=0)
+            x = projector.numeric.x[port.span]
+            return np.asarray(np.isin(x, x[~moved]))
+    if np.isfinite(slopes.bar).mean() < 0.99:
+        slopes = projector.slopes(direction, step=projector.numeric.step / 32)
+    if slopes.kink.all():
+        reason = "every output has a kink there. Try other inputs."
+        if np.isnan(slopes.bar).all():
+            reason = diagnosis.failure(projector.numeric)
+        outcome.doubts.append(f"No slope along {port.name} could be measured: {reason}")
+        return False
+
+    projection = _sharpened(
+        projector.project(direction, slopes, projector.weights(slopes)), port, projector
+    )
+    _record(port, [projection], locator, outcome)
+    slopes = projection.slopes
+    if slopes.kink.any():
+        outcome.kinks["the tops"] = max(outcome.kinks.get("the tops", 0), int(slopes.kink.sum()))
+        on_kinks = slopes.kink & np.isfinite(slopes.bar)
+        if on_kinks.any() and not outcome.is_faulty(port):
+            locator.examine(projector.project(direction, slopes, on_kinks.astype(float)))
+    return True
+
+
+def _sharpened(projection: Projection, port: Port, projector: Projector) -> Projection:
+    """The same projection with larger steps, if noise is what limits it."""
+    shortfall = _resolution(projection, port) / _GOOD_ENOUGH
+    if shortfall <= 1 or projection.excess() > 1:
+        return projection
+    bars = projection.slopes.bar[~projection.slopes.kink]
+    slopes = projector.slopes(projection.direction, float(np.median(bars)) / shortfall)
+    if slopes.kink.all():
+        return projection
+    return projector.project(projection.direction, slopes, projector.weights(slopes))
+
+
+def _record(port: Port, projections: list[Projection], locator: Locator, outcome: Outcome) -> None:
+    """The first projection covers the blob. Any others cover elements near kinks."""
+    for projection in projections:
+        if not outcome.is_faulty(port):
+            locator.examine(projection)
+    first = projections[0]
+    if max(abs(first.estimated), first.size) <= first.bar:
+        outcome.invisible.append(port)
+    else:
+        outcome.resolution[port.name] = _resolution(first, port)
+        outcome.spread[port.name] = first.bar / abs(first.computed) if first.computed else np.inf
+
+
+def _resolution(projection: Projection, port: Port) -> float:
+    """The error in one entry that would show, relative to the largest of the blob's gradient."""
+    moves = np.abs(projection.direction[port.span])
+    smallest_effect = largest(projection.gradient[port.span]) * moves[moves > 0].min()
+    return float(projection.bar / smallest_effect) if smallest_effect else np.inf
+
+
+def _around_kinks(
+    port: Port, direction: Array, projector: Projector, outcome: Outcome
+) -> Iterator[Projection]:
+    """For an output that sums over many kinks, as a loss does: hold still the inputs near one.
+
+    They are the inputs whose gradient jumps within the move. They get a shorter move of their own.
+    """
+    numeric, harness = projector.numeric, projector.numeric.harness
+    top_diff = projector.rng.uniform(1, 2, len(numeric.y))
+    here = projector.judge.analytic.gradient(top_diff)
+    least = np.abs(here) / 16 + np.abs(np.nan_to_num(here[port.span])).mean() / 16
+    for radius in _KINK_RADII:
+        jumps = np.zeros(len(here), bool)
+        for sign in (1, -1):
+            try:
+                there = harness.gradient(top_diff, numeric.x + sign * radius * direction)
+            except Exception:
+                return  # outside the layer's domain: leave it to smaller steps
+            jumps |= ~(np.abs(there - here) <= least)
+        calm, direction = direction * ~jumps, direction * jumps
+        if not calm.any():
+            return
+        slopes = projector.slopes(calm, step=radius / 16, rungs_down=8)
+        if slopes.kink.any():
+            return
+        yield projector.project(calm, slopes, top_diff, here)
+        if not direction.any():
+            return
+        outcome.kinks.setdefault(port.name, int(np.count_nonzero(direction)))
+
+
+def _keeping_ties(projector: Projector) -> Array:
+    """A direction that depends on each input's value alone, so that equal inputs stay equal.
+
+    It is in proportion to the value, so it also reaches inputs close to zero without crossing it.
+    """
+    numeric = projector.numeric
+    odd = np.uint64(projector.rng.integers(2**63) * 2 + 1)
+    bits = (numeric.x + 0.0).view(np.uint64)
+    hashed = (((bits ^ (bits >> np.uint64(29))) * odd) >> np.uint64(40)) / 2**23 - 1
+    moves = (hashed + np.copysign(1, hashed)) * np.abs(np.nan_to_num(numeric.x, posinf=0, neginf=0))
+    return np.where(numeric.x == 0, numeric.typical.min(), moves)

@@ -1,0 +1,72 @@
+"""Layers with a million inputs, and kinks among them."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from tests.helpers import DTYPES, codes, normal, one_line, verdict_on
+from tests.zoo.kit import Formula
+
+
+def windows(x):
+    return x.reshape(len(x), -1, 4)
+
+
+def to_first_maximum(dy, x):
+    return (dy[..., None] * (np.arange(4) == windows(x).argmax(-1)[..., None])).reshape(x.shape)
+
+
+def to_every_maximum(dy, x):
+    return (dy[..., None] * (windows(x) == windows(x).max(-1, keepdims=True))).reshape(x.shape)
+
+
+LAYERS = {
+    "relu": (lambda x: np.maximum(x, 0), lambda dy, x: dy * (x > 0)),
+    "l1 loss": (lambda x: np.abs(x - 0.3).sum(), lambda dy, x: dy * np.sign(x - 0.3)),
+    "max pooling": (lambda x: windows(x).max(-1), to_first_maximum),
+}
+
+
+def calls(report):
+    return report.forward_calls + report.backward_calls
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", LAYERS)
+def test_one_element_in_a_million(name, dtype):
+    function, gradient = LAYERS[name]
+    x = normal(1000, 1000).astype(dtype)
+    x[::7, ::5] = 0
+    report = verdict_on(Formula(function, gradient), [x])
+    assert report.verdict == "pass" and calls(report) <= 100, report
+
+    spoilt = np.flatnonzero(gradient(np.ones_like(function(x)), x) * x)[123_457]
+
+    def off_by_one_percent(dy, x):
+        values = np.array(gradient(dy, x))
+        values.flat[spoilt] *= 1.01
+        return values
+
+    report = verdict_on(Formula(function, off_by_one_percent), [x])
+    assert codes(report) == ["wrong-gradient"] and calls(report) <= 400, report
+    (entry,) = report.mismatches
+    assert entry.feat_id == spoilt and entry.computed / entry.estimated == pytest.approx(1.01)
+
+
+def test_a_tie_whose_gradient_goes_to_every_input():
+    x = np.maximum(normal(100, 400), 0)
+    function = LAYERS["max pooling"][0]
+    assert verdict_on(Formula(function, to_first_maximum), [x]).verdict == "pass"
+    assert "is wrong at a tie" in one_line(verdict_on(Formula(function, to_every_maximum), [x]))
+
+
+def test_memory_is_a_constant_multiple_of_the_blobs():
+    multiples = []
+    for rows in (50, 500):
+        x = normal(rows, 1000)
+        tracemalloc.start()
+        verdict_on(Formula(*LAYERS["relu"]), [x])
+        multiples.append(tracemalloc.get_traced_memory()[1] / x.nbytes)
+        tracemalloc.stop()
+    assert multiples[1] <= 1.1 * multiples[0]
