@@ -11,6 +11,7 @@ from .checks.gradient_checker import GradientChecker
 from .checks.report import Finding, Mismatch, Report
 from .errors import GradientError, InconclusiveError
 from .layer import Layer, LossLayer
+from .prototxt.layer_spec import layer_from_prototxt
 from .registry import register
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ __all__ = [
     "Report",
     "check",
     "fillers",
+    "layer_from_prototxt",
     "layers",
     "register",
 ]
