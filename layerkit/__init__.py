@@ -11,6 +11,7 @@ from .checks.gradient_checker import GradientChecker
 from .checks.report import Finding, Mismatch, Report
 from .errors import GradientError, InconclusiveError
 from .layer import Layer, LossLayer
+from .net import Net
 from .prototxt.layer_spec import layer_from_prototxt
 from .registry import register
 
@@ -26,6 +27,7 @@ __all__ = [
     "Layer",
     "LossLayer",
     "Mismatch",
+    "Net",
     "Report",
     "check",
     "fillers",

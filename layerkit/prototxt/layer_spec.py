@@ -9,7 +9,7 @@ from ..errors import counted, suggestion
 from ..layer import Layer
 from ..registry import layer_types
 from . import schema
-from .keywords import builtin_keywords, custom_keywords
+from .keywords import any_blocks, builtin_keywords, custom_keywords
 from .message import Message
 from .parameters import ParamSpec, param_specs, stored_blob, v1_param_specs
 from .parser import parse
@@ -49,12 +49,13 @@ class LayerSpec:
         self.name = message.one("name", str) or ""
         message.label = f"layer {self.name!r}" if self.name else "unnamed layer"
         self._is_v1 = message.name == "layers"
+        self.general_fields = schema.LAYER_FIELDS + schema.V1_PARAM_FIELDS * self._is_v1
         self.type = _v1_type(message, types) if self._is_v1 else message.one("type", str) or ""
         if not self.type:
-            message.require_known([*schema.LAYER_FIELDS, *_param_fields(message)])
+            any_blocks(message, self.general_fields)  # a misspelt field is the likelier cause
             raise message.error('it needs a type, such as type: "ReLU"')
         self.cls = types.get(self.type)
-        self.general_fields = schema.LAYER_FIELDS + schema.V1_PARAM_FIELDS * self._is_v1
+        self.is_builtin = bool(self.cls and self.cls.__module__.startswith("layerkit.layers."))
         self.bottoms = message.all("bottom", str)
         self.tops = message.all("top", str)
         self.loss_weights = message.all("loss_weight", float)
@@ -66,7 +67,7 @@ class LayerSpec:
     def build(self, phase: str) -> Layer:
         """A new layer, in `phase` unless the text gives another."""
         assert self.cls
-        if self.cls.__module__.startswith("layerkit.layers."):
+        if self.is_builtin:
             keywords = builtin_keywords(self.message, self.cls, self.general_fields)
         else:
             keywords = custom_keywords(self.message, self.general_fields)
@@ -125,10 +126,6 @@ def unknown_types(specs: Iterable[LayerSpec], types: LayerTypes) -> ValueError:
     example = next(iter(by_type))
     lines.append(f'To add your own, put @layerkit.register("{example}") on a Layer subclass.')
     return ValueError("\n".join(lines))
-
-
-def _param_fields(message: Message) -> list[str]:
-    return [field for field in message.fields if field.endswith("_param")]
 
 
 def _v1_type(message: Message, types: LayerTypes) -> str:

@@ -94,7 +94,9 @@ def _escaped_bytes(escape: re.Match[str]) -> bytes:
 def _describe_stray(character: str) -> str:
     if character in "\"'":
         return f"this string has no closing {character} on its line"
-    if _NOT_TEXT.match(character) or character < " ":
+    if _NOT_TEXT.match(character):
         return "this is not UTF-8 text; is the file binary, or in another encoding?"
+    if character < " ":
+        return f"unexpected control character {character!r}; is the file binary?"
     name = "" if character.isascii() else f" ({unicodedata.name(character, 'unnamed')})"
     return f"unexpected character {character!r}{name}"
