@@ -108,7 +108,8 @@ def _wrong_scale(entries: Entries, wrong: Array, judged: Array, outputs: Ports) 
     tops = [top for top in outputs if wrong[top.span].any()]
     rows = outputs.per_element(top in tops for top in outputs)[:, None] > 0
     slopes = entries.slopes
-    used = judged & rows & ~slopes.kink & (np.abs(slopes.middle) > slopes.bar)
+    used = judged & rows & (np.abs(slopes.middle) > slopes.bar * np.where(slopes.kink, 64, 1))
+    used &= wrong | ~slopes.kink
     if not used.any():
         return None
     true, computed = slopes.middle[used], entries.computed[used]
@@ -121,7 +122,7 @@ def _wrong_scale(entries: Entries, wrong: Array, judged: Array, outputs: Ports) 
     candidate = np.where(rows, entries.computed / factor, entries.computed)
     shrunk = np.clip(slopes.middle, *np.sort([candidate * (1 - error), candidate * (1 + error)], 0))
     candidate = np.where(np.isnan(shrunk), candidate, shrunk)
-    if not _explains(entries, candidate, wrong, judged):
+    if not _explains(entries, candidate, wrong, judged & (wrong | ~slopes.kink)):
         return None
     cause = wrong_scale(entries.port, factor, error, outputs)
     silent = all(top in tops or not entries.computed[top.span].any() for top in outputs)
@@ -132,6 +133,8 @@ def _wrong_scale(entries: Entries, wrong: Array, judged: Array, outputs: Ports) 
 def _misplaced(
     entries: Entries, wrong: Array, judged: Array, others: Sequence[Entries], outputs: Ports
 ) -> Cause | None:
+    if entries.slopes.kink[wrong].all() and not (entries.computed == 0)[wrong].any():
+        return None  # between the slopes of a kink, values from anywhere would fit
     for other in others:
         if other is not entries and other.computed.shape == entries.computed.shape:
             if other.wrong.any() and _explains(entries, other.computed, wrong, judged):

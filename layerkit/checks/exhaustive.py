@@ -104,8 +104,12 @@ def _take_stock(entries: Entries, judge: Judge, outcome: Outcome) -> None:
     """Record how much of a blob was really put to the test."""
     port, slopes = entries.port, entries.slopes
     bar, size = slopes.bar, np.abs(slopes.middle)
-    if slopes.kink.any():
-        outcome.kinks[port.name] = int(slopes.kink.any(axis=0).sum())
+    near_kink = slopes.kink
+    if near_kink.any():
+        # Where noise calls for long steps, a kink cuts them short from further away.
+        if (measured := ~near_kink & (size > bar)).any():
+            near_kink = near_kink | (bar > max(largest(size) / 8, 8 * np.median(bar[measured])))
+        outcome.kinks[port.name] = int(near_kink.any(axis=0).sum())
         unmeasured = np.flatnonzero(np.isnan(bar).any(axis=0))
         if len(unmeasured):
             outcome.doubts.append(
@@ -127,7 +131,7 @@ def _take_stock(entries: Entries, judge: Judge, outcome: Outcome) -> None:
     for top in judge.outputs:
         if visible[top.span].any():
             # An output that no step moved, and that has no gradient, does not depend on the input.
-            tested = ~slopes.kink[top.span] & (
+            tested = ~near_kink[top.span] & (
                 (size[top.span] + np.abs(entries.computed[top.span])) > 0
             )
             margin = largest((bar[top.span] + entries.tolerance[top.span]) * tested)

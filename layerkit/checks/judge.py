@@ -120,8 +120,9 @@ class Judge:
             scale = direction[entries.columns[k]] = self.numeric.scale[entries.columns[k]]
             rows = np.flatnonzero(entries.wrong[:, k])
             values, slack = entries.computed[rows, k] * scale, entries.tolerance[rows, k] * scale
+            here = entries.slopes[rows, k].times(scale)
             cleared = rows[
-                self.ties.slope_occurs_nearby(direction, entries.rows[rows], values, slack)
+                self.ties.slope_occurs_nearby(direction, entries.rows[rows], values, slack, here)
             ]
             entries.wrong[cleared, k] = False
             entries.slopes.kink[cleared, k] = True

@@ -37,6 +37,10 @@ class Slopes:
         """How far `values` lie outside. An interval that could not be measured holds anything."""
         return np.asarray(np.fmax(np.fmax(self.low - values, values - self.high), 0))
 
+    def times(self, factor: float) -> "Slopes":
+        """For a `factor` above zero."""
+        return Slopes(self.low * factor, self.high * factor, self.kink)
+
     def __getitem__(self, index: Any) -> "Slopes":
         return Slopes(self.low[index], self.high[index], self.kink[index])
 

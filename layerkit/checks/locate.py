@@ -14,7 +14,7 @@ from .patterns import factor_meaning, where_in_blob
 from .ports import largest
 from .projection import Projection, Projector
 from .rearrangements import rearrangements
-from .ties import BadTie
+from .ties import NEAR_TIE, BadTie
 
 
 class Locator:
@@ -34,7 +34,7 @@ class Locator:
         row, narrowed = self._one_output(projection)
         columns, narrowed = self._fewest_inputs(row, narrowed, keeps_ties)
         if len(columns) > 1 and keeps_ties and narrowed.excess(judge.analytic.rtol) > 1:
-            if np.ptp(judge.numeric.x[columns]) == 0:
+            if np.ptp(judge.numeric.x[columns]) <= NEAR_TIE * largest(judge.numeric.x[columns]):
                 unit = narrowed.direction[columns[0]] * narrowed.top_diff[0]
                 claimed = columns[narrowed.gradient[columns] != 0]
                 group = claimed if len(claimed) > 1 else columns
@@ -121,7 +121,7 @@ class Locator:
         scale = direction[column] = judge.numeric.scale[column]
         wanted = 2**-22 * largest(computed[0, port.span]) * scale
         along = judge.numeric.along(direction, wanted, rows=rows)
-        slopes = replace(along, low=along.low / scale, high=along.high / scale)[None]
+        slopes = along.times(1 / scale)[None]
         top, _ = judge.outputs.locate(row)
         dense = _only(signed(self._projector.rng, judge.outputs.size) / 2, top.span)
         elsewhere = largest(judge.numeric.harness.gradient(dense)[port.span])
@@ -143,7 +143,7 @@ class Locator:
         element = port.element(int(entries.columns[0]) - port.span.start)
         if not gradient.any():
             return diagnosis.missing_gradient(port, "in the whole blob")
-        if computed and true:
+        if computed and true and projection.computed and projection.estimated:
             factor = projection.computed / projection.estimated
             error = float(entries.slopes.bar[0, 0] / abs(true)) + 2**-18
             error += projection.bar / abs(projection.estimated)

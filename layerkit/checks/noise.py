@@ -56,12 +56,16 @@ def measure_noise(
     magnitude = np.abs(origin) + first.slope
     single = np.zeros(len(origin), bool)
     for port in outputs:
-        single[port.span] = moving[port.span].any() and first.single[port.span].all()
+        # A large sum may be too coarse to move at all. Counts and signs have fewer bits than it.
+        telling = moving[port.span].any() or (np.frexp(origin[port.span])[0] * 2**16 % 1).any()
+        single[port.span] = telling and first.single[port.span].all()
     precision = np.where(single, EPS32, eps)
     floor = precision * magnitude / 2
 
     # Kinks and curvature fade as the line gets shorter. Rounding stays.
-    rough = ~(first.residual <= 32 * floor)
+    # A long plain sum rounds once for each term, which in float64 is still too little to matter.
+    terms = inputs if inputs >= _MANY_INPUTS else 0
+    rough = ~(first.residual <= floor * np.where(precision == EPS64, max(32, terms**0.5), 32))
     level = np.where(rough, 0, first.residual)
     patience = 0.01 if inputs >= _MANY_INPUTS else 0
     if rough.mean() > patience:

@@ -65,7 +65,8 @@ class Numeric:
         """The steps as they were really stored, and the tops with each input moved alone."""
         values = self.harness.rounded(self.x[columns] + steps)
         tops = self.harness.forward_each(columns, values, self.errors)
-        return (values - self.x[columns])[:, None], tops
+        # A mask of NaN or infinity stays what it is under any step, so its slope is zero.
+        return np.where(np.isfinite(values), values - self.x[columns], steps)[:, None], tops
 
     def columns(self, columns: Array, wanted: Array, noise: Noise | None = None) -> Slopes:
         """Columns of the Jacobian, as rows."""

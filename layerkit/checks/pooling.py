@@ -7,9 +7,10 @@ from .judge import Judge
 from .numeric import signed
 from .outcome import Cause, Outcome
 from .ports import Port
-from .projection import Projector
+from .projection import Projection, Projector
 
 _WORTH_POOLING = 1e-4
+_CLEARANCE = 2**-5  # room for steps that stand out of float32's noise
 # A pass promises to see a factor this close to 1 on a blob, and one entry this far off.
 _LEAST_SPREAD, _LEAST_RESOLUTION = 2e-3, 0.25
 
@@ -47,20 +48,24 @@ def settle_blobs(judge: Judge, outcome: Outcome) -> list[Port]:
 def _pool(port: Port, projector: Projector, outcome: Outcome) -> float:
     """Look for a small factor on the whole blob. Returns the smallest that would have shown."""
     rtol, outputs = projector.judge.analytic.rtol, projector.judge.outputs
-    first = projector.matched(port)
-    if not first.estimated:
-        return np.inf
-    error = first.bar / abs(first.estimated)
-    if first.excess(rtol) > 1:
-        second = projector.matched(port)
+    first, clearance = projector.matched(port), 0.0
+    if outcome.kinks and (_spread(first) > _LEAST_SPREAD or first.excess(rtol) > 1):
+        first = projector.matched(port, clearance := _CLEARANCE)
+    error = _spread(first)
+    if first.estimated and first.excess(rtol) > 1:
+        second = projector.matched(port, clearance)
         if second.excess(rtol) > 1 and second.estimated:
             factors = first.computed / first.estimated, second.computed / second.estimated
-            if abs(factors[0] - factors[1]) <= error + second.bar / abs(second.estimated):
+            if abs(factors[0] - factors[1]) <= error + _spread(second):
                 outcome.causes.append(diagnosis.wrong_scale(port, factors[0], error, outputs))
             else:
                 text = f"is off by {factors[0] - 1:.2g} in sum, though no one entry shows it."
                 outcome.causes.append(Cause("wrong-gradient", port, "", text))
-    return float(error)
+    return error
+
+
+def _spread(projection: Projection) -> float:
+    return projection.bar / abs(projection.estimated) if projection.estimated else np.inf
 
 
 def _is_rounding_alone(port: Port, judge: Judge) -> bool:

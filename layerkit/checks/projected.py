@@ -6,11 +6,13 @@ import numpy as np
 
 from ..blob import Array
 from . import diagnosis
+from .inputs import looks_like_labels
 from .judge import Judge
 from .locate import Locator
 from .outcome import Outcome
 from .ports import Port, largest
 from .projection import Projection, Projector
+from .ties import NEAR_TIE
 
 _GOOD_ENOUGH = 2**-12  # of a blob's largest gradient
 _KINK_RADII = (2**-8, 2**-14)
@@ -43,6 +45,8 @@ def _check_blob(
     if np.isnan(slopes.bar).any():  # the layer's domain may end at zero
         direction = projector.random_direction(port, proportional=True)
         slopes = projector.slopes(direction, rungs_down=0)
+    if np.isinf(slopes.bar).any() and looks_like_labels(projector.numeric.x[port.span]):
+        slopes = projector.numeric.along(direction, rungs_down=0)  # which steps over jumps
     if slopes.kink.mean() > 0.01 and len(slopes.kink) < port.count / 4:
         if projections := list(_around_kinks(port, direction, projector, outcome)):
             _record(port, projections, locator, outcome)
@@ -51,6 +55,15 @@ def _check_blob(
             return np.asarray(np.isin(x, x[~moved]))
     if np.isfinite(slopes.bar).mean() < 0.99:
         slopes = projector.slopes(direction, step=projector.numeric.step / 32)
+    if slopes.kink.all() and np.isfinite(slopes.bar).any():
+        locator.examine(projector.project(direction, slopes, 1.0 * np.isfinite(slopes.bar)))
+        direction = _keeping_ties(projector) * (direction != 0)
+        slopes = projector.slopes(direction, rungs_down=2)
+        if not slopes.kink.all():
+            outcome.kinks["the tops"] = len(slopes.kink)
+            projection = projector.project(direction, slopes, projector.weights(slopes))
+            _record(port, [projection], locator, outcome, keeps_ties=True)
+            return False
     if slopes.kink.all():
         reason = "every output has a kink there. Try other inputs."
         if np.isnan(slopes.bar).all():
@@ -83,11 +96,17 @@ def _sharpened(projection: Projection, port: Port, projector: Projector) -> Proj
     return projector.project(projection.direction, slopes, projector.weights(slopes))
 
 
-def _record(port: Port, projections: list[Projection], locator: Locator, outcome: Outcome) -> None:
+def _record(
+    port: Port,
+    projections: list[Projection],
+    locator: Locator,
+    outcome: Outcome,
+    keeps_ties: bool = False,
+) -> None:
     """The first projection covers the blob. Any others cover elements near kinks."""
     for projection in projections:
         if not outcome.is_faulty(port):
-            locator.examine(projection)
+            locator.examine(projection, keeps_ties)
     first = projections[0]
     if max(abs(first.estimated), first.size) <= first.bar:
         outcome.invisible.append(port)
@@ -110,18 +129,10 @@ def _around_kinks(
 
     They are the inputs whose gradient jumps within the move. They get a shorter move of their own.
     """
-    numeric, harness = projector.numeric, projector.numeric.harness
-    top_diff = projector.rng.uniform(1, 2, len(numeric.y))
+    top_diff = projector.rng.uniform(1, 2, len(projector.numeric.y))
     here = projector.judge.analytic.gradient(top_diff)
-    least = np.abs(here) / 16 + np.abs(np.nan_to_num(here[port.span])).mean() / 16
     for radius in _KINK_RADII:
-        jumps = np.zeros(len(here), bool)
-        for sign in (1, -1):
-            try:
-                there = harness.gradient(top_diff, numeric.x + sign * radius * direction)
-            except Exception:
-                return  # outside the layer's domain: leave it to smaller steps
-            jumps |= ~(np.abs(there - here) <= least)
+        jumps = projector.jumps(port, radius * direction, top_diff, here)
         calm, direction = direction * ~jumps, direction * jumps
         if not calm.any():
             return
@@ -135,13 +146,14 @@ def _around_kinks(
 
 
 def _keeping_ties(projector: Projector) -> Array:
-    """A direction that depends on each input's value alone, so that equal inputs stay equal.
+    """A direction that depends on each input's value alone, so that ties and near ties stay.
 
     It is in proportion to the value, so it also reaches inputs close to zero without crossing it.
     """
     numeric = projector.numeric
     odd = np.uint64(projector.rng.integers(2**63) * 2 + 1)
-    bits = (numeric.x + 0.0).view(np.uint64)
+    fraction, exponent = np.frexp(numeric.x + 0.0)
+    bits = np.ldexp(np.round(fraction * 2 / NEAR_TIE), exponent).view(np.uint64)
     hashed = (((bits ^ (bits >> np.uint64(29))) * odd) >> np.uint64(40)) / 2**23 - 1
     moves = (hashed + np.copysign(1, hashed)) * np.abs(np.nan_to_num(numeric.x, posinf=0, neginf=0))
     return np.where(numeric.x == 0, numeric.typical.min(), moves)

@@ -111,12 +111,30 @@ class Projector:
         eps = EPS32 / 8 if coarse else judge.analytic.eps
         return Projection(direction, top_diff, slopes, gradient, eps)
 
-    def matched(self, port: Port) -> Projection:
-        """Move each element the way its gradient points: the signal adds up, and noise does not."""
+    def jumps(self, port: Port, move: Array, top_diff: Array, here: Array) -> Array:
+        """The inputs whose gradient is far from what it is `here`, a `move` away on either side."""
+        least = np.abs(here) / 16 + np.abs(np.nan_to_num(here[port.span])).mean() / 16
+        jumps = np.zeros(len(here), bool)
+        for sign in (1, -1):
+            try:
+                there = self.numeric.harness.gradient(top_diff, self.numeric.x + sign * move)
+            except Exception:
+                return np.ones(len(here), bool)  # outside the layer's domain
+            jumps |= ~(np.abs(there - here) <= least)
+        return jumps
+
+    def matched(self, port: Port, clearance: float = 0) -> Projection:
+        """Move each element the way its gradient points: the signal adds up, and noise does not.
+
+        Those within the relative distance `clearance` of a kink stay still, as do their equals.
+        """
         first = self.judge.analytic.gradient(top_diff := signed(self.rng, len(self.numeric.y)))
         direction = np.abs(self.random_direction(port, proportional=True)) * np.sign(
             np.nan_to_num(first)
         )
+        if clearance:
+            x = self.numeric.x
+            direction *= ~np.isin(x, x[self.jumps(port, clearance * direction, top_diff, first)])
         slopes = self.slopes(direction, wanted=0)
         if not slopes.kink.any():
             return self.project(direction, slopes, top_diff, first)

@@ -14,6 +14,7 @@ from .analytic import Analytic
 from .ladder import Slopes
 from .numeric import Numeric, signed
 
+NEAR_TIE = 2**-12  # inputs this close, for their size, may be as good as equal
 _NUDGES = 48  # finds each of nine tied inputs as their median, all but 3 times in 1000
 
 
@@ -54,7 +55,7 @@ class Ties:
         return self._numeric.step > 2**-12
 
     def slope_occurs_nearby(
-        self, direction: Array, rows: Array, values: Array, slack: Array
+        self, direction: Array, rows: Array, values: Array, slack: Array, here: Slopes
     ) -> Array:
         """Whether each value lies among its output's slopes at points where the ties are broken.
 
@@ -63,7 +64,7 @@ class Ties:
         """
         numeric = self._numeric
         size = 2**-4 if self._coarse else 2**-22
-        low, high = np.full(len(rows), np.inf), np.full(len(rows), -np.inf)
+        low, high = here.low, here.high
         inside = np.zeros(len(rows), bool)
         for x in self._around(size, _NUDGES):
             slopes = numeric.along(direction, step=size / 256, around=x, rungs_down=2, rows=rows)
@@ -71,8 +72,10 @@ class Ties:
             sure |= (slopes.middle == 0) & ~slopes.kink
             # The slope itself drifts over the distance of the nudge.
             drift = np.abs(slopes.middle) * min(size * 64, 1 / 8)
-            low = np.where(sure, np.fmin(low, slopes.low - drift), low)
-            high = np.where(sure, np.fmax(high, slopes.high + drift), high)
+            # A slope that is known from the tie itself is known better there.
+            known = here.distance(slopes.middle) <= drift + slopes.bar
+            low = np.fmin(low, np.where(sure & ~known, slopes.low - drift, np.nan))
+            high = np.fmax(high, np.where(sure & ~known, slopes.high + drift, np.nan))
             inside = (low - slack <= values) & (values <= high + slack)
             if inside.all():
                 break
@@ -93,7 +96,7 @@ class Ties:
             value = terms.sum(keepdims=True)
             slack = max(self._analytic.rtol, 2**-16) * np.abs(terms).sum(keepdims=True)
             if along.distance(value)[0] > slack[0]:
-                if not self.slope_occurs_nearby(direction, np.array([row]), value, slack)[0]:
+                if not self.slope_occurs_nearby(direction, np.array([row]), value, slack, along)[0]:
                     unit = np.abs(direction).max()
                     nearest = np.clip(value, along.low, along.high)
                     return BadTie(row, columns, value[0] / unit, nearest[0] / unit)
@@ -102,10 +105,8 @@ class Ties:
     def _joint_moves(self, computed: Array, slopes: Slopes) -> Iterator[tuple[Array, Array]]:
         columns = np.flatnonzero(slopes.kink & np.isfinite(slopes.bar) & (slopes.bar > 0))
         columns = columns[slopes.bar[columns] > 2**-20 * slopes.bar[columns].max(initial=0)]
-        x = self._numeric.x[columns]
-        for value in np.unique(x):
-            if np.count_nonzero(x == value) > 1:
-                yield columns[x == value], np.ones(np.count_nonzero(x == value))
+        for group in _equal_groups(columns, self._numeric.x, self._numeric.step):
+            yield group, np.ones(len(group))
         # Ties between derived values, such as two distances. If each input claims the steeper of
         # its two slopes, or each the flatter, this is the move that asks most of them together.
         lean = (computed[columns] - slopes.middle[columns]) / slopes.bar[columns]
@@ -121,3 +122,16 @@ class Ties:
         for k in range(2 + random):
             nudge = (ramp, -ramp)[k] if k < 2 else rng.uniform(-1, 1, count)
             yield numeric.harness.rounded(numeric.x + size * numeric.scale * nudge)
+
+
+def _equal_groups(columns: Array, x: Array, closeness: float) -> Iterator[Array]:
+    """Inputs that are equal, and then those that are so close that steps cannot part them."""
+    columns = columns[np.argsort(x[columns], kind="stable")]
+    values = x[columns]
+    gaps = np.diff(values)
+    for group in np.split(columns, 1 + np.flatnonzero(gaps)):
+        if len(group) > 1:
+            yield group
+    for group in np.split(columns, 1 + np.flatnonzero(gaps > closeness * np.abs(values[1:]))):
+        if len(group) > 1 and x[group[0]] != x[group[-1]]:
+            yield np.sort(group)
