@@ -32,6 +32,8 @@ class Layer:
     blobs: list[Blob]
     param_propagate_down: list[bool]
 
+    _always_reshapes = True  # false where the blobs' shapes alone decide what reshape does
+    _copies_values = False  # true where the tops hold nothing but values of the bottoms
     _rng: np.random.Generator | None = None
     _weighted_tops: Sequence[int] | None = None  # None until setup
     _layouts: list[Any] | None = None  # of the blobs, as the last forward left them
@@ -133,12 +135,15 @@ class Layer:
         if self._weighted_tops is None:
             raise self._error("call setup(bottom, top) before forward")
         layouts, self._layouts = self._layouts, None
-        if layouts != self._describe(bottom, top):
+        changed = layouts != self._describe(bottom, top)
+        if changed:
             self._check_layouts(bottom, top)
             blob_rules.check_alike(self, [*bottom, *top, *self.blobs], bottom, top)
-        self.reshape(bottom, top)
+        if changed or self._always_reshapes:
+            self.reshape(bottom, top)
+            layouts = None
         self.forward_cpu(bottom, top)
-        self._layouts = self._describe(bottom, top)
+        self._layouts = layouts or self._describe(bottom, top)
         loss = 0.0
         for i in self._weighted_tops:
             loss += float(np.vdot(top[i].data, top[i].diff))
@@ -160,6 +165,10 @@ class Layer:
         least, most = blob_rules.count_range(self.num_tops)
         weights = np.size(self.loss_weight) if self.loss_weight is not None else 1
         return int(min(max(least, weights), most))
+
+    def _index_limits(self, bottom: Blobs) -> dict[int, int]:
+        """The bottoms that hold whole numbers from 0, each with how many values are valid."""
+        return {}
 
     def _check_layouts(self, bottom: Blobs, top: Blobs) -> None:
         blob_rules.check_blobs(self, bottom, top)

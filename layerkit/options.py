@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Mapping
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from .errors import suggestion
 # Annotated[type, least]. Caffe's integers have 32 bits, which also keeps index sums from wrapping.
 Positive = Annotated[int, 1]
 NonNegative = Annotated[int, 0]
+# Caffe's BlobShape, given as a sequence or as {"dim": [...]}.
+Dims = NewType("Dims", tuple[int, ...])
 _LARGEST_INT = 2**31 - 1
 
 
@@ -56,12 +58,28 @@ def checked(label: str, hint: Any, value: Any) -> Any:
         if not isinstance(value, str) or value not in arguments:
             raise ValueError(f"{label} must be one of {', '.join(arguments)}, not {value!r}")
         return str(value)
+    if hint is Dims:
+        return _checked_dims(label, value)
+    if origin is tuple and arguments[0] is Dims and not _holds_shapes(value):
+        return (_checked_dims(label, value),)
     if origin is tuple:  # a repeated field, which takes a lone value too
         values = value if isinstance(value, (list, tuple, np.ndarray)) else [value]
         return tuple(checked(label, arguments[0], item) for item in values)
     if hasattr(hint, "_from_option"):
         return hint._from_option(label, value)
     return _checked_scalar(label, hint, value)
+
+
+def _holds_shapes(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and not any(np.isscalar(item) for item in value)
+
+
+def _checked_dims(label: str, value: Any) -> Any:
+    if isinstance(value, Mapping):
+        for field in value.keys() - {"dim"}:
+            raise TypeError(f"{label} has no field {field!r}. Did you mean 'dim'?")
+        value = value.get("dim", ())
+    return checked(label, tuple[int, ...], value)
 
 
 def _checked_scalar(label: str, kind: type, value: Any) -> Any:

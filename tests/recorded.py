@@ -19,6 +19,13 @@ def read_cases(name):
     return [json.loads(line, object_hook=array_or_dict) for line in lines]
 
 
+LAYER_CASES = {
+    f"{path.stem}-{number}": case
+    for path in sorted((FOLDER / "layers").iterdir())
+    for number, case in enumerate(read_cases(path))
+}
+
+
 def assert_close(actual, expected, tolerance):
     assert np.shape(actual) == np.shape(expected)
     largest = np.abs(expected).max(initial=0)
@@ -46,6 +53,8 @@ def assert_matches_caffe(layer, case, dtype, device="cpu"):
     for blob, values in zip(top, case["top_diff"], strict=True):
         blob.diff = values
     layer.backward(top, case["propagate_down"], bottom)
+    if "ContrastiveLoss" in case["layer"]:
+        tolerance = 2e-3  # Caffe adds 1e-4 to the distance in backward; layerkit does not
     diffs = (*case["bottom_diff"], *case.get("param_diff", []))
     wanted = (*case["propagate_down"], *[True] * len(layer.blobs))
     for blob, expected, flag in zip((*bottom, *layer.blobs), diffs, wanted, strict=True):

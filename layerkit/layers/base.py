@@ -26,6 +26,11 @@ class BuiltinLayer(Layer):
     _works_in_place = False
     _parameter_shapes: Sequence[Shape] = ()
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "_always_reshapes" not in vars(cls):  # a user's subclass may do anything in reshape
+            cls._always_reshapes = not cls.__module__.startswith(f"{__package__}.")
+
     def __init__(
         self,
         *,
@@ -71,8 +76,8 @@ class BuiltinLayer(Layer):
 
     def _around(self, blob: Blob, axis: int) -> tuple[int, int, int]:
         """The shape as (all axes before `axis`, that axis, all axes after it)."""
-        axis, shape = self._axis(blob, axis), blob.shape
-        return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+        axis = self._axis(blob, axis)
+        return grouped(blob.shape, axis, axis + 1)
 
     def _shape_error(self, bottom: Blobs, i: int, rule: str) -> ValueError:
         other = f" and bottom[0] has {bottom[0].shape}" if i else ""
@@ -82,10 +87,16 @@ class BuiltinLayer(Layer):
         if not (bottom[0].count and bottom[0].num_axes):
             raise self._shape_error(bottom, 0, "it needs a batch axis, and no empty axis")
 
+    def _require_pair(self, bottom: Blobs) -> None:
+        self._require_values(bottom)
+        if bottom[0].shape[:1] != bottom[1].shape[:1] or bottom[0].count != bottom[1].count:
+            raise self._shape_error(bottom, 1, "both need the same batch size and count")
+
     def _indices(
-        self, bottom: Blobs, i: int, limit: int, noun: str = "label", ignore: int | None = None
+        self, bottom: Blobs, i: int, noun: str = "label", ignore: int | None = None
     ) -> Array:
-        """bottom[i] as flat integers below `limit`, with -1 in place of `ignore`."""
+        """bottom[i] as flat integers within its limit, with -1 in place of `ignore`."""
+        limit = self._index_limits(bottom)[i]
         values = bottom[i].data.ravel()
         ignored = values == (np.nan if ignore is None else ignore)
         valid = ignored | ((values >= 0) & (values < limit) & (values == np.floor(values)))
@@ -98,10 +109,22 @@ class BuiltinLayer(Layer):
             )
         return np.where(ignored, -1, values).astype(np.int32)
 
+    def _kept_input(self, bottom: Blobs, top: Blobs) -> Array:
+        """The values of bottom[0] for backward: a copy, if forward is about to overwrite them."""
+        return bottom[0].data.copy() if top[0] is bottom[0] else bottom[0].data
+
     def _refuse_gradient(self, propagate_down: Flags, *labels: int) -> None:
         for i in labels:
             if i < len(propagate_down) and propagate_down[i]:
                 raise self._error(f"bottom[{i}] has no gradient; its propagate_down must be false")
+
+    def _refuse_backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._refuse_gradient(propagate_down, *range(len(bottom)))
+
+
+def grouped(shape: Shape, start: int, stop: int) -> tuple[int, int, int]:
+    """The counts of the axes before `start`, from there to `stop`, and after."""
+    return math.prod(shape[:start]), math.prod(shape[start:stop]), math.prod(shape[stop:])
 
 
 class BuiltinLoss(BuiltinLayer, LossLayer):

@@ -13,9 +13,7 @@ class EuclideanLoss(BuiltinLoss):
     """
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        self._require_values(bottom)
-        if bottom[0].shape[:1] != bottom[1].shape[:1] or bottom[0].count != bottom[1].count:
-            raise self._shape_error(bottom, 1, "both need the same batch size and count")
+        self._require_pair(bottom)
         top[0].reshape()
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:

@@ -21,6 +21,12 @@ def compiled(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def reduction(function: Function) -> Function:
+    """Compile a sum, whose terms may be reordered so that it vectorises. NaN still spreads."""
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc"}}
+    return cast(Function, numba.njit(**options)(function))
+
+
 class threaded:
     """A compiled loop whose iterations over the first axis are independent.
 

@@ -1,0 +1,162 @@
+"""Convolution and its transpose, as matrix products with unfolded windows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..blob import Array
+from ..layer import BlobCount, Blobs, Flags
+from ..options import Positive
+from .patches import Windowed
+
+_COLUMNS_AT_ONCE = 2**20  # elements; small images share one product, and large ones stay in cache
+
+
+class _Convolving(Windowed):
+    """Three products link an image, the weights, and a grid with one value for each window."""
+
+    num_bottoms: BlobCount = (1, None)
+    num_tops: BlobCount = (1, None)
+    num_output: Positive
+    _reverse: bool  # whether the bottom is the grid
+
+    def _check_options(self) -> None:
+        if "num_output" not in vars(self):
+            raise TypeError(f"{type(self).__name__} needs the option num_output")
+        if self.num_output % self.group:
+            raise self._error(f"group ({self.group}) must divide num_output ({self.num_output})")
+
+    def _implied_tops(self, bottoms: int) -> int:
+        return bottoms
+
+    def _weight_shape(self, bottom: Blobs) -> tuple[int, ...]:
+        channels = self._around(bottom[0], self.axis)[1]
+        if channels % self.group or not channels:
+            raise self._shape_error(bottom, 0, f"group ({self.group}) must divide its channels")
+        self._patches = self._find_patches(bottom, self._reverse)
+        grid, image = (channels, self.num_output) if self._reverse else (self.num_output, channels)
+        return grid, image // self.group, *self._patches.kernel
+
+    def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
+        weight = (self._weight_shape(bottom), self.weight_filler)
+        self._add_parameters(weight, *[((self.num_output,), self.bias_filler)] * self.bias_term)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self._check_parameters()
+        if len(top) != len(bottom):
+            raise self._error(f"it needs one top for each bottom, not {len(top)} for {len(bottom)}")
+        for i, blob in enumerate(bottom):
+            if blob.shape != bottom[0].shape:
+                raise self._shape_error(bottom, i, "all bottoms need the same shape")
+        shape = self._weight_shape(bottom)
+        if shape != self.blobs[0].shape:
+            raise self._shape_error(
+                bottom, 0, f"it does not fit weights of shape {self.blobs[0].shape}"
+            )
+        patches, axis = self._patches, self._axis(bottom[0], self.axis)
+        spatial = patches.image if self._reverse else patches.grid
+        for blob in top:
+            blob.reshape(*bottom[0].shape[:axis], self.num_output, *spatial)
+
+        image, kernel, windows = patches.sizes
+        batch, groups, depth = bottom[0].count_axes(0, axis), self.group, shape[1] * kernel
+        self._image_shape = batch, groups * shape[1], image
+        self._grid_shape = batch, groups, shape[0] // groups, windows
+        self._matrix_shape = groups, shape[0] // groups, depth
+        self._top_shape = batch, self.num_output, image if self._reverse else windows
+        at_once = max(1, min(batch, _COLUMNS_AT_ONCE // (groups * depth * windows)))
+        self._columns = np.empty((at_once, groups, depth, windows), bottom[0].dtype)
+
+    def _chunks(self, images: Array, grids: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """A few samples at a time: their planes, columns by plane and by group, and grids."""
+        images, grids = images.reshape(self._image_shape), grids.reshape(self._grid_shape)
+        step = len(self._columns)
+        for start in range(0, len(images), step):
+            planes = images[start : start + step].reshape(-1, self._image_shape[2])
+            columns = self._columns[: len(images) - start]
+            yield planes, columns.reshape(len(planes), -1), columns, grids[start : start + step]
+
+    def _to_grid(self, images: Array, grids: Array) -> None:
+        weights = self.blobs[0].data.reshape(self._matrix_shape)
+        for planes, flat, columns, grid in self._chunks(images, grids):
+            self._patches.unfold(planes, flat)
+            np.matmul(weights, columns, out=grid)
+
+    def _to_image(self, grids: Array, images: Array) -> None:
+        weights = self.blobs[0].data.reshape(self._matrix_shape).transpose(0, 2, 1)
+        for planes, flat, columns, grid in self._chunks(images, grids):
+            np.matmul(weights, grid, out=columns)
+            self._patches.fold(flat, planes)
+
+    def _add_weight_gradient(self, images: Array, grids: Array) -> None:
+        diff = self.blobs[0].diff.reshape(self._matrix_shape)
+        for planes, flat, columns, grid in self._chunks(images, grids):
+            self._patches.unfold(planes, flat)
+            for sample, unfolded in zip(grid, columns, strict=True):
+                diff += sample @ unfolded.transpose(0, 2, 1)
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        for x, y in zip(bottom, top, strict=True):
+            (self._to_image if self._reverse else self._to_grid)(x.data, y.data)
+            if self.bias_term:
+                y.data.reshape(self._top_shape)[...] += self.blobs[1].data[:, None]
+
+    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        for x, y, wanted in zip(bottom, top, propagate_down, strict=True):
+            if self.bias_term and self.param_propagate_down[1]:
+                self.blobs[1].diff[...] += y.diff.reshape(self._top_shape).sum((0, 2))
+            if self.param_propagate_down[0]:
+                self._add_weight_gradient(
+                    *((y.diff, x.data) if self._reverse else (x.data, y.diff))
+                )
+            if wanted:
+                (self._to_grid if self._reverse else self._to_image)(y.diff, x.diff)
+
+
+class Convolution(_Convolving):
+    """y[o, p] = b[o] + sum_ck W[o, c, k] * x[c, p * stride + k * dilation - pad], in each group.
+
+    Bottoms: (..., C, spatial...), any number of one shape. Tops: one for each, (..., num_output,
+    (size + 2 pad - dilation (kernel - 1) - 1) // stride + 1 ...).
+    Parameters: W (num_output, C / group, kernel...) and b (num_output,).
+    """
+
+    _reverse = False
+
+
+class Deconvolution(_Convolving):
+    """y[o, p * stride + k * dilation - pad] += x[c, p] * W[c, o, k], on top of b[o].
+
+    Bottoms: (..., C, spatial...), any number of one shape. Tops: one for each, (..., num_output,
+    stride (size - 1) + dilation (kernel - 1) + 1 - 2 pad ...).
+    Parameters: W (C, num_output / group, kernel...) and b (num_output,).
+    """
+
+    _reverse = True
+
+
+class Im2col(Windowed):
+    """y[c * K + k, p] = x[c, p * stride + k * dilation - pad], for a kernel of K elements.
+
+    Bottom: (..., C, spatial...). Top: (..., C * K, spatial as for Convolution...).
+    """
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self._patches, axis = self._find_patches(bottom), self._axis(bottom[0], self.axis)
+        *batch, channels = bottom[0].shape[: axis + 1]
+        image, kernel, windows = self._patches.sizes
+        top[0].reshape(*batch, channels * kernel, *self._patches.grid)
+        planes = bottom[0].count // image
+        self._image_shape, self._column_shape = (planes, image), (planes, kernel * windows)
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        x, y = bottom[0].data.reshape(self._image_shape), top[0].data.reshape(self._column_shape)
+        self._patches.unfold(x, y)
+
+    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            dy, dx = (
+                top[0].diff.reshape(self._column_shape),
+                bottom[0].diff.reshape(self._image_shape),
+            )
+            self._patches.fold(dy, dx)

@@ -1,0 +1,117 @@
+"""The softmax function."""
+
+import numpy as np
+
+from ..blob import Array
+from ..layer import Blobs, Flags
+from .base import BuiltinLayer, Engine
+from .loops import reduction, threaded
+
+
+class Softmax(BuiltinLayer):
+    """y = exp(x) / sum(exp(x)), the sum along `axis`. Bottom and top have any one shape."""
+
+    axis: int = 1
+    engine: Engine = "DEFAULT"
+    _works_in_place = True
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self._shape = self._around(bottom[0], self.axis)
+        self._prob = np.empty(self._shape, bottom[0].dtype)  # a later layer may overwrite the top
+        top[0].reshape_like(bottom[0])
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        softmax(bottom[0].data.reshape(self._shape), self._prob)
+        top[0].data.ravel()[:] = self._prob.ravel()
+
+    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            diffs = top[0].diff.reshape(self._shape), bottom[0].diff.reshape(self._shape)
+            _gradient(self._prob, *diffs, work=self._prob.size // 4)
+
+
+def softmax(x: Array, prob: Array) -> None:
+    """Along the middle of three axes."""
+    if x.size:
+        _subtract_maximum(x, prob, work=x.size // 4)
+        np.exp(prob, out=prob)  # numpy's exp is vectorised, and numba's is not
+        _normalise(prob, work=x.size // 4)
+
+
+@reduction
+def _dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@reduction
+def _sum(a: Array) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i]
+    return total
+
+
+# Each loop has a second form for an inner size of 1, so that the long axis is the one to vectorise.
+
+
+@threaded
+def _subtract_maximum(x: Array, shifted: Array) -> None:
+    _, classes, inner = x.shape
+    lanes = inner if inner > 1 else min(classes, 64)
+    best = np.empty(lanes, x.dtype)
+    for n in range(len(x)):
+        values, result = x[n].reshape(-1), shifted[n].reshape(-1)
+        best[:] = -np.inf
+        for start in range(0, len(values), lanes):
+            part = values[start : start + lanes]
+            for i in range(len(part)):
+                best[i] = part[i] if part[i] > best[i] else best[i]
+        if inner == 1:
+            best[:] = best.max()
+        for start in range(0, len(values), lanes):
+            part, out = values[start : start + lanes], result[start : start + lanes]
+            for i in range(len(part)):
+                out[i] = part[i] - best[i]
+
+
+@threaded
+def _normalise(prob: Array) -> None:
+    _, classes, inner = prob.shape
+    totals = np.empty(inner)
+    for n in range(len(prob)):
+        if inner == 1:
+            row = prob[n].reshape(-1)
+            scale = prob.dtype.type(1 / _sum(row))
+            for c in range(classes):
+                row[c] *= scale
+            continue
+        totals[:] = 0
+        for c in range(classes):
+            for i in range(inner):
+                totals[i] += prob[n, c, i]
+        for c in range(classes):
+            for i in range(inner):
+                prob[n, c, i] /= totals[i]
+
+
+@threaded
+def _gradient(prob: Array, dy: Array, dx: Array) -> None:
+    _, classes, inner = prob.shape
+    means = np.empty(inner)
+    for n in range(len(prob)):
+        if inner == 1:
+            p, d, out = prob[n].reshape(-1), dy[n].reshape(-1), dx[n].reshape(-1)
+            mean = prob.dtype.type(_dot(p, d))
+            for c in range(classes):
+                out[c] = p[c] * (d[c] - mean)
+            continue
+        means[:] = 0
+        for c in range(classes):
+            for i in range(inner):
+                means[i] += prob[n, c, i] * dy[n, c, i]
+        for c in range(classes):
+            for i in range(inner):
+                dx[n, c, i] = prob[n, c, i] * (dy[n, c, i] - means[i])

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import layerkit as lk
+from tests.helpers import DTYPES, blobs, codes, verdict_on
+from tests.layers.catalogue import IN_PLACE, WITH_BACKWARD, WITHOUT_BACKWARD
+from tests.layers.random_cases import RANDOM_CASES
+
+
+def each(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.type)
+
+
+def test_every_layer_is_in_the_table():
+    listed = {case.type for case in (*WITH_BACKWARD, *WITHOUT_BACKWARD)}
+    assert listed == set(lk.layers.__all__) and len(listed) == 56
+
+
+def assert_both_checkers_pass(case, dtype, seed):
+    arrays = case.bottom(np.random.default_rng(seed))
+    options = {"tops": case.tops, "dtype": dtype, "seed": seed, "in_place": case in IN_PLACE}
+    report = verdict_on(case.layer(), arrays, **options)
+    assert report.verdict == "pass", (case, report)
+    assert set(codes(report, "warning")) <= {"zero-gradient"}, (case, report)
+    checker = (
+        lk.GradientChecker(1e-5, 1e-6) if dtype == np.float64 else lk.GradientChecker(2e-3, 1e-2)
+    )
+    top = [lk.Blob(dtype=dtype) for _ in range(case.tops)]
+    checker.check_gradient_exhaustive(case.layer(), blobs(*arrays, dtype=dtype), top)
+
+
+@each(WITH_BACKWARD)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_gradients(case, dtype):
+    assert_both_checkers_pass(case, dtype, seed=0)
+
+
+@pytest.mark.parametrize("draw_case", RANDOM_CASES, ids=lambda draw: draw.__name__)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_random_shapes_and_options(draw_case, dtype, seeds):
+    for seed in range(4 * len(seeds)):
+        assert_both_checkers_pass(draw_case(np.random.default_rng(seed)), dtype, seed)
+
+
+@each(WITHOUT_BACKWARD)
+def test_the_rest_have_nothing_to_check(case):
+    with pytest.raises(ValueError, match=f"{case.type}: nothing to check"):
+        lk.check(case.layer(), case.bottom(np.random.default_rng(0)), tops=case.tops)
+
+
+@each(WITH_BACKWARD)
+def test_backward_survives_a_later_layer_overwriting_the_top(case):
+    gradients = []
+    for overwritten in (False, True):
+        np.random.seed(0)
+        layer, bottom = case.layer(), blobs(*case.bottom(np.random.default_rng(0)))
+        top = [lk.Blob() for _ in range(case.tops)]
+        layer.setup(bottom, top)
+        layer.forward(bottom, top)
+        for blob in top:
+            blob.diff = np.cos(np.arange(blob.count)).reshape(blob.shape)
+            blob.data += overwritten
+        layer.backward(
+            top, [f"bottom[{i}]" not in layer.no_gradient for i in range(len(bottom))], bottom
+        )
+        gradients.append([blob.diff.tolist() for blob in (*bottom, *layer.blobs)])
+    assert gradients[0] == gradients[1]
+
+
+@each([*WITH_BACKWARD, *WITHOUT_BACKWARD])
+def test_any_shapes_give_a_result_or_an_error_that_names_the_layer(case):
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        arrays = case.bottom(rng)
+        for i in rng.permutation(len(arrays))[: rng.integers(1, 3)]:
+            arrays[i] = np.resize(arrays[i], rng.integers(0, 4, size=rng.integers(0, 6)))
+        layer, bottom, top = case.layer(), blobs(*arrays), [lk.Blob() for _ in range(case.tops)]
+        try:
+            with np.errstate(all="ignore"):
+                layer.setup(bottom, top)
+                layer.forward(bottom, top)
+                flags = [f"bottom[{i}]" not in layer.no_gradient for i in range(len(bottom))]
+                layer.backward(top, flags, bottom)
+        except ValueError as error:
+            assert str(error).startswith(f"{case.type}: "), [blob.shape for blob in bottom]
