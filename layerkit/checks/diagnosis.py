@@ -116,6 +116,13 @@ def _wrong_scale(entries: Entries, wrong: Array, judged: Array, outputs: Ports) 
     weights = (true / (slopes.bar[used] + entries.tolerance[used] + 2**-30 * np.abs(true))) ** 2
     factor = float(np.sum(weights * computed / true) / weights.sum())
     error = 1 / math.sqrt(weights.max())
+    # A few wrong entries drag the fit along. The rest may show, together, that they are right.
+    if (rest := ~wrong[used]).any() and not rest.all():
+        theirs, ours = (
+            np.average(computed[k] / true[k], weights=weights[k]) for k in (rest, ~rest)
+        )
+        if abs(theirs - 1) + weights[rest].sum() ** -0.5 < abs(ours - 1) / 2:
+            return None
     # One number is always off by some factor, so that says nothing unless it is a telling one.
     if not factor or (used.sum() < 2 and not factor_meaning(factor, error, entries.port, outputs)):
         return None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..blob import Array
-from .noise import Noise
+from .noise import EPS32, Noise
 
 # From the numbers of some lines and a step for each, to the steps as stored and rows of outputs.
 Sampler = Callable[[Array, Array], tuple[Array, Array]]
@@ -65,7 +65,38 @@ class Ladder:
         # A kink nearby shows as one side that is far less sure than the other.
         kink = ~(high - low <= 64 * np.fmin(right_bar, left_bar)) | np.isinf(high - low)
         kink |= np.abs(right - left) > right_bar + left_bar
-        return Slopes(low, high, kink)
+        slopes = Slopes(low, high, kink)
+        if (self.noise.eps == EPS32).any():
+            self._narrow(slopes)
+        return slopes
+
+    def _narrow(self, slopes: Slopes) -> None:
+        """Use both sides at once. That bears longer steps, as float32's noise calls for."""
+        rising = ~slopes.kink & (slopes.bar > self.wanted) & (slopes.middle != 0)
+        # Shorter steps than these could not do better, for their noise alone.
+        least = np.where(rising, _NOISE_GAIN * self.noise.level / slopes.bar, 0).max(axis=1)
+        steps = 2.0 ** np.ceil(np.log2(np.maximum(1.5 * least, self.smallest)))
+        lines = np.arange(len(steps))
+        rungs: list[_Rung] = []
+        while True:
+            go = rising[lines].mean(axis=1) > self.patience
+            go &= steps[lines] * 4 <= self.largest[lines]
+            if not go.any():
+                return
+            lines, rungs = lines[go], [(right[go], left[go]) for right, left in rungs[1:]]
+            for power in range(len(rungs), 3):
+                right, left = (self.sample(lines, s * 2**power * steps[lines]) for s in (1, -1))
+                rungs.append(
+                    ((right[1] - self.origin) / right[0], (left[1] - self.origin) / left[0])
+                )
+            slope, bar = _central(rungs)
+            bar += _NOISE_GAIN * (self.noise.level / steps[lines, None] + EPS32 * np.abs(slope))
+            old = slopes[lines]
+            rising[lines] = better = rising[lines] & (bar < old.bar) & (old.distance(slope) == 0)
+            slopes.low[lines] = np.where(better, slope - bar, old.low)
+            slopes.high[lines] = np.where(better, slope + bar, old.high)
+            rising[lines] &= bar > self.wanted[lines]
+            steps *= 2
 
     def _side(self, sign: int) -> tuple[Array, Array]:
         lines = np.arange(len(self.start))
@@ -163,3 +194,14 @@ class Ladder:
         rounding = _NOISE_GAIN * (noise / np.abs(step) + self.noise.eps * np.abs(fine))
         unusable = 0 * (coarse + fine)  # NaN where a step overflowed or left the domain
         return fine + unusable, np.abs(fine - coarse) + unusable, rounding
+
+
+def _central(secants: list[_Rung]) -> tuple[Array, Array]:
+    """The slope and its error, from both sides' secants over steps of h, 2h and 4h.
+
+    The error includes the gap between the sides at step 0, so it covers a kink that noise hid.
+    """
+    means = [(right + left) / 2 for right, left in secants]
+    gaps = [(right - left) / 2 for right, left in secants]
+    fine, coarse = ((4 * short - long) / 3 for short, long in pairwise(means))
+    return fine, np.abs(fine - coarse) + np.abs(2 * gaps[0] - gaps[1])

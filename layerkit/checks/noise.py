@@ -57,7 +57,7 @@ def measure_noise(
     single = np.zeros(len(origin), bool)
     for port in outputs:
         # A large sum may be too coarse to move at all. Counts and signs have fewer bits than it.
-        telling = moving[port.span].any() or (np.frexp(origin[port.span])[0] * 2**16 % 1).any()
+        telling = moving[port.span].any() or _fills_float32(origin[port.span])
         single[port.span] = telling and first.single[port.span].all()
     precision = np.where(single, EPS32, eps)
     floor = precision * magnitude / 2
@@ -88,6 +88,11 @@ def measure_noise(
     level = np.maximum(level, precision * magnitude / 2)
     level = np.maximum(level, first.stuck * precision * _hidden_magnitude(origin, moving, outputs))
     return Noise(level, precision, [port.name for port in rounded if eps == EPS64])
+
+
+def _fills_float32(values: Array) -> bool:
+    fractions = np.frexp(values)[0]
+    return bool((fractions * 2**16 % 1).any() and not (fractions * 2**24 % 1).any())
 
 
 def _hidden_magnitude(origin: Array, moving: Array, outputs: Ports) -> Array:

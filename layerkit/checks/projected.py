@@ -8,6 +8,7 @@ from ..blob import Array
 from . import diagnosis
 from .inputs import looks_like_labels
 from .judge import Judge
+from .ladder import Slopes
 from .locate import Locator
 from .outcome import Outcome
 from .ports import Port, largest
@@ -55,15 +56,8 @@ def _check_blob(
             return np.asarray(np.isin(x, x[~moved]))
     if np.isfinite(slopes.bar).mean() < 0.99:
         slopes = projector.slopes(direction, step=projector.numeric.step / 32)
-    if slopes.kink.all() and np.isfinite(slopes.bar).any():
-        locator.examine(projector.project(direction, slopes, 1.0 * np.isfinite(slopes.bar)))
-        direction = _keeping_ties(projector) * (direction != 0)
-        slopes = projector.slopes(direction, rungs_down=2)
-        if not slopes.kink.all():
-            outcome.kinks["the tops"] = len(slopes.kink)
-            projection = projector.project(direction, slopes, projector.weights(slopes))
-            _record(port, [projection], locator, outcome, keeps_ties=True)
-            return False
+    if _is_all_ties(slopes) and _along_ties(port, direction, slopes, projector, locator, outcome):
+        return False
     if slopes.kink.all():
         reason = "every output has a kink there. Try other inputs."
         if np.isnan(slopes.bar).all():
@@ -81,6 +75,34 @@ def _check_blob(
         on_kinks = slopes.kink & np.isfinite(slopes.bar)
         if on_kinks.any() and not outcome.is_faulty(port):
             locator.examine(projector.project(direction, slopes, on_kinks.astype(float)))
+    return True
+
+
+def _is_all_ties(slopes: Slopes) -> bool:
+    """Whether most outputs are on kinks, and the others too near one for a slope."""
+    if slopes.kink.mean() <= 0.5 or not np.isfinite(slopes.bar).any():
+        return False
+    rest = slopes[~slopes.kink & (slopes.middle != 0)]
+    return bool(2 * np.count_nonzero(rest.bar <= np.abs(rest.middle) / 32) <= len(rest.bar))
+
+
+def _along_ties(
+    port: Port,
+    direction: Array,
+    slopes: Slopes,
+    projector: Projector,
+    locator: Locator,
+    outcome: Outcome,
+) -> bool:
+    """Check a blob by a move that keeps its ties. Returns whether that got past the kinks."""
+    keeping = _keeping_ties(projector) * (direction != 0)
+    smooth = projector.slopes(keeping, rungs_down=2)
+    locator.examine(projector.project(direction, slopes, 1.0 * np.isfinite(slopes.bar)))
+    if (smooth.kink | (smooth.middle == 0)).all():
+        return False
+    outcome.kinks["the tops"] = int(slopes.kink.sum())
+    projection = projector.project(keeping, smooth, projector.weights(smooth))
+    _record(port, [projection], locator, outcome, keeps_ties=True)
     return True
 
 
@@ -156,4 +178,4 @@ def _keeping_ties(projector: Projector) -> Array:
     bits = np.ldexp(np.round(fraction * 2 / NEAR_TIE), exponent).view(np.uint64)
     hashed = (((bits ^ (bits >> np.uint64(29))) * odd) >> np.uint64(40)) / 2**23 - 1
     moves = (hashed + np.copysign(1, hashed)) * np.abs(np.nan_to_num(numeric.x, posinf=0, neginf=0))
-    return np.where(numeric.x == 0, numeric.typical.min(), moves)
+    return np.asarray(np.where(numeric.x == 0, numeric.typical.min(), moves))

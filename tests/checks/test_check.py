@@ -183,3 +183,22 @@ def test_a_class_or_a_function_is_not_a_layer():
         lk.check(Square, [(2,)])
     with pytest.raises(ValueError, match="in_place needs top"):
         lk.check(Formula(np.sum, lambda dy, x: dy + 0 * x), [(2,)], in_place=True)
+
+
+def test_state_kept_in_a_dict_shows():
+    class Caching(Formula):
+        def forward_cpu(self, bottom, top):
+            top[0].data[...] = bottom[0].data + self.cache.setdefault(0, bottom[0].data.copy())
+
+    layer = Caching(np.positive, lambda dy, x: dy)
+    layer.cache = {}
+    assert "stateful-forward" in codes(verdict_on(layer, [normal(3, 4)]))
+    assert not layer.cache
+
+
+def test_one_percent_shows_in_float32_beside_an_offset():
+    factors = np.where(np.arange(10) == 0, 1.01, 1)
+    layer = Formula(
+        lambda x: np.float32(np.tanh(x) + 100), lambda dy, x: dy * factors / np.cosh(x) ** 2
+    )
+    assert codes(verdict_on(layer, [normal(4, 10)])) == ["wrong-gradient"]

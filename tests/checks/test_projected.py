@@ -61,6 +61,26 @@ def test_a_tie_whose_gradient_goes_to_every_input():
     assert "is wrong at a tie" in one_line(verdict_on(Formula(function, to_every_maximum), [x]))
 
 
+@pytest.mark.parametrize("gap", [0, 1e-12])
+def test_every_output_on_a_tie(gap):
+    x = np.repeat(normal(100, 100), 4, axis=1) * (1 + gap * normal(100, 400))
+    function = LAYERS["max pooling"][0]
+    assert verdict_on(Formula(function, to_first_maximum), [x]).verdict == "pass"
+    assert verdict_on(Formula(function, lambda dy, x: np.repeat(dy, 4, 1)), [x]).verdict == "fail"
+
+
+def test_a_long_plain_sum_stays_within_the_calls():
+    layer = Formula(lambda x: np.cumsum(x * x)[-1], lambda dy, x: 2 * dy * x)
+    report = verdict_on(layer, [normal(500, 1000)])
+    assert report.verdict == "pass" and calls(report) <= 100, report
+
+
+def test_kinks_in_a_large_float32_sum_raise_no_alarm():
+    layer = Formula(lambda x: np.maximum(1 - np.float32(x), 0).sum(), lambda dy, x: -dy * (x < 1))
+    x = np.random.default_rng(0).standard_normal((64, 200))
+    assert verdict_on(layer, [x], seed=0).verdict != "fail"
+
+
 def test_memory_is_a_constant_multiple_of_the_blobs():
     multiples = []
     for rows in (50, 500):

@@ -536,4 +536,36 @@ BLOBS = [
     case("six-hundred-relus-projected", RELU, planted(normal(20, 30), 0, 1e-9), mode="projected"),
 ]
 
-CASES = [*TIES, *KINKS_AND_JUMPS, *DOMAIN_EDGES, *SCALES, *ROUNDING, *RANDOMNESS_AND_STATE, *BLOBS]
+MASKS_AND_NOISE = [
+    case(
+        "nan-marks-missing-values",
+        Formula(lambda x: np.nansum(x * x), lambda dy, x: 2 * dy * np.nan_to_num(x)),
+        planted(normal(3, 4), np.nan),
+    ),
+    case("minus-infinity-as-a-mask", elementwise(np.exp, np.exp), planted(normal(3, 4), -np.inf)),
+    case(
+        "float32-inside-beside-an-offset",
+        elementwise(lambda x: np.float32(np.tanh(x) + 100), lambda x: np.cosh(x) ** -2),
+        normal(4, 10),
+        also="low-precision",
+    ),
+    case(
+        "float-labels-projected",
+        Formula(lambda x, y: (x * (y == 1)).sum(), lambda dy, x, y: (dy * (y == 1), None)),
+        normal(6),
+        lambda rng: np.arange(6.0) % 2,
+        also="zero-gradient",
+        mode="projected",
+    ),
+]
+
+CASES = [
+    *MASKS_AND_NOISE,
+    *TIES,
+    *KINKS_AND_JUMPS,
+    *DOMAIN_EDGES,
+    *SCALES,
+    *ROUNDING,
+    *RANDOMNESS_AND_STATE,
+    *BLOBS,
+]

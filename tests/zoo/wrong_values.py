@@ -410,4 +410,15 @@ ONLY_IN_FLOAT32 = [
     ),
 ]
 
-CASES = [*SCALE, *MISSING, *MISPLACED, *OTHER, *NON_FINITE, *ONLY_IN_FLOAT32]
+IN_NOISE = [
+    wrong(
+        "near-tie-in-float32-gives-too-much",
+        Formula(
+            lambda x: np.float32(x).max(axis=1),
+            lambda dy, x: dy[:, None] * 0.505 * np.ones_like(x),
+        ),
+        lambda rng: signed(4, 1)(rng) * np.array([1, 1 + 1e-10]),
+    ),
+]
+
+CASES = [*IN_NOISE, *SCALE, *MISSING, *MISPLACED, *OTHER, *NON_FINITE, *ONLY_IN_FLOAT32]
