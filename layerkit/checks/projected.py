@@ -101,7 +101,9 @@ def _along_ties(
     if (smooth.kink | (smooth.middle == 0)).all():
         return False
     outcome.kinks["the tops"] = int(slopes.kink.sum())
-    projection = projector.project(keeping, smooth, projector.weights(smooth))
+    # Ties stand in the way of pooling, so the signs are chosen here to make the slopes add up.
+    top_diff = np.copysign(projector.weights(smooth), np.nan_to_num(smooth.middle))
+    projection = projector.project(keeping, smooth, top_diff)
     _record(port, [projection], locator, outcome, keeps_ties=True)
     return True
 
