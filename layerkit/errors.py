@@ -27,7 +27,7 @@ class InconclusiveError(_CheckError):
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to `name`, or nothing."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.4)
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
 
 

@@ -1,17 +1,20 @@
 """`check`: a verdict on a layer's backward that needs no step and no threshold."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..layer import Layer
+from ..net import Net
 from ..options import NonNegative, checked
 from . import arguments
 from .examination import Examination, Settings
 from .harness import Harness
 from .inputs import read_inputs
+from .nets import check_net
 from .report import Report
 from .subject import Subject, borrowed
 from .summary import call_text, summarise
@@ -22,10 +25,10 @@ _EXHAUSTIVE_WORK = 2**25  # calls times elements: about a second for a simple la
 
 
 def check(
-    layer: Layer,
-    bottom: Any,
+    layer: Layer | Net,
+    bottom: Any = None,
     *,
-    params: Sequence[Any] | None = None,
+    params: Any = None,
     tops: int | None = None,
     skip: Collection[str] = (),
     dtype: DTypeLike | None = None,
@@ -51,15 +54,38 @@ def check(
     rtol: the relative error to accept, for a gradient that is approximate on purpose.
     in_place: also run with top[0] as bottom[0].
 
+    A `Net` is checked layer by layer at its own activations, and then as a whole. `bottom` and
+    `params` are then dicts by input and layer name, and `skip` names layers. Inputs that are not
+    given are drawn, labels as valid labels.
+
     Raises `GradientError` on a fail and `InconclusiveError` when it cannot decide, unless
     `raise_exception` is false. The layer, the arrays and the global random state stay as they were.
     """
     __tracebackhide__ = True
-    arguments.require_layer(layer)
     mode, seed = checked("mode", Mode, mode), arguments.checked_seed(seed)
     tops = checked("tops", NonNegative | None, tops)
     loss_weight = arguments.checked_loss_weight(loss_weight)
     rtol = arguments.checked_rtol(rtol)
+    options: dict[str, Any] = {
+        "tops": tops,
+        "skip": skip,
+        "dtype": dtype,
+        "device": device,
+        "mode": mode,
+    }
+    options |= {"loss_weight": loss_weight, "rtol": rtol, "in_place": in_place, "seed": seed}
+    if isinstance(layer, Net):
+        if tops is not None or in_place:
+            raise ValueError("tops and in_place are for one layer; a net's text decides both")
+        each = partial(check, mode=mode, loss_weight=loss_weight, rtol=rtol, raise_exception=False)
+        replay = call_text(check, "net, inputs" if bottom else "net", params, options)
+        shared = {name: options[name] for name in ("skip", "dtype", "device", "seed")}
+        report = check_net(
+            layer, {} if bottom is None else bottom, each, replay, params=params, **shared
+        )
+        return report._conclude(raise_exception)
+
+    arguments.require_layer(layer)
     inputs = read_inputs(bottom, dtype, np.random.default_rng(seed))
     with borrowed(layer):
         subject = Subject(layer, inputs, params, tops, skip, seed)
@@ -68,8 +94,6 @@ def check(
         settings = Settings(_is_exhaustive(harness, mode), loss_weight, rtol, in_place)
         examination = Examination(subject, harness, settings)
         examination.run()
-        options = {"tops": tops, "skip": skip, "dtype": dtype, "device": device, "mode": mode}
-        options |= {"loss_weight": loss_weight, "rtol": rtol, "in_place": in_place, "seed": seed}
         report = summarise(examination, call_text(check, "layer, bottom", params, options))
     return report._conclude(raise_exception)
 

@@ -1,19 +1,22 @@
 """Caffe's GradientChecker, rule for rule."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..blob import Array
+from ..blob import Array, Blob
 from ..blob_rules import check_blobs
 from ..errors import counted
 from ..layer import Blobs, Layer
+from ..net import Net
 from ..options import checked
+from ..wiring import Step
 from . import arguments, caffe_rule
 from .explain import explain
 from .harness import Calls, Harness
+from .nets import check_each_layer
 from .ports import no_gradient
 from .preserve import preserved_blobs, with_inner_layers
 from .randomness import Randomness, preserved_randomness
@@ -120,9 +123,23 @@ class GradientChecker:
             report = self._run(harness, objectives, call)
         return report._conclude(raise_exception)
 
+    def check_gradient_net(self, net: Net, raise_exception: bool = True) -> Report:
+        """Check each layer exhaustively, at the activations that the net's present inputs give."""
+        __tracebackhide__ = True
+
+        def check_step(step: Step, arrays: list[Array], labels: list[str]) -> Report:
+            model = step.top[0]
+            bottom = [Blob.from_array(array, model.dtype, model.device) for array in arrays]
+            top = [Blob() for _ in step.top] if bottom else step.top
+            with self._harness(step.layer, bottom, top, -1, labels) as harness:
+                return self._run(harness, self._every_element(harness), "check_gradient_net(net)")
+
+        replay = f"{self._constructor()}.check_gradient_net(net)"
+        return check_each_layer(net, check_step, self._method(), replay)._conclude(raise_exception)
+
     @contextmanager
     def _harness(
-        self, layer: Layer, bottom: Blobs, top: Blobs, check_bottom: int
+        self, layer: Layer, bottom: Blobs, top: Blobs, check_bottom: int, skip: Sequence[str] = ()
     ) -> Iterator[Harness]:
         """Set the layer up on the caller's blobs, as Caffe does, and restore them afterwards."""
         self.__post_init__()  # the fields may have been assigned since
@@ -144,7 +161,8 @@ class GradientChecker:
             stack.enter_context(preserved_blobs([*top, *layer.blobs]))
             stack.callback(setattr, layer, "param_propagate_down", layer.param_propagate_down)
             bottoms = [i for i in range(len(bottom)) if check_bottom in (-1, i)]
-            harness = Harness(layer, bottom, top, bottoms, no_gradient(layer), self.seed, Calls())
+            skip = [*skip, *no_gradient(layer)]
+            harness = Harness(layer, bottom, top, bottoms, skip, self.seed, Calls())
             arguments.require_something_to_check(harness)
             yield harness
 
@@ -176,8 +194,7 @@ class GradientChecker:
             skipped[counted(on_kink, "input")] = "kink_range"
         details = Details(
             layer=type(harness.layer).__name__,
-            method=f"Caffe's rule, {harness.dtype}, step {self.stepsize:g}, "
-            f"threshold {self.threshold:g}, loss_weight {self.loss_weight:g}",
+            method=f"{self._method()}, {harness.dtype}",
             replay=f"{self._constructor()}.{call}",
             inputs=harness.inputs,
             outputs=harness.outputs,
@@ -190,6 +207,10 @@ class GradientChecker:
             findings, remark = explain(harness, found, self.stepsize, self.seed, eltwise)
             details.remarks = [remark]
         return Report("fail" if found else "pass", findings, found, len(found), *calls, details)
+
+    def _method(self) -> str:
+        settings = f"step {self.stepsize:g}, threshold {self.threshold:g}"
+        return f"Caffe's rule, {settings}, loss_weight {self.loss_weight:g}"
 
     def _constructor(self) -> str:
         defaults = vars(GradientChecker(self.stepsize, self.threshold))

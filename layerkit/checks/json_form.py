@@ -38,6 +38,10 @@ def _fields(report: Report) -> dict[str, Any]:
         "forward_calls": report.forward_calls,
         "backward_calls": report.backward_calls,
         "replay": details.replay,
+        "layers": [
+            {"name": part.name, "type": part.kind, "report": part.report and _fields(part.report)}
+            for part in details.parts
+        ],
     }
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,6 +50,9 @@ class Ports:
 
     def __getitem__(self, name: str) -> Port:
         return next(port for port in self._ports if port.name == name)
+
+    def renamed(self, names: Mapping[str, str]) -> "Ports":
+        return Ports((names.get(port.name, port.name), port.id, port.shape) for port in self)
 
     def largest(self, values: Array) -> Array:
         """For each element, the largest finite magnitude in its blob. Blobs lie along axis -1."""

@@ -74,6 +74,16 @@ class Report:
         return self
 
 
+@dataclass(frozen=True)
+class Part:
+    """One line of a net's report."""
+
+    name: str
+    kind: str
+    report: Report | None
+    why_not: str = ""
+
+
 @dataclass
 class Details:
     """What the printed forms of a report need beyond its public fields."""
@@ -87,6 +97,7 @@ class Details:
     skipped: Mapping[str, str]  # each name, and why
     remarks: Sequence[str] = ()
     doubts: Sequence[str] = ()  # what could not be decided
+    parts: Sequence[Part] = ()  # for a net, whose ports are those of its first faulty part
     resolution: float | None = None  # the smallest error that the check would have seen
 
     def names(self, mismatch: Mismatch) -> tuple[str, str]:

@@ -19,23 +19,54 @@ _ENTRIES_SHOWN = 5
 
 def report_text(report: Report) -> str:
     details = report._details
-    lines = [f"{report.verdict.upper()}: {details.layer} ({details.method})"]
-    for doubt in details.doubts:
-        lines += _wrap(f"undecided: {doubt}")
-    for finding in report.findings:
-        lines += _wrap(f"{finding.severity} {finding.code}: {finding.message}")
+    lines = [headline(report)]
+    for line in cause_lines(report):
+        lines += _wrap(line)
     if report.mismatches:
-        lines += _wrap(f"{count_line(report)} The worst:")
+        lines += _wrap(count_line(report))
         lines += _table(worst_entries(report))
+    if details.parts:
+        lines += [line[2:] for line in _table(part_rows(report))]
     for line in coverage_lines(report):
         lines += _wrap(line)
     return "\n".join([*lines, f"  Replay: {details.replay}"])
 
 
+def headline(report: Report) -> str:
+    return f"{report.verdict.upper()}: {report._details.layer} ({report._details.method})"
+
+
+def cause_lines(report: Report) -> list[str]:
+    """In a net, notes would fill pages, so they show as codes on their layers' lines."""
+    details = report._details
+    findings = [f for f in report.findings if f.severity != "note" or not details.parts]
+    if report.verdict == "fail" and details.parts:
+        findings = report.findings if all(f.severity != "error" for f in findings) else findings
+    lines = [f"{finding.severity} {finding.code}: {finding.message}" for finding in findings]
+    return [*(f"undecided: {doubt}" for doubt in details.doubts), *lines]
+
+
+def part_rows(report: Report) -> list[Sequence[str]]:
+    rows: list[Sequence[str]] = [("layer", "type", "verdict", "sees", "findings")]
+    for part in report._details.parts:
+        if part.report is None:
+            rows.append((part.name, part.kind, "-", "", part.why_not))
+        else:
+            resolution = part.report._details.resolution
+            codes = ", ".join(dict.fromkeys(finding.code for finding in part.report.findings))
+            sees = f"{resolution:.0e}" if resolution and part.report.verdict == "pass" else ""
+            rows.append((part.name, part.kind, part.report.verdict, sees, codes))
+    return rows
+
+
 def count_line(report: Report) -> str:
+    for part in report._details.parts:
+        if part.report and part.report.mismatches is report.mismatches:
+            return f"In {part.name}: {count_line(part.report)}"
     found = counted(report.mismatch_count, "mismatch", "mismatches")
-    entries = report._details.entries
-    return f"{found} in {counted(entries, 'entry', 'entries')}." if entries else f"Located {found}."
+    if not report._details.entries:
+        return f"Located {found}:"
+    return f"{found} in {counted(report._details.entries, 'entry', 'entries')}. The worst:"
 
 
 def worst_entries(report: Report) -> list[Sequence[str]]:
@@ -55,6 +86,11 @@ def coverage_lines(report: Report) -> list[str]:
         for ports in (details.inputs, details.outputs)
     )
     calls = counted(report.forward_calls, "forward"), counted(report.backward_calls, "backward")
+    if details.parts:
+        last = details.parts[-1]
+        whole = last.report._details.skipped if last.report and last.name == "(whole loss)" else {}
+        left_out = [f"The whole loss leaves out {', '.join(whole)}."] if whole else []
+        return [f"Checked in {' and '.join(calls)}.", *left_out, *details.remarks]
     lines = [f"Checked {outputs} against {inputs}, in {' and '.join(calls)}."]
     if details.skipped:
         reasons = (f"{name} ({reason})" for name, reason in details.skipped.items())
