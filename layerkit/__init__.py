@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from . import fillers
+from . import cuda, fillers
 from .blob import Blob
 from .checks.check import check
 from .checks.gradient_checker import GradientChecker
@@ -30,6 +30,7 @@ __all__ = [
     "Net",
     "Report",
     "check",
+    "cuda",
     "fillers",
     "layer_from_prototxt",
     "layers",

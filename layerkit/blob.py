@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import math
 import operator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .cuda.array import DeviceArray
+from .cuda.backend import GPU_DEVICES, backend_of
+from .cuda.memory import SyncedMemory
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 MAX_COUNT = 2**31 - 1
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-DEVICES = ("cpu",)
+DEVICES = ("cpu", *GPU_DEVICES)
+
+# Set while a layer's GPU hook runs, so that the blobs which it makes for itself need no device.
+running_device: ContextVar[str] = ContextVar("running_device", default="cpu")
 
 
 class Blob:
@@ -25,6 +33,8 @@ class Blob:
             raise TypeError(f"a Blob holds float32, float64 or int32, not {np.dtype(dtype)}")
         if device not in DEVICES:
             raise ValueError(f"unknown device {device!r}: choose from {', '.join(DEVICES)}")
+        if device != "cpu":
+            backend_of(device)  # says now what is missing, and not in the middle of a pass
         self._dtype: np.dtype[Any] = np.dtype(dtype)
         self._device = device
         self._loss_weight = 0.0
@@ -47,6 +57,8 @@ class Blob:
     @property
     def data(self) -> Array:
         """The values, writable. `blob.data = x` copies x into the same buffer."""
+        if not self._data_memory.host_is_current:
+            self._data_memory.to_host()
         return self._data
 
     @data.setter
@@ -56,11 +68,22 @@ class Blob:
     @property
     def diff(self) -> Array:
         """The gradient of the loss with respect to the values, writable like `data`."""
+        if not self._diff_memory.host_is_current:
+            self._diff_memory.to_host()
         return self._diff
 
     @diff.setter
     def diff(self, values: ArrayLike) -> None:
         _copy_into(self.diff, values, "diff")
+
+    @property
+    def gpu_data(self) -> DeviceArray:
+        """The values on the device. Using one side makes arrays kept from the other stale."""
+        return self._on_device(self._data_memory)
+
+    @property
+    def gpu_diff(self) -> DeviceArray:
+        return self._on_device(self._diff_memory)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -111,7 +134,7 @@ class Blob:
         """Change the shape. Data and diff are kept unless the blob outgrows its storage."""
         dims = _as_shape(shape)
         if dims != self._shape:
-            if math.prod(dims) > self._data_memory.size:
+            if math.prod(dims) > self._data_memory.host.size:
                 self._allocate(math.prod(dims))
             self._view(dims)
 
@@ -130,24 +153,37 @@ class Blob:
             )
         return self._shape[axis] if axis < len(self._shape) else 1
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._view(self._shape)  # a copy's views must be of the copy's own storage
+
+    def _on_device(self, memory: SyncedMemory) -> DeviceArray:
+        device = running_device.get() if self._device == "cpu" else self._device
+        if device == "cpu":
+            raise ValueError(
+                'this Blob is on "cpu"; for gpu_data and gpu_diff, make it with device="cuda" '
+                'or "cuda-emulated"'
+            )
+        return memory.to_device(device)._view(self._shape)
+
     def _allocate(self, count: int) -> None:
-        self._data_memory = np.zeros(count, self._dtype)
-        self._diff_memory = np.zeros(count, self._dtype)
-        if self._loss_weight:
-            self._diff_memory[:] = self._loss_weight
+        self._data_memory = SyncedMemory(np.zeros(count, self._dtype), zeros=True)
+        self._diff_memory = SyncedMemory(np.zeros(count, self._dtype), zeros=True)
+        self._weigh(self._loss_weight)
 
     def _view(self, shape: Shape) -> None:
         count = math.prod(shape)
         self._shape = shape
         self._layout = (shape, self._dtype, self._device)  # what a layer compares between calls
-        self._data = self._data_memory[:count].reshape(shape)
-        self._diff = self._diff_memory[:count].reshape(shape)
+        self._data = self._data_memory.host[:count].reshape(shape)
+        self._diff = self._diff_memory.host[:count].reshape(shape)
 
     def _convert(self, dtype: np.dtype[Any], device: str) -> None:
         if (dtype, device) != (self._dtype, self._device):
+            if dtype != self._dtype:
+                self._data_memory = SyncedMemory(self._data_memory.to_host().astype(dtype))
+                self._diff_memory = SyncedMemory(self._diff_memory.to_host().astype(dtype))
             self._dtype, self._device = dtype, device
-            self._data_memory = self._data_memory.astype(dtype)
-            self._diff_memory = self._diff_memory.astype(dtype)
             self._view(self._shape)
 
     def _share(self, owner: Blob) -> None:
@@ -160,7 +196,7 @@ class Blob:
         """Fill the diff with a loss weight, now and whenever the storage grows."""
         self._loss_weight = loss_weight
         if loss_weight:
-            self._diff_memory[:] = loss_weight
+            self._diff_memory.to_host()[:] = loss_weight
 
 
 def _as_shape(dims: tuple[Any, ...]) -> Shape:

@@ -22,6 +22,12 @@ def count_range(rule: BlobCount) -> tuple[int, float]:
     return least, math.inf if most is None else most
 
 
+def placement(bottom: Blobs, top: Blobs) -> tuple[np.dtype[Any], str]:
+    """A layer's dtype and device: those of its bottoms or, if it has none, of its tops."""
+    model = next(iter((*bottom, *top)), None) or Blob()
+    return model.dtype, model.device
+
+
 def check_blobs(layer: Layer, bottom: Blobs, top: Blobs) -> None:
     for role, blobs, rule in (("bottom", bottom, layer.num_bottoms), ("top", top, layer.num_tops)):
         if not isinstance(blobs, Sequence) or not all(isinstance(blob, Blob) for blob in blobs):

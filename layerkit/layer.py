@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
 
 from . import blob_rules
-from .blob import FLOATS, Blob
+from .blob import Blob, running_device
 from .errors import counted, suggestion
 
 Blobs = Sequence[Blob]
 Flags = Sequence[bool]
 BlobCount = int | tuple[int, int | None]
+
+# Where a check collects the hooks that were missing on a GPU.
+cpu_fallbacks: ContextVar[dict[str, None] | None] = ContextVar("cpu_fallbacks", default=None)
 
 
 class Layer:
@@ -34,6 +38,7 @@ class Layer:
 
     _always_reshapes = True  # false where the blobs' shapes alone decide what reshape does
     _copies_values = False  # true where the tops hold nothing but values of the bottoms
+    _device = "cpu"
     _rng: np.random.Generator | None = None
     _weighted_tops: Sequence[int] | None = None  # None until setup
     _layouts: list[Any] | None = None  # of the blobs, as the last forward left them
@@ -91,6 +96,15 @@ class Layer:
             f"{type(self).__name__} has no backward_cpu(self, top, propagate_down, bottom)"
         )
 
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        """The same on a GPU. Without it, `forward_cpu` runs, and a check says so."""
+        self._fall_back("forward")
+        self.forward_cpu(bottom, top)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._fall_back("backward")
+        self.backward_cpu(top, propagate_down, bottom)
+
     def reset(self) -> None:
         """Forget state that is carried from one forward to the next on purpose."""
 
@@ -115,8 +129,7 @@ class Layer:
         self._weighted_tops = self._layouts = None
         self._check_layouts(bottom, top)
         weights = blob_rules.loss_weights(self, len(top))
-        models = [*bottom, *top]
-        dtype, device = (models[0].dtype, models[0].device) if models else (FLOATS[1], "cpu")
+        dtype, device = blob_rules.placement(bottom, top)
         for blob in top:
             blob._convert(dtype, device)
         self._create_parameters(bottom, top)
@@ -139,10 +152,14 @@ class Layer:
         if changed:
             self._check_layouts(bottom, top)
             blob_rules.check_alike(self, [*bottom, *top, *self.blobs], bottom, top)
+            self._device = blob_rules.placement(bottom, top)[1]
         if changed or self._always_reshapes:
             self.reshape(bottom, top)
             layouts = None
-        self.forward_cpu(bottom, top)
+        if self._device == "cpu":
+            self.forward_cpu(bottom, top)
+        else:
+            self._on_gpu(self.forward_gpu, bottom, top)
         self._layouts = layouts or self._describe(bottom, top)
         loss = 0.0
         for i in self._weighted_tops:
@@ -158,7 +175,21 @@ class Layer:
             )
         if self._layouts != self._describe(bottom, top):
             raise self._error("backward needs a forward before it, on blobs of the same shapes")
-        self.backward_cpu(top, propagate_down, bottom)
+        if self._device == "cpu":
+            self.backward_cpu(top, propagate_down, bottom)
+        else:
+            self._on_gpu(self.backward_gpu, top, propagate_down, bottom)
+
+    def _on_gpu(self, hook: Callable[..., None], *arguments: Any) -> None:
+        token = running_device.set(self._device)
+        try:
+            hook(*arguments)
+        finally:
+            running_device.reset(token)
+
+    def _fall_back(self, stage: str) -> None:
+        if (record := cpu_fallbacks.get()) is not None:
+            record[f"{type(self).__name__} has no {stage}_gpu"] = None
 
     def _implied_tops(self, bottoms: int) -> int:
         """How many tops a check gives this layer, unless it is told."""
