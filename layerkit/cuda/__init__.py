@@ -2,5 +2,6 @@
 
 from .array import DeviceArray
 from .errors import CompileError, DeviceUnavailableError, KernelFault
+from .kernels import Kernels
 
-__all__ = ["CompileError", "DeviceArray", "DeviceUnavailableError", "KernelFault"]
+__all__ = ["CompileError", "DeviceArray", "DeviceUnavailableError", "KernelFault", "Kernels"]
