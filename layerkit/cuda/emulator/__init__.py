@@ -1,0 +1,1 @@
+"""The "cuda-emulated" device: CUDA source run on the CPU, with every access checked."""

@@ -1,0 +1,54 @@
+// The emulator's C interface. Any thread may call it; calls run one at a time.
+// Link against build.runtime_library(), with its folder as the rpath.
+#pragma once
+#include <stddef.h>
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+enum lk_status { LK_OK, LK_INVALID, LK_FAULT, LK_NO_MEMORY };
+
+// Device memory. It starts unwritten, and a kernel that reads it so is at fault.
+void *lk_allocate(size_t size);  // null if there is no memory
+lk_status lk_free(void *address);
+
+// LK_INVALID unless each device range lies within one allocation.
+lk_status lk_write(void *device, const void *host, size_t size);
+lk_status lk_read(void *host, const void *device, size_t size);
+lk_status lk_copy(void *target, const void *source, size_t size);
+lk_status lk_fill(void *device, int byte, size_t size);
+
+struct lk_module;
+struct lk_entry;
+
+// `path` comes from build.compile_module(). Modules stay loaded. Both give null on failure.
+lk_module *lk_load(const char *path);
+const lk_entry *lk_find_entry(lk_module *module, const char *name);
+
+struct lk_array {
+  const char *name;
+  void *address;
+  size_t size;  // in bytes
+};
+
+struct lk_config {
+  unsigned grid[3], block[3];
+  size_t shared_size;
+  const void *arguments;  // laid out as a struct of the entry's parameters
+  size_t arguments_size;
+  const lk_array *arrays;  // all that the kernel may touch; null allows every allocation
+  size_t array_count;
+};
+
+// Code addresses are offsets into the module's file, as addr2line takes them.
+struct lk_fault {
+  char code[32];      // "data-race", "out-of-bounds" or "uninitialized-read"
+  char detail[1024];  // "{other}" stands for the place of `other`
+  size_t calls[16];   // the faulting instruction, then its callers, then zeros
+  size_t other;       // the other side of a race, or zero
+};
+
+// Runs the kernel to its end. LK_FAULT fills in `fault`, and LK_INVALID its detail.
+lk_status lk_launch(const lk_entry *entry, const lk_config *config, lk_fault *fault);
+}
+#pragma GCC visibility pop
