@@ -1,12 +1,13 @@
 import os
-import shutil
 
 import pytest
 
 from layerkit.cuda import DeviceUnavailableError
 from layerkit.cuda.backend import GPU_DEVICES, backend_of
+from layerkit.cuda.nvcc import find_nvcc
 
 REQUIRED = {name.strip() for name in os.environ.get("LAYERKIT_REQUIRE", "").split(",")} - {""}
+CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 
 
 def pytest_addoption(parser):
@@ -16,7 +17,6 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if unknown := REQUIRED - {*GPU_DEVICES, "nvcc"}:
         raise pytest.UsageError(f"LAYERKIT_REQUIRE names unknown tools: {sorted(unknown)}")
-    config.addinivalue_line("markers", 'gpu: runs on the device "cuda"')
 
 
 @pytest.fixture
@@ -24,19 +24,19 @@ def seeds(request):
     return range(request.config.getoption("--seeds"))
 
 
-def missing(tool, reason):
-    """Skip, unless LAYERKIT_REQUIRE lists the tool."""
+def open_or_skip(tool, open_tool):
+    """What is missing skips the test, or fails it if LAYERKIT_REQUIRE lists the tool."""
+    try:
+        return open_tool()
+    except DeviceUnavailableError as error:
+        reason = str(error)
     if tool in REQUIRED:
         pytest.fail(f"LAYERKIT_REQUIRE lists {tool}, but: {reason}", pytrace=False)
     pytest.skip(reason)
 
 
 def available(device):
-    try:
-        backend_of(device)
-    except DeviceUnavailableError as error:
-        missing(device, str(error))
-    return device
+    return open_or_skip(device, lambda: backend_of(device).name)
 
 
 @pytest.fixture
@@ -44,11 +44,16 @@ def emulator():
     return available("cuda-emulated")
 
 
-@pytest.fixture(params=["cuda-emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=[CUDA])
+def cuda(request):
+    return available(request.param)
+
+
+@pytest.fixture(params=["cuda-emulated", CUDA])
 def gpu_device(request):
     return available(request.param)
 
 
 @pytest.fixture
 def nvcc():
-    return shutil.which("nvcc") or missing("nvcc", "nvcc is not on PATH")
+    return open_or_skip("nvcc", find_nvcc)
