@@ -1,6 +1,6 @@
 """Which steps of a net run backward, and for which bottoms and parameters."""
 
-from .checks.ports import no_gradient
+from .blob_rules import no_gradient
 from .layer import Layer
 from .wiring import Step
 

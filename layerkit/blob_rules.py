@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -92,3 +93,14 @@ def adopt_parameters(layer: Layer, kept: Blobs, bottom: Blobs) -> None:
         if bottom:
             old._convert(bottom[0].dtype, bottom[0].device)
         new._share(old)
+
+
+def no_gradient(layer: Layer) -> Collection[str]:
+    """The names that a layer lists. They may include optional blobs that are absent."""
+    names = [layer.no_gradient] if isinstance(layer.no_gradient, str) else layer.no_gradient
+    for name in names:
+        if not re.fullmatch(r"(bottom|param|top)\[\d+\]", str(name)):
+            raise layer._error(
+                f"no_gradient lists {name!r}; names look like 'bottom[1]', 'param[0]' or 'top[1]'"
+            )
+    return names

@@ -11,7 +11,8 @@ from ..layer import Layer
 from ..net import Net
 from ..options import NonNegative, checked
 from . import arguments
-from .examination import Examination, Settings
+from .devices import checked_devices, examine_on
+from .examination import Settings
 from .harness import Harness
 from .inputs import read_inputs
 from .nets import check_net
@@ -48,6 +49,7 @@ def check(
     tops: how many tops. By default, what the layer declares or its options imply, else 1.
     skip: blobs to leave out, such as "bottom[1]", "param[0]" or "top[1]".
     dtype: float32 or float64. By default that of the float bottoms, else float64.
+    device: "cpu", "cuda", "cuda-emulated", or a list of them to hold against one numeric side.
     mode: "exhaustive" visits every entry of the Jacobian, "projected" takes a few random
         projections of it, and "auto" chooses by size.
     loss_weight: the top diff of the Jacobian's rows.
@@ -87,14 +89,15 @@ def check(
 
     arguments.require_layer(layer)
     inputs = read_inputs(bottom, dtype, np.random.default_rng(seed))
+    devices = checked_devices(device)
+
+    def settings(harness: Harness) -> Settings:
+        return Settings(_is_exhaustive(harness, mode), loss_weight, rtol, in_place)
+
     with borrowed(layer):
         subject = Subject(layer, inputs, params, tops, skip, seed)
-        harness = subject.harness(inputs.dtype, str(device))
-        arguments.require_something_to_check(harness)
-        settings = Settings(_is_exhaustive(harness, mode), loss_weight, rtol, in_place)
-        examination = Examination(subject, harness, settings)
-        examination.run()
-        report = summarise(examination, call_text(check, "layer, bottom", params, options))
+        results = examine_on(devices, subject, settings)
+        report = summarise(subject, results, call_text(check, "layer, bottom", params, options))
     return report._conclude(raise_exception)
 
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..blob import Array, Blob
-from ..blob_rules import check_blobs
+from ..blob_rules import check_blobs, no_gradient
 from ..errors import counted
 from ..layer import Blobs, Layer
 from ..net import Net
 from ..options import checked
 from ..wiring import Step
 from . import arguments, caffe_rule
+from .devices import watched_kernels
 from .explain import explain
 from .harness import Calls, Harness
 from .nets import check_each_layer
-from .ports import no_gradient
 from .preserve import preserved_blobs, with_inner_layers
 from .randomness import Randomness, preserved_randomness
-from .report import Details, Finding, Report
+from .report import Details, Report
 
 
 @dataclass
@@ -181,9 +181,10 @@ class GradientChecker:
         self, harness: Harness, objectives: caffe_rule.Objectives, call: str, eltwise: bool = False
     ) -> Report:
         columns = self._columns_off_the_kink(harness)
-        found = caffe_rule.mismatches(
-            harness, objectives, columns, self.stepsize, self.threshold, eltwise
-        )
+        with watched_kernels() as findings:
+            found = caffe_rule.mismatches(
+                harness, objectives, columns, self.stepsize, self.threshold, eltwise
+            )
         checked_names = {port.name for port in (*harness.inputs, *harness.outputs)}
         skipped = {
             name: "no_gradient" if name in no_gradient(harness.layer) else "check_bottom"
@@ -202,7 +203,6 @@ class GradientChecker:
             skipped=skipped,
         )
         calls = harness.calls.forward, harness.calls.backward
-        findings: list[Finding] = []
         if found:
             findings, remark = explain(harness, found, self.stepsize, self.seed, eltwise)
             details.remarks = [remark]

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..blob import Array
+from ..blob_rules import no_gradient
 from ..errors import suggestion
 from ..net import Net
 from .inputs import as_array, read_inputs
-from .ports import no_gradient
 from .subject import drawn_parameter
 
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..blob import Array
+from ..blob_rules import no_gradient
 from ..errors import counted, suggestion
 from ..layer import Layer
 from ..net import Net
 from ..wiring import Step
 from .net_inputs import FilledNet, filled_copy
-from .ports import listed, no_gradient
+from .ports import listed
 from .randomness import Randomness, preserved_randomness
 from .report import Part, Report, Verdict
 from .whole_net import WholeNet

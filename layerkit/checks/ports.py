@@ -1,15 +1,13 @@
 """Naming the blobs of a check, and laying them end to end as flat vectors."""
 
 import math
-import re
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..blob import Array, Shape
-from ..layer import Layer
 
 
 @dataclass(frozen=True)
@@ -82,14 +80,3 @@ def listed(names: Iterable[str]) -> str:
     """'a, b and c'."""
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
-
-
-def no_gradient(layer: Layer) -> Collection[str]:
-    """The names that a layer lists. They may include optional blobs that are absent."""
-    names = [layer.no_gradient] if isinstance(layer.no_gradient, str) else layer.no_gradient
-    for name in names:
-        if not re.fullmatch(r"(bottom|param|top)\[\d+\]", str(name)):
-            raise layer._error(
-                f"no_gradient lists {name!r}; names look like 'bottom[1]', 'param[0]' or 'top[1]'"
-            )
-    return names

@@ -20,12 +20,17 @@ def preserved_blobs(blobs: Iterable[Blob]) -> Iterator[None]:
 
 
 class Attributes:
-    """The attributes of some layers, to return to. What a layer changes in place is not undone."""
+    """The attributes of some layers, to return to. Most changes in place are not undone."""
 
     def __init__(self, layers: Iterable[Layer]) -> None:
         self._saved = [(layer, dict(vars(layer)), list(layer.blobs)) for layer in layers]
+        # Layers keep their caches in dicts that start empty.
+        values = (value for _, attributes, _ in self._saved for value in attributes.values())
+        self._caches = [value for value in values if type(value) is dict and not value]
 
     def rewind(self) -> None:
+        for cache in self._caches:
+            cache.clear()
         for layer, attributes, blobs in self._saved:
             vars(layer).clear()
             vars(layer).update(attributes)

@@ -7,27 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..blob import Array, Blob
+from ..blob_rules import no_gradient
 from ..errors import add_context, counted, suggestion
 from ..layer import Blobs, Layer
 from .harness import Calls, Harness, named_blobs
 from .inputs import Inputs, as_array
-from .ports import no_gradient
 from .preserve import Attributes, preserved_blobs, with_inner_layers
 from .randomness import Randomness, preserved_randomness
-
-
-class _Unused(Attributes):
-    """Also empties the dicts that were empty, since layers keep their caches in them."""
-
-    def __init__(self, layers: Sequence[Layer]) -> None:
-        super().__init__(layers)
-        values = (value for layer in layers for value in vars(layer).values())
-        self._caches = [value for value in values if type(value) is dict and not value]
-
-    def rewind(self) -> None:
-        super().rewind()
-        for cache in self._caches:
-            cache.clear()
 
 
 @contextmanager
@@ -36,7 +22,7 @@ def borrowed(layer: Layer) -> Iterator[None]:
     layers = with_inner_layers(layer)
     parameters = (blob for inner in layers for blob in inner.blobs)
     with preserved_randomness(layers), preserved_blobs(parameters), np.errstate(all="ignore"):
-        attributes = _Unused(layers)
+        attributes = Attributes(layers)
         try:
             yield
         finally:
@@ -69,7 +55,7 @@ class Subject:
         self._given_params, self._skip = params, [skip] if isinstance(skip, str) else list(skip)
         self._params: list[Array] | None = None
         self._had_params = bool(layer.blobs)
-        self._attributes = _Unused(with_inner_layers(layer))
+        self._attributes = Attributes(with_inner_layers(layer))
         self._active: Harness | None = None
 
     def harness(

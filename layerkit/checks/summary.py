@@ -5,37 +5,61 @@ from typing import Any
 
 import numpy as np
 
+from .devices import DeviceResult, all_findings
 from .examination import Examination
-from .ports import listed
+from .ports import Ports, listed
 from .report import Details, Mismatch, Report, Verdict
+from .subject import Subject
 
 _MISMATCHES_KEPT = 50
 
 
-def summarise(examination: Examination, replay: str) -> Report:
-    subject, harness, outcome = examination.subject, examination.harness, examination.outcome
-    failed = any(finding.severity == "error" for finding in examination.findings)
-    verdict: Verdict = "fail" if failed else "inconclusive" if outcome.doubts else "pass"
-    exhaustive = examination.settings.exhaustive
-    remarks = examination.remarks
+def summarise(subject: Subject, results: list[DeviceResult], replay: str) -> Report:
+    findings = all_findings(results)
+    examinations = [result.examination for result in results if result.examination]
+    doubts = list(dict.fromkeys(d for each in examinations for d in each.outcome.doubts))
+    failed = any(finding.severity == "error" for finding in findings)
+    verdict: Verdict = "fail" if failed else "inconclusive" if doubts else "pass"
+    remarks = list(dict.fromkeys(remark for each in examinations for remark in each.remarks))
     if subject.drawn_parameters:
-        remarks = [f"Drew {listed(subject.drawn_parameters)} at random.", *remarks]
+        remarks.insert(0, f"Drew {listed(subject.drawn_parameters)} at random.")
+    resolutions = (value for each in examinations for value in each.outcome.resolution.values())
     details = Details(
         layer=type(subject.layer).__name__,
-        method=f"{'exhaustive' if exhaustive else 'projected'}, {harness.dtype}, {harness.device}",
+        method=f"{subject.inputs.dtype}, {listed(result.device for result in results)}",
         replay=replay,
-        inputs=harness.inputs,
-        outputs=harness.outputs,
-        entries=harness.inputs.size * harness.outputs.size * exhaustive,
+        inputs=Ports(()),
+        outputs=Ports(()),
+        entries=0,
         skipped=subject.skipped,
         remarks=remarks,
-        doubts=outcome.doubts,
-        resolution=max(outcome.resolution.values(), default=None),
+        doubts=doubts,
+        resolution=max(resolutions, default=None),
     )
-    mismatches = _worst_mismatches(examination)
-    count = sum(int(entries.wrong.sum()) for entries in outcome.entries)
-    calls = subject.calls.forward, subject.calls.backward
-    return Report(verdict, examination.findings, mismatches, count, *calls, details)
+    report = Report(verdict, findings, [], 0, 0, 0, details)
+    if examinations:
+        _add_evidence(report, max(examinations, key=_mismatch_count))
+    report.forward_calls, report.backward_calls = subject.calls.forward, subject.calls.backward
+    return report
+
+
+def _mismatch_count(examination: Examination) -> int:
+    return sum(int(entries.wrong.sum()) for entries in examination.outcome.entries)
+
+
+def _add_evidence(report: Report, examination: Examination) -> None:
+    details, harness, exhaustive = (
+        report._details,
+        examination.harness,
+        examination.settings.exhaustive,
+    )
+    details.method = f"{'exhaustive' if exhaustive else 'projected'}, {details.method}"
+    details.inputs, details.outputs = harness.inputs, harness.outputs
+    details.entries = harness.inputs.size * harness.outputs.size * exhaustive
+    report.mismatches, report.mismatch_count = (
+        _worst_mismatches(examination),
+        _mismatch_count(examination),
+    )
 
 
 def call_text(

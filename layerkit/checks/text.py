@@ -40,8 +40,8 @@ def cause_lines(report: Report) -> list[str]:
     """In a net, notes would fill pages, so they show as codes on their layers' lines."""
     details = report._details
     findings = [f for f in report.findings if f.severity != "note" or not details.parts]
-    if report.verdict == "fail" and details.parts:
-        findings = report.findings if all(f.severity != "error" for f in findings) else findings
+    if report.verdict == "fail" and all(finding.severity != "error" for finding in findings):
+        findings = report.findings  # Caffe's rule failed a right layer, and a note says why
     lines = [f"{finding.severity} {finding.code}: {finding.message}" for finding in findings]
     return [*(f"undecided: {doubt}" for doubt in details.doubts), *lines]
 
@@ -91,7 +91,8 @@ def coverage_lines(report: Report) -> list[str]:
         whole = last.report._details.skipped if last.report and last.name == "(whole loss)" else {}
         left_out = [f"The whole loss leaves out {', '.join(whole)}."] if whole else []
         return [f"Checked in {' and '.join(calls)}.", *left_out, *details.remarks]
-    lines = [f"Checked {outputs} against {inputs}, in {' and '.join(calls)}."]
+    checked = f"Checked {outputs} against {inputs}, in" if inputs else "Stopped after"
+    lines = [f"{checked} {' and '.join(calls)}."]
     if details.skipped:
         reasons = (f"{name} ({reason})" for name, reason in details.skipped.items())
         lines.append(f"Skipped {', '.join(reasons)}.")

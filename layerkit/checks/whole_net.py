@@ -4,10 +4,10 @@ import numpy as np
 
 from ..backward_plan import plan_backward
 from ..blob import Array, Blob
+from ..blob_rules import no_gradient
 from ..layer import Blobs, Flags, Layer, LossLayer
 from ..net import Net
 from .net_inputs import FilledNet
-from .ports import no_gradient
 
 
 class WholeNet(LossLayer):

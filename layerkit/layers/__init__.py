@@ -1,5 +1,6 @@
 """The built-in layers. A class has Caffe's type name, and its keywords are Caffe's fields."""
 
+from .cells import LSTM, RNN
 from .chamfer import ChamferDistanceLoss
 from .class_losses import HingeLoss, MultinomialLogisticLoss
 from .concat import Concat, Slice
@@ -20,7 +21,6 @@ from .pooling import SPP, Pooling
 from .powers import Exp, Log, Power
 from .prelu import PReLU
 from .ranking import Accuracy, ArgMax
-from .recurrent import LSTM, RNN
 from .reduction import Reduction
 from .reshape import Flatten, Reshape
 from .rows import BatchReindex, Embed, Filter

@@ -7,9 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from ..blob import Array, Blob, Shape
+from ..cuda import DeviceArray
 from ..fillers import Filler
 from ..layer import BlobCount, Blobs, Flags, Layer, LossLayer
 from ..options import checked_options
+from .gpu import copy_of
 
 Engine = Literal["DEFAULT", "CAFFE", "CUDNN"]  # read from prototxts; all give the same numbers
 
@@ -112,6 +114,9 @@ class BuiltinLayer(Layer):
     def _kept_input(self, bottom: Blobs, top: Blobs) -> Array:
         """The values of bottom[0] for backward: a copy, if forward is about to overwrite them."""
         return bottom[0].data.copy() if top[0] is bottom[0] else bottom[0].data
+
+    def _kept_gpu_input(self, bottom: Blobs, top: Blobs) -> DeviceArray:
+        return copy_of(bottom[0].gpu_data) if top[0] is bottom[0] else bottom[0].gpu_data
 
     def _refuse_gradient(self, propagate_down: Flags, *labels: int) -> None:
         for i in labels:

@@ -4,9 +4,12 @@ import numpy as np
 
 from ..blob import Array
 from ..layer import Blobs, Flags
+from . import gpu
 from .base import BuiltinLoss
 from .loops import compiled, threaded
 from .point_clouds import check_clouds, points
+
+_kernels = gpu.kernels_beside(__file__)
 
 _TILE = 256  # queries whose coordinates and best distances stay in the first-level cache
 
@@ -35,6 +38,39 @@ class ChamferDistanceLoss(BuiltinLoss):
             if propagate_down[i]:
                 diff = points(bottom[i].diff)
                 _gradient(clouds[i], clouds[1 - i], nearest[i], nearest[1 - i], weight, diff)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        loss, self._gpu_nearest = top[0].gpu_data, []
+        loss.fill(0)
+        for queries, targets in (bottom, bottom[::-1]):
+            batch, count = queries.shape[:2]
+            distance, nearest = (gpu.scratch(loss, batch * count, t) for t in (None, np.int32))
+            block = gpu.block_for(count)
+            arguments = (
+                count,
+                targets.shape[1],
+                queries.gpu_data,
+                targets.gpu_data,
+                distance,
+                nearest,
+            )
+            _kernels.launch("search", *arguments, grid=batch * -(-count // block), block=block)
+            gpu.add_channel_sums(distance, distance.size, loss, weight=1 / distance.size)
+            self._gpu_nearest.append(nearest)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        diffs = [
+            b.gpu_diff if flag else None for b, flag in zip(bottom, propagate_down, strict=True)
+        ]
+        for diff in filter(None, diffs):
+            diff.fill(0)
+        for i, nearest in enumerate(self._gpu_nearest):
+            queries, targets = bottom[i], bottom[1 - i]
+            sizes = queries.count, queries.shape[1], targets.shape[1]
+            arrays = queries.gpu_data, targets.gpu_data, nearest, top[0].gpu_diff
+            _kernels.launch(
+                "add_gradient", *sizes, *arrays, diffs[i], diffs[1 - i], threads=sizes[0]
+            )
 
 
 def _nearest(queries: Array, targets: Array) -> tuple[float, Array]:

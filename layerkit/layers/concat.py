@@ -5,9 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from ..blob import Array, Blob
+from ..cuda import DeviceArray
 from ..layer import BlobCount, Blobs, Flags
 from ..options import NonNegative, Positive
+from . import gpu
 from .base import BuiltinLayer
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class _Pieces(BuiltinLayer):
@@ -39,6 +43,13 @@ class _Pieces(BuiltinLayer):
         place = self._piece(whole, i)
         piece.reshape(place.shape)[:] = place
 
+    def _copy_on_gpu(
+        self, piece: DeviceArray, whole: DeviceArray, i: int, into_whole: bool
+    ) -> None:
+        start, stop = self._columns[i].start, self._columns[i].stop
+        sizes = piece.size, stop - start, self._width, start
+        _kernels.launch("copy_piece", *sizes, into_whole, piece, whole, threads=piece.size)
+
 
 class Concat(_Pieces):
     """y = the bottoms, one after another along `axis` (by default 1).
@@ -66,6 +77,15 @@ class Concat(_Pieces):
         for i, blob in enumerate(bottom):
             if propagate_down[i]:
                 self._extract(top[0].diff, blob.diff, i)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        for i, blob in enumerate(bottom):
+            self._copy_on_gpu(blob.gpu_data, top[0].gpu_data, i, into_whole=True)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        for i, blob in enumerate(bottom):
+            if propagate_down[i]:
+                self._copy_on_gpu(blob.gpu_diff, top[0].gpu_diff, i, into_whole=False)
 
 
 class Slice(_Pieces):
@@ -106,3 +126,11 @@ class Slice(_Pieces):
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         for i, blob in enumerate(top if propagate_down[0] else ()):
             self._insert(blob.diff, bottom[0].diff, i)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        for i, blob in enumerate(top):
+            self._copy_on_gpu(blob.gpu_data, bottom[0].gpu_data, i, into_whole=False)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        for i, blob in enumerate(top if propagate_down[0] else ()):
+            self._copy_on_gpu(blob.gpu_diff, bottom[0].gpu_diff, i, into_whole=True)

@@ -3,7 +3,10 @@
 import numpy as np
 
 from ..layer import BlobCount, Blobs, Flags
+from . import gpu
 from .base import BuiltinLoss
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class ContrastiveLoss(BuiltinLoss):
@@ -49,3 +52,19 @@ class ContrastiveLoss(BuiltinLoss):
                 bottom[i].diff.ravel()[:] = (
                     sign * top[0].diff / self._shape[0] * self._gradient.ravel()
                 )
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        batch, width = self._shape
+        costs, self._gpu_gradient = gpu.scratch(top[0], batch), gpu.scratch(top[0], batch * width)
+        inputs = (*(blob.gpu_data for blob in bottom), self.margin, self.legacy_version)
+        results = costs, self._gpu_gradient
+        _kernels.launch(
+            "pair_costs", width, *inputs, *results, grid=batch, block=gpu.block_for(width)
+        )
+        gpu.total(costs, top[0].gpu_data, 0.5 / batch)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._refuse_gradient(propagate_down, 2)
+        for i, sign in enumerate((1, -1)):
+            if propagate_down[i]:
+                gpu.scale_by_top_diff(self._gpu_gradient, sign / self._shape[0], top[0], bottom[i])

@@ -1,15 +1,19 @@
 """Convolution and its transpose, as matrix products with unfolded windows."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from ..blob import Array
+from ..cuda import DeviceArray
 from ..layer import BlobCount, Blobs, Flags
 from ..options import Positive
+from . import gpu
 from .patches import Windowed
 
 _COLUMNS_AT_ONCE = 2**20  # elements; small images share one product, and large ones stay in cache
+_GPU_COLUMNS_AT_ONCE = 2**26
 
 
 class _Convolving(Windowed):
@@ -112,6 +116,74 @@ class _Convolving(Windowed):
             if wanted:
                 (self._to_grid if self._reverse else self._to_image)(y.diff, x.diff)
 
+    def _gpu_chunks(
+        self, images: DeviceArray, grids: DeviceArray
+    ) -> Iterator[tuple[DeviceArray, DeviceArray, DeviceArray, dict[str, Any]]]:
+        """A few samples at a time: their images, columns and grids, and a product's batch."""
+        batch, unfolded = self._image_shape[0], self._columns[0].size
+        step = max(1, _GPU_COLUMNS_AT_ONCE // unfolded)
+        for start in range(0, batch, step):
+            samples = min(step, batch - start)
+            image, grid = (
+                array[start * array.size // batch : (start + samples) * array.size // batch]
+                for array in (images, grids)
+            )
+            columns = gpu.scratch(images, samples * unfolded)
+            yield image, columns, grid, {"samples": samples, "groups": self.group}
+
+    def _to_grid_on_gpu(self, images: DeviceArray, grids: DeviceArray) -> None:
+        (_, rows, depth), weights = self._matrix_shape, self.blobs[0].gpu_data
+        for image, columns, grid, batch in self._gpu_chunks(images, grids):
+            self._patches.unfold_on_gpu(image, columns)
+            gpu.multiply(
+                weights, columns, grid, (rows, self._grid_shape[3], depth), shared="a", **batch
+            )
+
+    def _to_image_on_gpu(self, grids: DeviceArray, images: DeviceArray) -> None:
+        (_, rows, depth), weights = self._matrix_shape, self.blobs[0].gpu_data
+        for image, columns, grid, batch in self._gpu_chunks(images, grids):
+            gpu.multiply(
+                weights, grid, columns, (depth, self._grid_shape[3], rows), "a", shared="a", **batch
+            )
+            self._patches.fold_on_gpu(columns, image)
+
+    def _add_weight_gradient_on_gpu(self, images: DeviceArray, grids: DeviceArray) -> None:
+        (_, rows, depth), diff = self._matrix_shape, self.blobs[0].gpu_diff
+        for image, columns, grid, batch in self._gpu_chunks(images, grids):
+            self._patches.unfold_on_gpu(image, columns)
+            gpu.multiply(
+                grid,
+                columns,
+                diff,
+                (rows, depth, self._grid_shape[3]),
+                "b",
+                True,
+                shared="c",
+                **batch,
+            )
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        for x, y in zip(bottom, top, strict=True):
+            (self._to_image_on_gpu if self._reverse else self._to_grid_on_gpu)(
+                x.gpu_data, y.gpu_data
+            )
+            if self.bias_term:
+                gpu.scale_channels(
+                    y.gpu_data, self._top_shape[2], y.gpu_data, bias=self.blobs[1].gpu_data
+                )
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        for x, y, wanted in zip(bottom, top, propagate_down, strict=True):
+            if self.bias_term and self.param_propagate_down[1]:
+                gpu.add_channel_sums(y.gpu_diff, self._top_shape[2], self.blobs[1].gpu_diff)
+            if self.param_propagate_down[0]:
+                pair = (y.gpu_diff, x.gpu_data) if self._reverse else (x.gpu_data, y.gpu_diff)
+                self._add_weight_gradient_on_gpu(*pair)
+            if wanted:
+                (self._to_grid_on_gpu if self._reverse else self._to_image_on_gpu)(
+                    y.gpu_diff, x.gpu_diff
+                )
+
 
 class Convolution(_Convolving):
     """y[o, p] = b[o] + sum_ck W[o, c, k] * x[c, p * stride + k * dilation - pad], in each group.
@@ -160,3 +232,10 @@ class Im2col(Windowed):
                 bottom[0].diff.reshape(self._image_shape),
             )
             self._patches.fold(dy, dx)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._patches.unfold_on_gpu(bottom[0].gpu_data, top[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            self._patches.fold_on_gpu(top[0].gpu_diff, bottom[0].gpu_diff)

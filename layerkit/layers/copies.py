@@ -2,7 +2,10 @@
 
 from ..layer import BlobCount, Blobs, Flags
 from ..options import Positive
+from . import gpu
 from .base import BuiltinLayer, grouped
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class Split(BuiltinLayer):
@@ -22,6 +25,14 @@ class Split(BuiltinLayer):
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0]:
             bottom[0].diff = sum(blob.diff for blob in top)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        for blob in top:
+            blob.gpu_data.set(bottom[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        for i, blob in enumerate(top if propagate_down[0] else ()):
+            gpu.axpby(1, blob.gpu_diff, min(i, 1), bottom[0].gpu_diff)
 
 
 class Tile(BuiltinLayer):
@@ -45,6 +56,17 @@ class Tile(BuiltinLayer):
             dx = bottom[0].diff.reshape(self._one)
             top[0].diff.reshape(self._all).sum(axis=1, keepdims=True, out=dx)
 
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        y = top[0].gpu_data
+        _kernels.launch("repeat", y.size, *self._all[1:], bottom[0].gpu_data, y, threads=y.size)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            dx = bottom[0].gpu_diff
+            _kernels.launch(
+                "sum_repeats", dx.size, *self._all[1:], top[0].gpu_diff, dx, threads=dx.size
+            )
+
 
 class Silence(BuiltinLayer):
     """Takes bottoms of any shapes, has no top, and gives them a gradient of 0."""
@@ -62,3 +84,10 @@ class Silence(BuiltinLayer):
         for blob, wanted in zip(bottom, propagate_down, strict=True):
             if wanted:
                 blob.diff = 0
+
+    forward_gpu = forward_cpu
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        for blob, wanted in zip(bottom, propagate_down, strict=True):
+            if wanted:
+                blob.gpu_diff.fill(0)

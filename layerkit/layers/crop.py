@@ -1,8 +1,14 @@
 """Cutting a blob to the size of another."""
 
+import numpy as np
+
+from ..cuda import DeviceArray
 from ..layer import BlobCount, Blobs, Flags
 from ..options import NonNegative
+from . import gpu
 from .base import BuiltinLayer
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class Crop(BuiltinLayer):
@@ -41,3 +47,19 @@ class Crop(BuiltinLayer):
         if propagate_down[0]:
             bottom[0].diff = 0
             bottom[0].diff[self._window] = top[0].diff
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._copy_on_gpu(top[0].gpu_data, bottom[0].gpu_data, into_whole=False)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[1]:
+            bottom[1].gpu_diff.fill(0)
+        if propagate_down[0]:
+            bottom[0].gpu_diff.fill(0)
+            self._copy_on_gpu(top[0].gpu_diff, bottom[0].gpu_diff, into_whole=True)
+
+    def _copy_on_gpu(self, part: DeviceArray, whole: DeviceArray, into_whole: bool) -> None:
+        offsets = (axis.start for axis in self._window)
+        window = gpu.integers(part, np.array([*zip(part.shape, offsets, whole.shape, strict=True)]))
+        arguments = len(part.shape), window, into_whole, part, whole
+        _kernels.launch("copy_window", part.size, *arguments, threads=part.size)

@@ -4,9 +4,12 @@ from typing import Annotated
 
 from ..blob import Array
 from ..layer import Blobs, Flags
+from . import gpu
 from .base import BuiltinLayer
 from .draws import new_seed, uniform
 from .loops import compiled
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class Dropout(BuiltinLayer):
@@ -36,6 +39,19 @@ class Dropout(BuiltinLayer):
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0]:
             _drop(top[0].diff.ravel(), bottom[0].diff.ravel(), *self._mask)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        count = top[0].count
+        _kernels.launch(
+            "drop", count, bottom[0].gpu_data, top[0].gpu_data, *self._draw(), threads=count
+        )
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            count = top[0].count
+            _kernels.launch(
+                "drop", count, top[0].gpu_diff, bottom[0].gpu_diff, *self._mask, threads=count
+            )
 
 
 @compiled

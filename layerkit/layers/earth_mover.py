@@ -1,14 +1,19 @@
 """The approximate earth mover's distance between point clouds."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..blob import Array
+from ..cuda import DeviceArray
 from ..layer import BlobCount, Blobs, Flags
+from . import gpu
 from .base import BuiltinLayer
 from .loops import compiled, threaded
 from .point_clouds import check_clouds, points
+
+_kernels = gpu.kernels_beside(__file__)
 
 _LEVELS = (*(-(4.0**power) for power in range(7, -2, -1)), 0.0)
 _TINY = 1e-9
@@ -51,6 +56,44 @@ class EarthMoverDistance(BuiltinLayer):
         for blob, wanted, gradient in zip(bottom, propagate_down, gradients, strict=True):
             if wanted:
                 points(blob.diff)[...] = top[0].diff[:, None, None] * gradient
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        a, b = (blob.gpu_data for blob in bottom)
+        self._sizes = batch, n, m = *bottom[0].shape[:2], bottom[1].shape[1]
+        costs, self._gpu_rounds = gpu.zeros(a, batch * n), []
+        before: Sequence[DeviceArray | None] = None, None
+        for level in _LEVELS:
+            tables = [gpu.scratch(a, _STORED * batch * size, np.float64) for size in (n, m)]
+            shared = *self._sizes, level, a, b
+            _kernels.launch("offer", *shared, tables[0], *before, threads=batch * n, block=64)
+            _kernels.launch("take", *shared, *tables, before[1], threads=batch * m, block=64)
+            _kernels.launch("send", *shared, *tables, costs, threads=batch * n, block=64)
+            self._gpu_rounds.append(before := tables)
+        top[0].gpu_data.fill(0)
+        gpu.add_channel_sums(costs, n, top[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        a, b = (blob.gpu_data for blob in bottom)
+        diffs = [
+            x.gpu_diff if flag else None for x, flag in zip(bottom, propagate_down, strict=True)
+        ]
+        for diff in filter(None, diffs):
+            diff.fill(0)
+        gradients = [gpu.zeros(table, table.size) for table in self._gpu_rounds[0]]
+        for level, tables in zip(_LEVELS[::-1], self._gpu_rounds[::-1], strict=True):
+            shared = (
+                *self._sizes,
+                level,
+                a,
+                b,
+                *tables,
+                *gradients,
+                self.fixed_match,
+                top[0].gpu_diff,
+            )
+            for step, side in enumerate((1, 0, 1)):
+                threads = bottom[side].count // 3
+                _kernels.launch("reverse", step, *shared, diffs[side], threads=threads, block=64)
 
 
 @compiled

@@ -6,9 +6,13 @@ from typing import Literal
 import numpy as np
 
 from ..blob import Array
+from ..cuda import DeviceArray
 from ..layer import BlobCount, Blobs, Flags
+from . import gpu
 from .base import BuiltinLayer
 from .loops import threaded
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class Eltwise(BuiltinLayer):
@@ -57,6 +61,36 @@ class Eltwise(BuiltinLayer):
                 )
             else:
                 bottom[i].diff = np.where(self._winner.reshape(dy.shape) == i, dy, 0)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        y = top[0].gpu_data
+        if self.operation == "SUM":
+            for i, blob in enumerate(bottom):
+                gpu.axpby(self._coeff[i], blob.gpu_data, min(i, 1), y)
+        elif self.operation == "PROD":
+            _product_on_gpu([blob.gpu_data for blob in bottom], y)
+        else:
+            self._gpu_winner = winner = gpu.scratch(y, y.size, np.int32)
+            for i in (1, 0, *range(2, len(bottom))):
+                _kernels.launch(
+                    "challenge", y.size, bottom[i].gpu_data, i, y, winner, threads=y.size
+                )
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        dy = top[0].gpu_diff
+        for i in np.flatnonzero(propagate_down).tolist():
+            dx = bottom[i].gpu_diff
+            if self.operation == "SUM":
+                gpu.axpby(self._coeff[i], dy, 0, dx)
+            elif self.operation == "PROD":
+                _product_on_gpu([dy, *(b.gpu_data for k, b in enumerate(bottom) if k != i)], dx)
+            else:
+                _kernels.launch("to_winner", dy.size, dy, self._gpu_winner, i, dx, threads=dy.size)
+
+
+def _product_on_gpu(factors: list[DeviceArray], product: DeviceArray) -> None:
+    for i, factor in enumerate(factors[1:]):
+        gpu.scale_channels(product if i else factors[0], 1, product, factor)
 
 
 @threaded

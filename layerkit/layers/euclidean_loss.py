@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..layer import Blobs, Flags
+from . import gpu
 from .base import BuiltinLoss
 
 
@@ -25,3 +26,13 @@ class EuclideanLoss(BuiltinLoss):
         for blob, wanted, sign in zip(bottom, propagate_down, (1, -1), strict=True):
             if wanted:
                 np.multiply(self._difference, sign * scale, out=blob.diff.ravel())
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._gpu_difference = difference = gpu.copy_of(bottom[0].gpu_data)
+        gpu.axpby(-1, bottom[1].gpu_data, 1, difference)
+        gpu.total(difference, top[0].gpu_data, 0.5 / bottom[0].shape[0], times=difference)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        for blob, wanted, sign in zip(bottom, propagate_down, (1, -1), strict=True):
+            if wanted:
+                gpu.scale_by_top_diff(self._gpu_difference, sign / blob.shape[0], top[0], blob)

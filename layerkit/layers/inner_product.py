@@ -8,6 +8,7 @@ from ..blob import Array, Shape
 from ..fillers import Constant, Filler
 from ..layer import Blobs, Flags
 from ..options import Positive
+from . import gpu
 from .base import BuiltinLayer
 
 
@@ -59,3 +60,25 @@ class InnerProduct(BuiltinLayer):
 
     def _by_output(self, weight: Array) -> Array:
         return weight.T if self.transpose else weight
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        y, sizes = top[0].gpu_data, (self._rows, self.num_output, self._inputs)
+        gpu.multiply(
+            bottom[0].gpu_data, self.blobs[0].gpu_data, y, sizes, "" if self.transpose else "b"
+        )
+        if self.bias_term:
+            gpu.scale_channels(y, 1, y, bias=self.blobs[1].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        x, dy, weight = bottom[0].gpu_data, top[0].gpu_diff, self.blobs[0]
+        if self.param_propagate_down[0]:
+            first, second = (x, dy) if self.transpose else (dy, x)
+            sizes = weight.shape[0], weight.shape[1], self._rows
+            gpu.multiply(first, second, weight.gpu_diff, sizes, "a", add=True)
+        if self.bias_term and self.param_propagate_down[1]:
+            gpu.add_channel_sums(dy, 1, self.blobs[1].gpu_diff)
+        if propagate_down[0]:
+            sizes = self._rows, self._inputs, self.num_output
+            gpu.multiply(
+                dy, weight.gpu_data, bottom[0].gpu_diff, sizes, "b" if self.transpose else ""
+            )

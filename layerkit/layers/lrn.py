@@ -5,10 +5,14 @@ from typing import Literal
 import numpy as np
 
 from ..blob import Array
+from ..cuda import DeviceArray
 from ..layer import Blobs, Flags
 from ..options import Positive
+from . import gpu
 from .base import BuiltinLayer, Engine
 from .loops import threaded
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class LRN(BuiltinLayer):
@@ -58,6 +62,19 @@ class LRN(BuiltinLayer):
             _window_sums(direct, x / self._base, dx, *self._radii, 0.0, weight)
             dx *= x
             dx += direct
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._kept = [gpu.scratch(top[0], top[0].count) for _ in ("gain", "ratio")]
+        self._launch("forward", self._offset, bottom[0].gpu_data, *self._kept, top[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            diffs = top[0].gpu_diff, bottom[0].gpu_diff
+            self._launch("backward", bottom[0].gpu_data, *self._kept, *diffs)
+
+    def _launch(self, kernel: str, *arguments: float | DeviceArray) -> None:
+        count, window = self._gain.size, (*self._shape[1:], *self._radii, self._weight, self.beta)
+        _kernels.launch(kernel, count, *window, *arguments, threads=count)
 
 
 @threaded

@@ -7,9 +7,12 @@ import numpy as np
 
 from ..blob import Array
 from ..layer import BlobCount, Blobs, Flags
+from . import gpu
 from .base import BuiltinLayer
 from .loops import compiled
 from .sigmoids import sigmoid, sigmoid_slope
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class LSTMUnit(BuiltinLayer):
@@ -47,6 +50,22 @@ class LSTMUnit(BuiltinLayer):
         ]
         arrays = (*(blob.data for blob in bottom), *(blob.diff for blob in top), *diffs[:2])
         lstm_step_gradient(*(array[0] for array in arrays))
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        lstm_on_gpu("step", *(blob.gpu_data for blob in (*bottom, *top)))
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._refuse_gradient(propagate_down, 2)
+        results = (bottom[i].gpu_diff if propagate_down[i] else None for i in (0, 1))
+        inputs = *(blob.gpu_data for blob in bottom), *(blob.gpu_diff for blob in top)
+        lstm_on_gpu("step_gradient", *inputs, *results)
+
+
+def lstm_on_gpu(kernel: str, *arrays: Any) -> None:
+    """The arrays are those of `lstm_step` or `lstm_step_gradient`."""
+    c_prev, _, cont = arrays[:3]
+    if c_prev.size:
+        _kernels.launch(kernel, c_prev.size, c_prev.size // cont.size, *arrays, threads=c_prev.size)
 
 
 @compiled

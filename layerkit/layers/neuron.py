@@ -1,6 +1,10 @@
 """The base of the layers that map each value on its own."""
 
+import inspect
+
+from ..cuda import DeviceArray, Kernels
 from ..layer import Blobs, Flags
+from . import gpu
 from .base import BuiltinLayer
 from .loops import threaded
 
@@ -14,6 +18,14 @@ class Neuron(BuiltinLayer):
     _works_in_place = True
     _function: threaded  # (x, y, *constants)
     _gradient: threaded  # (x, dy, dx, *constants)
+    _kernels: Kernels
+    _kernel_prefix: str
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "_function" in vars(cls):  # its kernels are in the .cu beside it, under its name
+            cls._kernels = gpu.kernels_beside(inspect.getfile(cls))
+            cls._kernel_prefix = cls.__name__.lower()
 
     def _constants(self) -> tuple[float, ...]:
         return ()
@@ -30,3 +42,15 @@ class Neuron(BuiltinLayer):
         if propagate_down[0]:
             diffs = top[0].diff.ravel(), bottom[0].diff.ravel()
             self._gradient(self._x, *diffs, *self._typed_constants)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._gpu_x = self._kept_gpu_input(bottom, top)
+        self._launch("forward", top[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            self._launch("backward", top[0].gpu_diff, bottom[0].gpu_diff)
+
+    def _launch(self, stage: str, *arrays: DeviceArray) -> None:
+        count, name = self._gpu_x.size, f"{self._kernel_prefix}_{stage}"
+        self._kernels.launch(name, count, self._gpu_x, *arrays, *self._constants(), threads=count)

@@ -5,10 +5,14 @@ from typing import Annotated
 import numpy as np
 
 from ..blob import Array
+from ..cuda import DeviceArray
 from ..fillers import Constant
 from ..layer import Blobs, Flags
+from . import gpu
 from .base import BuiltinLayer
 from .loops import reduction, threaded
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class _Standardise(BuiltinLayer):
@@ -19,6 +23,7 @@ class _Standardise(BuiltinLayer):
 
     _works_in_place = True
     _shape: tuple[int, int, int]
+    _stats: DeviceArray  # for each group: the mean, variance, gain and bend
 
     def _measure(self, bottom: Blobs, top: Blobs) -> tuple[Array, Array]:
         """Keep x, and return each group's mean and variance."""
@@ -38,6 +43,24 @@ class _Standardise(BuiltinLayer):
 
     def _groups(self) -> Array:
         return np.arange(self._shape[1])
+
+    def _measure_on_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._gpu_x = self._kept_gpu_input(bottom, top)
+        self._launch_by_group("moments", self._gpu_x, self._stats)
+
+    def _apply_on_gpu(self, x: DeviceArray, y: DeviceArray, centre: bool = True) -> None:
+        arguments = *self._shape[1:], centre, self._stats, x, y
+        _kernels.launch("standardise", y.size, *arguments, threads=y.size)
+
+    def _backward_on_gpu(self, top: Blobs, bottom: Blobs) -> None:
+        self._launch_by_group(
+            "gradient", self._stats, self._gpu_x, top[0].gpu_diff, bottom[0].gpu_diff
+        )
+
+    def _launch_by_group(self, kernel: str, *arrays: DeviceArray) -> None:
+        outer, groups, inner = self._shape
+        block = gpu.block_for(outer * inner)
+        _kernels.launch(kernel, outer * inner, inner, *arrays, grid=groups, block=block)
 
 
 class BatchNorm(_Standardise):
@@ -94,6 +117,22 @@ class BatchNorm(_Standardise):
         elif propagate_down[0]:
             self._backward(self._gain**2, top, bottom)
 
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        groups, stored = self._shape[1], self._uses_stored()
+        self._stats = gpu.scratch(top[0], 4 * groups, np.float64)
+        if not stored:
+            self._measure_on_gpu(bottom, top)
+        options = stored, self.moving_average_fraction, self._unbias, self.eps
+        arrays = *(blob.gpu_data for blob in self.blobs), self._stats
+        _kernels.launch("batch_norm_gains", groups, *options, *arrays, threads=groups)
+        self._apply_on_gpu(bottom[0].gpu_data, top[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0] and self._uses_stored():
+            self._apply_on_gpu(top[0].gpu_diff, bottom[0].gpu_diff, centre=False)
+        elif propagate_down[0]:
+            self._backward_on_gpu(top, bottom)
+
 
 class MVN(_Standardise):
     """y = (x - mean) / (deviation + eps), over each channel of a sample, or `across_channels`.
@@ -125,6 +164,19 @@ class MVN(_Standardise):
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0]:
             self._backward(self._bend, top, bottom)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        groups = self._shape[1]
+        self._stats = gpu.scratch(top[0], 4 * groups, np.float64)
+        self._measure_on_gpu(bottom, top)
+        _kernels.launch(
+            "mvn_gains", groups, self.normalize_variance, self.eps, self._stats, threads=groups
+        )
+        self._apply_on_gpu(bottom[0].gpu_data, top[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            self._backward_on_gpu(top, bottom)
 
 
 @reduction

@@ -6,12 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ..blob import MAX_COUNT, Array, Shape
+from ..blob import MAX_COUNT, Array, Blob, Shape
+from ..cuda import DeviceArray
 from ..fillers import Constant, Filler
 from ..layer import Blobs
 from ..options import NonNegative, Positive
+from . import gpu
 from .base import BuiltinLayer, Engine
 from .loops import threaded
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,25 @@ class Patches:
     def fold(self, columns: Array, images: Array) -> None:
         """The transpose of `unfold`: each image element gets the sum of its copies."""
         _fold(columns, images, *self._runs)
+
+    @cached_property
+    def _gpu_tables(self) -> tuple[Blob, Blob]:
+        """`sources`, and its inverse for each kernel element."""
+        image, kernel, windows = self.sizes
+        copies = np.full((kernel, image), -1)
+        k, p = np.nonzero(self.sources >= 0)
+        copies[k, self.sources[k, p]] = k * windows + p
+        return Blob.from_array(self.sources, np.int32), Blob.from_array(copies, np.int32)
+
+    def unfold_on_gpu(self, images: DeviceArray, columns: DeviceArray) -> None:
+        image, kernel, windows = self.sizes
+        arguments = image, kernel * windows, self._gpu_tables[0].gpu_data, images, columns
+        _kernels.launch("unfold", columns.size, *arguments, threads=columns.size)
+
+    def fold_on_gpu(self, columns: DeviceArray, images: DeviceArray) -> None:
+        image, kernel, windows = self.sizes
+        arguments = image, kernel * windows, kernel, self._gpu_tables[1].gpu_data, columns, images
+        _kernels.launch("fold", images.size, *arguments, threads=images.size)
 
 
 @threaded

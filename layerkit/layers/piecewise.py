@@ -108,4 +108,4 @@ class Threshold(Neuron):
         for i in range(len(x)):
             y[i] = x[i] > threshold
 
-    backward_cpu = Neuron._refuse_backward
+    backward_cpu = backward_gpu = Neuron._refuse_backward

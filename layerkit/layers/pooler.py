@@ -6,8 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from ..blob import Array, Shape
-from .draws import new_seed, uniform
+from ..cuda import DeviceArray
+from . import gpu
+from .draws import uniform
 from .loops import compiled, threaded
+
+_kernels = gpu.kernels_beside(__file__)
 
 Method = Literal["MAX", "AVE", "STOCHASTIC"]
 Spans = tuple[Array, Array]  # for rows and for columns: each window's start, stop and padded length
@@ -47,16 +51,16 @@ class Pooler:
         self.pooled = len(spans[0]), len(spans[1])
         self.chosen = np.empty(0, np.int32)  # for each output, its position in the input plane
 
-    def forward(self, x: Array, training: bool, rng: Callable[[], np.random.Generator]) -> Array:
-        """From (planes, height, width) to (planes, pooled height, pooled width)."""
+    def forward(self, x: Array, seed: int | None) -> Array:
+        """From (planes, height, width) to (planes, *pooled). Testing has no seed."""
         y = np.empty((len(x), *self.pooled), x.dtype)
-        self._picks = self.method == "MAX" or (self.method == "STOCHASTIC" and training)
+        self._picks = self.method == "MAX" or (self.method == "STOCHASTIC" and seed is not None)
         if self._picks:
             self.chosen = np.empty(y.shape, np.int32)
         if self.method == "MAX":
             _maximum(x, self.spans, y, self.chosen)
         elif self._picks:
-            _sample(x, self.spans, y, self.chosen, new_seed(rng()))
+            _sample(x, self.spans, y, self.chosen, seed or 0)
         else:
             _average(x, self.spans, y, self.method == "STOCHASTIC")
         return y
@@ -66,6 +70,26 @@ class Pooler:
             _route(dx.reshape(len(dx), self.plane[0] * self.plane[1]), dy, self.chosen)
         else:
             _spread(x, self.spans, dy, dx, self.method == "STOCHASTIC")
+
+    def forward_on_gpu(
+        self, x: DeviceArray, y: DeviceArray, mask: DeviceArray | None, seed: int | None
+    ) -> None:
+        # Its position in this tuple is the method's number in pooler.cu.
+        sampling = self.method == "STOCHASTIC" and seed is not None
+        method = (self.method == "MAX", self.method == "AVE", sampling, True).index(True)
+        geometry = gpu.integers(x, np.array([self.plane, self.pooled, *self.window]).T)
+        chosen = gpu.scratch(y, y.size * (method in (0, 2)), np.int32)
+        totals = gpu.scratch(y, 2 * y.size * (method == 3), np.float64)
+        self._on_gpu = method, geometry, chosen, totals
+        _kernels.launch(
+            "pool", y.size, method, geometry, seed or 0, x, y, chosen, totals, threads=y.size
+        )
+        if mask is not None:
+            _kernels.launch("as_floats", y.size, chosen, mask, threads=y.size)
+
+    def backward_on_gpu(self, x: DeviceArray, dy: DeviceArray, dx: DeviceArray) -> None:
+        method, geometry, *kept = self._on_gpu
+        _kernels.launch("unpool", dx.size, method, geometry, x, dy, *kept, dx, threads=dx.size)
 
 
 @threaded

@@ -9,6 +9,7 @@ from ..blob import Array, Shape
 from ..layer import BlobCount, Blobs, Flags
 from ..options import NonNegative, Positive
 from .base import BuiltinLayer, Engine
+from .draws import new_seed
 from .pooler import Method, Pooler
 
 
@@ -32,7 +33,10 @@ class _Pooling(BuiltinLayer):
 
     def _pooled(self, pooler: Pooler, bottom: Blobs) -> Array:
         x = bottom[0].data.reshape(self._planes)
-        return pooler.forward(x, self.phase == "TRAIN", lambda: self.rng)
+        return pooler.forward(x, self._seed())
+
+    def _seed(self) -> int | None:
+        return new_seed(self.rng) if (self.pool, self.phase) == ("STOCHASTIC", "TRAIN") else None
 
     def _add_gradient(self, pooler: Pooler, dy: Array, bottom: Blobs) -> None:
         x, dx = bottom[0].data.reshape(self._planes), bottom[0].diff.reshape(self._planes)
@@ -101,6 +105,14 @@ class Pooling(_Pooling):
         if propagate_down[0]:
             bottom[0].diff.fill(0)
             self._add_gradient(self._windows, top[0].diff, bottom)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        mask = top[1].gpu_data if len(top) > 1 else None
+        self._windows.forward_on_gpu(bottom[0].gpu_data, top[0].gpu_data, mask, self._seed())
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            self._windows.backward_on_gpu(bottom[0].gpu_data, top[0].gpu_diff, bottom[0].gpu_diff)
 
 
 class SPP(_Pooling):

@@ -3,10 +3,14 @@
 import numpy as np
 
 from ..blob import Array
+from ..cuda import DeviceArray
 from ..fillers import Constant, Filler
 from ..layer import Blobs, Flags
+from . import gpu
 from .base import BuiltinLayer
 from .loops import compiled, threaded
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class PReLU(BuiltinLayer):
@@ -45,6 +49,23 @@ class PReLU(BuiltinLayer):
             _rectify(
                 self._x, dy, (self.blobs[0].data.ravel(),), bottom[0].diff.reshape(self._shape)
             )
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._gpu_x = self._kept_gpu_input(bottom, top)
+        self._rectify_on_gpu(self._gpu_x, top[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        x, dy = self._gpu_x, top[0].gpu_diff
+        if self.param_propagate_down[0]:
+            terms = gpu.scratch(x, x.size)
+            _kernels.launch("slope_terms", x.size, x, dy, terms, threads=x.size)
+            gpu.add_channel_sums(terms, self._shape[2], self.blobs[0].gpu_diff)
+        if propagate_down[0]:
+            self._rectify_on_gpu(dy, bottom[0].gpu_diff)
+
+    def _rectify_on_gpu(self, values: DeviceArray, result: DeviceArray) -> None:
+        arrays = self._gpu_x, values, self.blobs[0].gpu_data, result
+        _kernels.launch("rectify", result.size, *self._shape[1:], *arrays, threads=result.size)
 
 
 @threaded

@@ -4,8 +4,11 @@ import numpy as np
 
 from ..layer import BlobCount, Blobs
 from ..options import Positive
+from . import gpu
 from .base import BuiltinLayer
 from .labelled import Labelled
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class Accuracy(Labelled):
@@ -43,7 +46,16 @@ class Accuracy(Labelled):
         for blob in top[1:]:
             blob.data = right / np.maximum(seen, 1)
 
-    backward_cpu = Labelled._refuse_backward
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        outer, classes, inner = self._shape
+        labels = gpu.integers(top[0], self._read_labels(bottom, self.ignore_label))
+        tallies = gpu.zeros(top[0], 2 * classes, np.int32)
+        sizes = outer * inner, classes, inner, self.top_k
+        _kernels.launch("tally", *sizes, bottom[0].gpu_data, labels, tallies, threads=sizes[0])
+        by_class = top[1].gpu_data if len(top) > 1 else None
+        _kernels.launch("shares", classes, tallies, top[0].gpu_data, by_class, threads=classes)
+
+    backward_cpu = backward_gpu = Labelled._refuse_backward
 
 
 class ArgMax(BuiltinLayer):
@@ -82,4 +94,4 @@ class ArgMax(BuiltinLayer):
             result = np.hstack([order, values]) if self.axis is None else values
         top[0].data = result.reshape(top[0].shape)
 
-    backward_cpu = BuiltinLayer._refuse_backward
+    backward_cpu = backward_gpu = BuiltinLayer._refuse_backward

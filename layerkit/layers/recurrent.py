@@ -1,16 +1,17 @@
-"""Layers that run over time."""
+"""Running a cell over time: what RNN and LSTM share."""
 
 import numpy as np
 
 from ..blob import Array, Blob, Shape
+from ..cuda import DeviceArray
 from ..fillers import Constant, Filler
 from ..layer import BlobCount, Blobs, Flags
 from ..options import Positive
+from . import gpu
 from .base import BuiltinLayer
-from .lstm_unit import lstm_step, lstm_step_gradient
 
 
-class _Recurrent(BuiltinLayer):
+class Recurrent(BuiltinLayer):
     """At each step, a cell takes a = W_x x + b + W_static x_static + W_h (cont * h)."""
 
     num_bottoms: BlobCount = (2, None)
@@ -151,53 +152,89 @@ class _Recurrent(BuiltinLayer):
     def _outputs_gradient(self, dy: Array) -> Array:
         return dy
 
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        steps, batch, size = self._shape
+        width, cont = self._gates * size, bottom[1].gpu_data
+        first, last = self._state_blobs(bottom, top)
+        self._gpu_state = [gpu.scratch(cont, (steps + 1) * batch * size) for _ in first]
+        for memory, blob in zip(self._gpu_state, first, strict=True):
+            memory[: blob.count].set(blob.gpu_data)
+        self._gpu_a = a = gpu.scratch(cont, steps * batch * width)
+        self._conted = gpu.scratch(cont, top[0].count)
+        self._project(0, bottom[0].gpu_data, a, add=False)
+        gpu.scale_channels(a, 1, a, bias=self.blobs[1].gpu_data)
+        if self._static:
+            static = gpu.scratch(cont, batch * width)
+            self._project(2, bottom[2].gpu_data, static, add=False)
+            gpu.scale_channels(a, 1, a, bias=static)
+        for t in range(steps):
+            conted = self._at(self._conted, t, size)
+            gpu.scale_channels(
+                self._at(self._gpu_state[0], t, size), size, conted, self._at(cont, t, 1)
+            )
+            self._project(self._recurrence, conted, self._at(a, t, width), add=True)
+            self._step_on_gpu(t, self._at(cont, t, 1))
+        self._outputs_on_gpu(self._gpu_state[0][batch * size :], top[0].gpu_data)
+        for blob, memory in zip(last, self._gpu_state, strict=True):
+            blob.gpu_data.set(self._at(memory, steps, size))
 
-class RNN(_Recurrent):
-    """h = tanh(W_x x + b + W_static x_static + W_h (cont * h)), and y = tanh(W_y h + b_y).
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._refuse_gradient(propagate_down, 1, *range(self._first_hidden, len(bottom)))
+        steps, batch, size = self._shape
+        width, cont = self._gates * size, bottom[1].gpu_data
+        dh, da = self._outputs_gradient_on_gpu(top[0].gpu_diff), gpu.scratch(cont, self._gpu_a.size)
+        later = [gpu.zeros(cont, batch * size) for _ in self._gpu_state]
+        for t in reversed(range(steps)):
+            gpu.axpby(1, self._at(dh, t, size), 1, later[0])
+            self._step_gradient_on_gpu(t, self._at(cont, t, 1), later, self._at(da, t, width))
+            self._project_back(self._recurrence, self._at(da, t, width), later[0])
+            gpu.scale_channels(later[0], size, later[0], self._at(cont, t, 1))
+        self._learn_on_gpu(0, da, bottom[0].gpu_data, with_bias=True)
+        self._learn_on_gpu(self._recurrence, da, self._conted)
+        if self._static:
+            summed = gpu.zeros(cont, batch * width)
+            gpu.add_channel_sums(da, 1, summed)
+            self._learn_on_gpu(2, summed, bottom[2].gpu_data)
+            if propagate_down[2]:
+                self._project_back(2, summed, bottom[2].gpu_diff)
+        if propagate_down[0]:
+            self._project_back(0, da, bottom[0].gpu_diff)
 
-    Bottoms: x (T, N, ...); cont (T, N), 0 where a sequence starts; optionally x_static (N, ...).
-    Top: (T, N, num_output). Parameters: W_x, b, optionally W_static, W_h, W_y, b_y.
-    h is carried from one forward to the next, until `reset`. With `expose_hidden` it is a last
-    bottom and top instead, each (1, N, num_output), and no gradient passes through them.
-    """
+    def _at(self, array: DeviceArray, t: int, width: int) -> DeviceArray:
+        """Step t of an array of shape (T, N, width)."""
+        size = self._shape[1] * width
+        return array[t * size : (t + 1) * size]
 
-    _gates = _memories = 1
+    def _project(self, i: int, inputs: DeviceArray, out: DeviceArray, add: bool) -> None:
+        width, depth = self.blobs[i].shape
+        gpu.multiply(
+            inputs, self.blobs[i].gpu_data, out, (out.size // width, width, depth), "b", add
+        )
 
-    def _output_parameters(self) -> list[tuple[Shape, Filler]]:
-        size = self.num_output
-        return [((size, size), self.weight_filler), ((size,), self.bias_filler)]
+    def _project_back(self, i: int, d_out: DeviceArray, d_inputs: DeviceArray) -> None:
+        width, depth = self.blobs[i].shape
+        gpu.multiply(d_out, self.blobs[i].gpu_data, d_inputs, (d_out.size // width, depth, width))
 
-    def _step(self, t: int, cont: Array) -> None:
-        np.tanh(self._a[t], out=self._state[0, t + 1])
+    def _learn_on_gpu(
+        self, i: int, d_out: DeviceArray, inputs: DeviceArray, with_bias: bool = False
+    ) -> None:
+        width, depth = self.blobs[i].shape
+        if self.param_propagate_down[i]:
+            sizes = width, depth, d_out.size // width
+            gpu.multiply(d_out, inputs, self.blobs[i].gpu_diff, sizes, "a", add=True)
+        if with_bias and self.param_propagate_down[i + 1]:
+            gpu.add_channel_sums(d_out, 1, self.blobs[i + 1].gpu_diff)
 
-    def _step_gradient(self, t: int, cont: Array, d_state: Array, da: Array) -> None:
-        da[:] = d_state[0] * (1 - self._state[0, t + 1] ** 2)
+    def _step_on_gpu(self, t: int, cont: DeviceArray) -> None:
+        raise NotImplementedError
 
-    def _outputs(self) -> Array:
-        self._y: Array = np.tanh(self._state[0, 1:] @ self.blobs[-2].data.T + self.blobs[-1].data)
-        return np.asarray(self._y)
+    def _step_gradient_on_gpu(
+        self, t: int, cont: DeviceArray, d_state: list[DeviceArray], da: DeviceArray
+    ) -> None:
+        raise NotImplementedError
 
-    def _outputs_gradient(self, dy: Array) -> Array:
-        d_out = dy * (1 - self._y**2)
-        self._learn(len(self.blobs) - 2, d_out, self._state[0, 1:], with_bias=True)
-        return np.asarray(d_out @ self.blobs[-2].data)
+    def _outputs_on_gpu(self, h: DeviceArray, y: DeviceArray) -> None:
+        y.set(h)
 
-
-class LSTM(_Recurrent):
-    """(c, h) = LSTMUnit(c, W_x x + b + W_static x_static + W_h (cont * h), cont), and y = h.
-
-    Bottoms: x (T, N, ...); cont (T, N), 0 where a sequence starts; optionally x_static (N, ...).
-    Top: (T, N, num_output). Parameters, with 4 num_output rows: W_x, b, optionally W_static, W_h.
-    h and c are carried from one forward to the next, until `reset`. With `expose_hidden` they are
-    the last bottoms and tops instead, each (1, N, num_output), and no gradient passes through them.
-    """
-
-    _gates, _memories = 4, 2
-
-    def _step(self, t: int, cont: Array) -> None:
-        h, c = self._state
-        lstm_step(c[t], self._a[t], cont, c[t + 1], h[t + 1])
-
-    def _step_gradient(self, t: int, cont: Array, d_state: Array, da: Array) -> None:
-        dh, dc = d_state
-        lstm_step_gradient(self._state[1, t], self._a[t], cont, dc, dh, dc, da)
+    def _outputs_gradient_on_gpu(self, dy: DeviceArray) -> DeviceArray:
+        return dy

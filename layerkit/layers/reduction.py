@@ -5,7 +5,10 @@ from typing import Literal
 import numpy as np
 
 from ..layer import Blobs, Flags
+from . import gpu
 from .base import BuiltinLayer, grouped
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class Reduction(BuiltinLayer):
@@ -45,3 +48,18 @@ class Reduction(BuiltinLayer):
             bottom[0].diff.reshape(self._shape)[:] = (
                 self._coeff * top[0].diff.reshape(-1, 1) * slope
             )
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        x, y = bottom[0].gpu_data, top[0].gpu_data
+        self._factor = x if self.operation == "SUMSQ" else None
+        if self.operation == "ASUM":
+            self._factor = gpu.scratch(x, x.size)
+            _kernels.launch("signs", x.size, x, self._factor, threads=x.size)
+        y.fill(0)
+        gpu.add_channel_sums(x, self._shape[1], y, self._factor, self._coeff)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            weight = self._coeff * (2 if self.operation == "SUMSQ" else 1)
+            count, arrays = bottom[0].count, (self._factor, top[0].gpu_diff, bottom[0].gpu_diff)
+            _kernels.launch("spread", count, self._shape[1], weight, *arrays, threads=count)

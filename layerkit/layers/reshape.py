@@ -20,6 +20,13 @@ class _Relabel(BuiltinLayer):
         if propagate_down[0]:
             bottom[0].diff.ravel()[:] = top[0].diff.ravel()
 
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        top[0].gpu_data.set(bottom[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            bottom[0].gpu_diff.set(top[0].gpu_diff)
+
 
 class Flatten(_Relabel):
     """y = x. Bottom: any shape. Top: the same, with axes `axis` to `end_axis` made into one."""

@@ -3,11 +3,15 @@
 import numpy as np
 
 from ..blob import Array
+from ..cuda import DeviceArray
 from ..fillers import Constant, Filler
 from ..layer import BlobCount, Blobs, Flags
 from ..options import Positive
+from . import gpu
 from .base import BuiltinLayer
 from .loops import compiled
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class BatchReindex(BuiltinLayer):
@@ -36,6 +40,16 @@ class BatchReindex(BuiltinLayer):
             _add_rows(
                 top[0].diff.ravel(), self._picked, bottom[0].count_axes(1), bottom[0].diff.ravel()
             )
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._picked = self._indices(bottom, 1, "index")
+        _move_rows("take_rows", self._picked, bottom[0].gpu_data, top[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._refuse_gradient(propagate_down, 1)
+        if propagate_down[0]:
+            bottom[0].gpu_diff.fill(0)
+            _move_rows("add_rows", self._picked, bottom[0].gpu_diff, top[0].gpu_diff)
 
 
 class Filter(BuiltinLayer):
@@ -80,6 +94,16 @@ class Filter(BuiltinLayer):
             bottom[i].diff = 0
             bottom[i].diff[self._picked] = top[i].diff
 
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        for source, blob in zip(bottom[:-1], top, strict=True):
+            _move_rows("take_rows", self._picked, source.gpu_data, blob.gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._refuse_gradient(propagate_down, len(top))
+        for i in np.flatnonzero(propagate_down).tolist():
+            bottom[i].gpu_diff.fill(0)
+            _move_rows("add_rows", self._picked, bottom[i].gpu_diff, top[i].gpu_diff)
+
 
 class Embed(BuiltinLayer):
     """y[i] = W[index[i]] + b.
@@ -119,6 +143,25 @@ class Embed(BuiltinLayer):
             _add_rows(top[0].diff.ravel(), self._picked, self._width, self.blobs[0].diff.ravel())
         if self.bias_term and self.param_propagate_down[1]:
             self.blobs[1].diff += top[0].diff.reshape(-1, self._width).sum(axis=0)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._picked, y = self._indices(bottom, 0, "index"), top[0].gpu_data
+        _move_rows("take_rows", self._picked, self.blobs[0].gpu_data, y)
+        if self.bias_term:
+            gpu.scale_channels(y, 1, y, bias=self.blobs[1].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._refuse_gradient(propagate_down, 0)
+        if self.param_propagate_down[0]:
+            _move_rows("add_rows", self._picked, self.blobs[0].gpu_diff, top[0].gpu_diff)
+        if self.bias_term and self.param_propagate_down[1]:
+            gpu.add_channel_sums(top[0].gpu_diff, 1, self.blobs[1].gpu_diff)
+
+
+def _move_rows(kernel: str, picked: Array, table: DeviceArray, rows: DeviceArray) -> None:
+    if rows.size:
+        arrays = gpu.integers(rows, picked), table, rows
+        _kernels.launch(kernel, rows.size, rows.size // len(picked), *arrays, threads=rows.size)
 
 
 @compiled

@@ -5,8 +5,10 @@ from typing import Annotated
 import numpy as np
 
 from ..blob import Array, Blob, Shape
+from ..cuda import DeviceArray
 from ..fillers import Constant, Filler
 from ..layer import BlobCount, Blobs, Flags
+from . import gpu
 from .base import BuiltinLayer, grouped
 
 
@@ -61,6 +63,13 @@ class _Broadcast(BuiltinLayer):
         """Add to a parameter's diff, and overwrite a bottom's."""
         blob.diff.ravel()[:] = blob.diff.ravel() + gradient if blob in self.blobs else gradient
 
+    def _store_gpu_sums(
+        self, dy: DeviceArray, blob: Blob, times: DeviceArray | None = None
+    ) -> None:
+        if blob not in self.blobs:
+            blob.gpu_diff.fill(0)
+        gpu.add_channel_sums(dy, self._shape[2], blob.gpu_diff, times)
+
 
 class Bias(_Broadcast):
     """y = x + b, where b has the shape of `num_axes` axes of x from `axis` on.
@@ -82,6 +91,16 @@ class Bias(_Broadcast):
             self._store(top[0].diff.reshape(self._shape).sum((0, 2)), self._operand(bottom))
         if propagate_down[0]:
             bottom[0].diff = top[0].diff
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        bias = self._operand(bottom).gpu_data
+        gpu.scale_channels(bottom[0].gpu_data, self._shape[2], top[0].gpu_data, bias=bias)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if self._operand_is_wanted(propagate_down):
+            self._store_gpu_sums(top[0].gpu_diff, self._operand(bottom))
+        if propagate_down[0]:
+            bottom[0].gpu_diff.set(top[0].gpu_diff)
 
 
 class Scale(_Broadcast):
@@ -115,3 +134,17 @@ class Scale(_Broadcast):
             self._store((dy * self._x).sum((0, 2)), scale)
         if propagate_down[0]:
             np.multiply(dy, scale.data.reshape(-1, 1), out=bottom[0].diff.reshape(self._shape))
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._gpu_x, scale = self._kept_gpu_input(bottom, top), self._operand(bottom).gpu_data
+        bias = self.blobs[-1].gpu_data if self.bias_term else None
+        gpu.scale_channels(self._gpu_x, self._shape[2], top[0].gpu_data, scale, bias)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        dy, scale = top[0].gpu_diff, self._operand(bottom)
+        if self.bias_term and self.param_propagate_down[-1]:
+            self._store_gpu_sums(dy, self.blobs[-1])
+        if self._operand_is_wanted(propagate_down):
+            self._store_gpu_sums(dy, scale, self._gpu_x)
+        if propagate_down[0]:
+            gpu.scale_channels(dy, self._shape[2], bottom[0].gpu_diff, scale.gpu_data)

@@ -6,9 +6,12 @@ import numpy as np
 
 from ..blob import Array
 from ..layer import Blobs, Flags
+from . import gpu
 from .labelled import NormalisedLoss
 from .loops import compiled, threaded
 from .sigmoids import sigmoid
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class SigmoidCrossEntropyLoss(NormalisedLoss):
@@ -39,6 +42,22 @@ class SigmoidCrossEntropyLoss(NormalisedLoss):
         if propagate_down[0]:
             arrays = bottom[0].data.ravel(), bottom[1].data.ravel(), bottom[0].diff.ravel()
             _gradient(*arrays, self._ignored, float(top[0].diff) / self._divisor)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        count, self._totals = bottom[0].count, gpu.zeros(top[0], 2, np.float64)
+        inputs = bottom[0].gpu_data, bottom[1].gpu_data, self._ignored, self._totals
+        _kernels.launch(
+            "add_losses", count, *inputs, threads=min(count, 2**16), block=gpu.block_for(count)
+        )
+        divisor = 0 if self._mode() == "VALID" else self._normalizer(bottom[0].shape[0], count, 0)
+        _kernels.launch("normalise", divisor, self._totals, top[0].gpu_data, grid=1, block=1)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._refuse_gradient(propagate_down, 1)
+        if propagate_down[0]:
+            inputs = bottom[0].gpu_data, bottom[1].gpu_data, self._ignored, self._totals
+            count, diffs = bottom[0].count, (top[0].gpu_diff, bottom[0].gpu_diff)
+            _kernels.launch("gradient", count, *inputs, *diffs, threads=count)
 
 
 @compiled

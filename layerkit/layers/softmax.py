@@ -3,9 +3,13 @@
 import numpy as np
 
 from ..blob import Array
+from ..cuda import DeviceArray
 from ..layer import Blobs, Flags
+from . import gpu
 from .base import BuiltinLayer, Engine
 from .loops import reduction, threaded
+
+_kernels = gpu.kernels_beside(__file__)
 
 
 class Softmax(BuiltinLayer):
@@ -28,6 +32,30 @@ class Softmax(BuiltinLayer):
         if propagate_down[0]:
             diffs = top[0].diff.reshape(self._shape), bottom[0].diff.reshape(self._shape)
             _gradient(self._prob, *diffs, work=self._prob.size // 4)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._gpu_prob = softmax_on_gpu(bottom[0].gpu_data, self._shape)
+        top[0].gpu_data.set(self._gpu_prob)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if propagate_down[0]:
+            diffs = top[0].gpu_diff, bottom[0].gpu_diff
+            _launch("softmax_gradient", self._shape, self._gpu_prob, *diffs)
+
+
+def softmax_on_gpu(x: DeviceArray, shape: tuple[int, int, int]) -> DeviceArray:
+    prob = gpu.scratch(x, x.size)
+    _launch("softmax", shape, x, prob)
+    return prob
+
+
+def _launch(kernel: str, shape: tuple[int, int, int], *arrays: DeviceArray) -> None:
+    outer, classes, inner = shape
+    positions = outer * inner * (classes > 0)
+    by_block = inner < 32 <= classes
+    block = gpu.block_for(classes if by_block else positions)
+    grid = positions if by_block else -(-positions // block)
+    _kernels.launch(kernel, by_block, positions, classes, inner, *arrays, grid=grid, block=block)
 
 
 def softmax(x: Array, prob: Array) -> None:

@@ -6,11 +6,14 @@ import numpy as np
 
 from ..blob import Array
 from ..layer import BlobCount, Blobs, Flags
+from . import gpu
 from .base import Engine
 from .blob_file import read_blob_values
 from .labelled import Labelled, NormalisedLoss
 from .loops import compiled
-from .softmax import softmax
+from .softmax import softmax, softmax_on_gpu
+
+_kernels = gpu.kernels_beside(__file__)
 
 # Caffe's clamps, which are the same in both dtypes and leave the gradient alone.
 _SMALLEST_PROBABILITY = float(np.finfo(np.float32).tiny)
@@ -67,6 +70,24 @@ class SoftmaxWithLoss(_SoftmaxLoss):
 
     def _gradient(self, scale: float, diff: Array) -> None:
         _log_loss_gradient(self._prob, self._labels, scale, diff)
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._take_labels(bottom)
+        self._gpu_labels = labels = gpu.integers(top[0], self._labels)
+        self._gpu_prob = prob = softmax_on_gpu(bottom[0].gpu_data, self._shape)
+        losses = gpu.scratch(prob, labels.size)
+        arguments = *self._shape[1:], prob, labels, _SMALLEST_PROBABILITY, losses
+        _kernels.launch("log_losses", labels.size, *arguments, threads=labels.size)
+        gpu.total(losses, top[0].gpu_data, 1 / self._divisor)
+        for blob in top[1:]:
+            blob.gpu_data.set(prob)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._refuse_gradient(propagate_down, 1)
+        if propagate_down[0]:
+            diff, arrays = bottom[0].gpu_diff, (self._gpu_prob, self._gpu_labels, top[0].gpu_diff)
+            arguments = *self._shape[1:], *arrays, self._divisor, diff
+            _kernels.launch("log_loss_gradient", diff.size, *arguments, threads=diff.size)
 
 
 class InfogainLoss(_SoftmaxLoss):

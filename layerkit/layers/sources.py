@@ -6,6 +6,7 @@ from typing import TypeVar
 from ..fillers import Constant, Filler
 from ..layer import BlobCount, Blobs, Flags
 from ..options import Dims, NonNegative
+from . import gpu
 from .base import BuiltinLayer
 
 Item = TypeVar("Item")
@@ -36,6 +37,8 @@ class _Source(BuiltinLayer):
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         """There is nothing below."""
 
+    backward_gpu = backward_cpu
+
 
 class Input(_Source):
     """Tops that the user fills. `shape` is one shape for all tops, or one for each."""
@@ -46,6 +49,8 @@ class Input(_Source):
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         """The user has written the tops."""
+
+    forward_gpu = forward_cpu
 
 
 class DummyData(_Source):
@@ -100,3 +105,10 @@ class Parameter(BuiltinLayer):
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if self.param_propagate_down[0]:
             self.blobs[0].diff += top[0].diff
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        top[0].gpu_data.set(self.blobs[0].gpu_data)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if self.param_propagate_down[0]:
+            gpu.axpby(1, top[0].gpu_diff, 1, self.blobs[0].gpu_diff)

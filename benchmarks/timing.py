@@ -1,0 +1,57 @@
+"""Timing rivals in turn, so that a busy moment of the machine hurts each alike."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+import layerkit as lk
+
+
+def best_times(*rivals: Callable[[], object], rounds: int = 5, seconds: float = 0.1) -> list[float]:
+    """The least time of a call to each, in milliseconds, after one call to warm up."""
+    best = [np.inf] * len(rivals)
+    for rival in rivals:
+        rival()
+    for _ in range(rounds):
+        for i, rival in enumerate(rivals):
+            time.sleep(0.15)  # until the last rival's thread pool has stopped spinning
+            end = time.perf_counter() + seconds
+            while (start := time.perf_counter()) < end:
+                rival()
+                best[i] = min(best[i], (time.perf_counter() - start) * 1e3)
+    return best
+
+
+def both_passes(
+    layer: lk.Layer, arrays: list[np.ndarray], device: str = "cpu"
+) -> Callable[[], None]:
+    """A call that runs a set-up layer forward and backward."""
+    bottom = [lk.Blob.from_array(array, device=device) for array in arrays]
+    top = [lk.Blob()]
+    layer.setup(bottom, top)
+    top[0].diff = np.random.default_rng(1).standard_normal(top[0].shape)
+
+    def run() -> None:
+        layer.forward(bottom, top)
+        layer.backward(top, [True] * len(bottom), bottom)
+
+    return run
+
+
+def print_table(*rows: tuple[object, ...]) -> None:
+    """In Markdown, for the docs. The first row is the header."""
+    cells = [
+        [
+            f"{x:.3g}"
+            if isinstance(x, float) and x < 1e3
+            else f"{x:.0f}"
+            if isinstance(x, float)
+            else str(x)
+            for x in row
+        ]
+        for row in rows
+    ]
+    for row in (cells[0], ["---"] * len(cells[0]), *cells[1:]):
+        print(f"| {' | '.join(row)} |", flush=True)
+    print()
