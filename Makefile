@@ -1,16 +1,27 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+STANDIN_TESTS := tests/cuda tests/layers/test_gpu_recorded.py
 
-.PHONY: demo test lint clean
+# `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
+extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
+
+.PHONY: demo test test-standin test-gpu lint clean
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
 
-test: $(VENV)/has-test
+test: $(call extras,test)
 	$(BIN)/python -m pytest -n auto
 
-lint: $(VENV)/has-lint
+# The device "cuda" without a GPU: real pycuda, on a driver that forwards to the emulator.
+test-standin: $(call extras,test)
+	$(BIN)/python tests/cuda/standin/run.py -n auto -m gpu $(STANDIN_TESTS)
+
+test-gpu: $(call extras,test cuda)
+	LAYERKIT_REQUIRE=cuda $(BIN)/python -m pytest -m gpu --ignore=tests/prototxt
+
+lint: $(call extras,lint)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -19,6 +19,15 @@ def pytest_configure(config):
         raise pytest.UsageError(f"LAYERKIT_REQUIRE names unknown tools: {sorted(unknown)}")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and report.when == "setup" and item.get_closest_marker("gpu"):
+        if isinstance(report.longrepr, tuple):
+            report.longrepr = (__file__, 1, report.longrepr[2])  # one line of summary for them all
+    return report
+
+
 @pytest.fixture
 def seeds(request):
     return range(request.config.getoption("--seeds"))
