@@ -1,0 +1,97 @@
+"""The emulator as a Backend."""
+
+import ctypes
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..backend import Launch
+from ..errors import DeviceUnavailableError, KernelFault
+from .binding import Array, Config, Fault, Status, load_runtime
+from .build import compile_module
+from .lines import source_line
+
+
+class EmulatedAllocation:
+    def __init__(self, runtime: ctypes.CDLL, address: int) -> None:
+        self._free, self.address = runtime.lk_free, address
+
+    def __del__(self) -> None:
+        self._free(self.address)
+
+
+class EmulatedModule:
+    def __init__(self, runtime: ctypes.CDLL, path: Path, entries: Sequence[str]) -> None:
+        handle = runtime.lk_load(os.fsencode(path))
+        if not handle:
+            raise DeviceUnavailableError(
+                f"cannot load {path}; delete its folder to compile it anew"
+            )
+        self._runtime, self._path = runtime, path
+        self._entries = {name: runtime.lk_find_entry(handle, name.encode()) for name in entries}
+
+    def launch(self, launch: Launch) -> None:
+        arrays = [(name.encode(), address, size) for name, address, size in launch.arrays]
+        config = Config(
+            launch.grid,
+            launch.block,
+            launch.shared_bytes,
+            launch.arguments,
+            len(launch.arguments),
+            (Array * len(arrays))(*arrays),
+            len(arrays),
+        )
+        fault = Fault()
+        status = self._runtime.lk_launch(self._entries[launch.entry], config, fault)
+        if status:
+            raise self._error(launch.kernel, status, fault)
+
+    def _error(self, kernel: str, status: int, fault: Fault) -> Exception:
+        detail = fault.detail.decode(errors="replace")
+        if status != Status.FAULT:
+            kind = MemoryError if status == Status.NO_MEMORY else ValueError
+            return kind(f"cannot launch kernel {kernel}: {detail}")
+        if fault.other:
+            other = source_line(self._path, (fault.other,))
+            detail = detail.replace("{other}", other or "a line of a standard header")
+        location = source_line(self._path, tuple(filter(None, fault.calls)))
+        return KernelFault(fault.code.decode(), kernel, location, detail)
+
+
+class Emulator:
+    name = "cuda-emulated"
+
+    def __init__(self) -> None:
+        self._runtime = load_runtime()
+
+    def allocate(self, nbytes: int) -> EmulatedAllocation:
+        address = self._runtime.lk_allocate(nbytes)
+        if not address:
+            raise MemoryError(f"cannot allocate {nbytes} bytes on {self.name}")
+        return EmulatedAllocation(self._runtime, address)
+
+    def upload(self, address: int, values: NDArray[Any]) -> None:
+        _require_in_bounds(self._runtime.lk_write(address, values.ctypes.data, values.nbytes))
+
+    def download(self, address: int, values: NDArray[Any]) -> None:
+        _require_in_bounds(self._runtime.lk_read(values.ctypes.data, address, values.nbytes))
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        _require_in_bounds(self._runtime.lk_copy(target, source, nbytes))
+
+    def zero(self, address: int, nbytes: int) -> None:
+        _require_in_bounds(self._runtime.lk_fill(address, 0, nbytes))
+
+    def synchronize(self) -> None:
+        """Nothing to wait for: a launch returns when its kernel has ended."""
+
+    def load(self, source: str, entries: Sequence[str]) -> EmulatedModule:
+        return EmulatedModule(self._runtime, compile_module(source, entries), entries)
+
+
+def _require_in_bounds(status: int) -> None:
+    if status:
+        raise ValueError("the range is not within one allocation of device memory")

@@ -1,0 +1,38 @@
+// Lets g++ compile CUDA's device code. It is precompiled, and comes before every module.
+#pragma once
+#include <assert.h>
+#include <float.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <algorithm>
+#include <limits>
+#include <type_traits>
+
+#define __CUDACC__ 1
+#define __CUDA_ARCH__ 900
+#define __global__
+#define __device__
+#define __host__
+#define __constant__
+#define __noinline__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+// Thread-local storage sets shared variables apart from globals. The alignment is more than a
+// block's shared memory, so an overrun lands in a gap and not in the next variable.
+#define __shared__ thread_local __align__(65536)
+
+// Inlined, so that a fault inside belongs to a line of the caller.
+#define LK_INLINE inline __attribute__((always_inline))
+
+#include "../calls.h"
+#include "atomics.h"
+#include "bits.h"
+#include "entry.h"
+#include "maths.h"
+#include "threads.h"
+#include "vectors.h"

@@ -1,0 +1,112 @@
+// What a faulty access did, in words, and what usually mends it.
+#pragma once
+#include <string>
+
+#include "faults.h"
+#include "regions.h"
+
+namespace wording {
+
+using faults::text;
+
+constexpr const char *VERBS[ACCESS_KINDS] = {"reads", "writes", "atomically updates",
+                                             "atomically updates"};
+
+struct Named {
+  std::string name;
+  const char *begin;
+  size_t size;
+};
+
+inline std::vector<Named> named_memory() {
+  std::vector<Named> all;
+  const lk_config &config = *launch::config;
+  const lk_module &module = *launch::entry->module;
+  for (auto *array = config.arrays; array < config.arrays + config.array_count; ++array)
+    all.push_back({array->name, static_cast<char *>(array->address), array->size});
+  for (auto &[name, offset, size] : module.shared)
+    all.push_back({name, regions::static_shared + offset, size});
+  for (auto &[name, offset, size] : module.globals) all.push_back({name, module.base + offset, size});
+  all.push_back({"dynamic shared memory", regions::dynamic_shared, config.shared_size});
+  if (!config.arrays)
+    for (auto &[begin, allocation] : heap::allocations)
+      all.push_back({"an allocation", begin, allocation.size});
+  return all;
+}
+
+// Types are not known here, so an index counts in units of the access.
+inline std::string element_of(const Named &array, const char *address, size_t size) {
+  ptrdiff_t offset = address - array.begin, index = offset / ptrdiff_t(size);
+  const char *name = array.name.c_str();
+  if (size > 8 || offset % ptrdiff_t(size))
+    return text("bytes %td to %td of %s", offset, offset + size - 1, name);
+  if (array.name.find(' ') != array.name.npos) return text("element %td of %s", index, name);
+  return text("%s[%td]", name, index);
+}
+
+inline std::string element(const char *address, size_t size) {
+  std::string first, aliases;
+  for (const Named &array : named_memory()) {
+    if (!heap::within(address, 1, array.begin, array.size)) continue;
+    std::string name = element_of(array, address, size);
+    if (first.empty()) {
+      first = name;
+    } else {
+      aliases += (aliases.empty() ? " (which is also " : " and ") + name;
+    }
+  }
+  return first + aliases + (aliases.empty() ? "" : ")");
+}
+
+inline std::string stray(Access access, const char *address, size_t size) {
+  std::vector<Named> all = named_memory();
+  auto distance = [&](const Named &array) -> size_t {
+    if (address < array.begin) return array.begin - address;
+    return std::max<size_t>(address - array.begin, array.size) - array.size;
+  };
+  const Named &nearest = *std::min_element(
+      all.begin(), all.end(), [&](auto &a, auto &b) { return distance(a) < distance(b); });
+  if (uintptr_t(address) < heap::GAP && (nearest.begin || distance(nearest) >= heap::GAP))
+    return text("%s through a null pointer. Pass an array, or test the pointer first.", VERBS[access]);
+  if (distance(nearest) >= heap::GAP)
+    return text("%s address %p, far from every array of this launch. Look for an index that is "
+                "garbage or has overflowed, or a pointer that was never set.", VERBS[access], address);
+  size_t count = size > 8 ? nearest.size : nearest.size / size;
+  const char *advice = nearest.begin == regions::dynamic_shared
+                           ? "Launch with shared= set to its size in bytes."
+                           : "Check the index, and that surplus threads do nothing.";
+  return text("%s %s, but %s has %zu %s%s. %s", VERBS[access],
+              element_of(nearest, address, size).c_str(), nearest.name.c_str(), count,
+              size > 8 ? "byte" : "element", count == 1 ? "" : "s", advice);
+}
+
+inline std::string unwritten(Access access, const char *address, size_t size, bool is_shared) {
+  return text("%s %s, which nothing has written. %s", VERBS[access], element(address, size).c_str(),
+              is_shared ? "Shared memory starts undefined: write it, then call __syncthreads(), "
+                          "and only then read it."
+                        : "Fill the array before the launch, or write it before reading it.");
+}
+
+inline const char *cure(Access access, Access earlier, bool same_block, bool is_shared) {
+  if (access == WRITE && earlier == WRITE)
+    return "Give each element one writer, or combine the values with atomicAdd.";
+  if (is_shared) return "Put __syncthreads() between the two, or use atomicAdd for a sum.";
+  if (access > WRITE || earlier > WRITE)
+    return same_block ? "Put __syncthreads() between the two, or make both atomic."
+                      : "Blocks run in any order: move the plain access to a launch of its own.";
+  return same_block ? "Use atomicAdd for a sum; otherwise put __syncthreads() between the two."
+                    : "Use atomicAdd for a sum; otherwise split the kernel in two, since blocks "
+                      "run in any order.";
+}
+
+inline std::string race(Access access, const char *address, size_t size, bool is_shared,
+                        Access earlier, order::Stamp stamp) {
+  size_t block = order::block_at(stamp.time);
+  bool both_write = access == WRITE && earlier == WRITE;
+  return text("%s %s, and %s %s at {other}, with nothing to order them. %s", VERBS[access],
+              element(address, size).c_str(), faults::name_of(stamp.thread, block).c_str(),
+              both_write ? "writes a different value there" : text("%s it", VERBS[earlier]).c_str(),
+              cure(access, earlier, block == launch::block, is_shared));
+}
+
+}  // namespace wording
