@@ -34,14 +34,16 @@ class EmulatedModule:
         self._entries = {name: runtime.lk_find_entry(handle, name.encode()) for name in entries}
 
     def launch(self, launch: Launch) -> None:
-        arrays = [(name.encode(), address, size) for name, address, size in launch.arrays]
+        arrays = (Array * len(launch.arrays))()
+        for index, (name, address, size) in enumerate(launch.arrays):
+            arrays[index] = Array(name.encode(), address, size)
         config = Config(
             launch.grid,
             launch.block,
             launch.shared_bytes,
             launch.arguments,
             len(launch.arguments),
-            (Array * len(arrays))(*arrays),
+            arrays,
             len(arrays),
         )
         fault = Fault()

@@ -40,6 +40,19 @@ class Fault(ctypes.Structure):
     )
 
 
+_FUNCTIONS = {
+    "lk_allocate": (c_void_p, [c_size_t]),
+    "lk_free": (c_int, [c_void_p]),
+    "lk_write": (c_int, [c_void_p, c_void_p, c_size_t]),
+    "lk_read": (c_int, [c_void_p, c_void_p, c_size_t]),
+    "lk_copy": (c_int, [c_void_p, c_void_p, c_size_t]),
+    "lk_fill": (c_int, [c_void_p, c_int, c_size_t]),
+    "lk_load": (c_void_p, [c_char_p]),
+    "lk_find_entry": (c_void_p, [c_void_p, c_char_p]),
+    "lk_launch": (c_int, [c_void_p, POINTER(Config), POINTER(Fault)]),
+}
+
+
 def load_runtime() -> ctypes.CDLL:
     path = runtime_library()
     try:
@@ -49,16 +62,7 @@ def load_runtime() -> ctypes.CDLL:
             f"cannot load the emulator ({error}); delete {path.parent}, or set "
             "LAYERKIT_CACHE_DIR to a folder that programs may run from"
         ) from None
-    for function, result, parameters in (
-        (runtime.lk_allocate, c_void_p, [c_size_t]),
-        (runtime.lk_free, c_int, [c_void_p]),
-        (runtime.lk_write, c_int, [c_void_p, c_void_p, c_size_t]),
-        (runtime.lk_read, c_int, [c_void_p, c_void_p, c_size_t]),
-        (runtime.lk_copy, c_int, [c_void_p, c_void_p, c_size_t]),
-        (runtime.lk_fill, c_int, [c_void_p, c_int, c_size_t]),
-        (runtime.lk_load, c_void_p, [c_char_p]),
-        (runtime.lk_find_entry, c_void_p, [c_void_p, c_char_p]),
-        (runtime.lk_launch, c_int, [c_void_p, POINTER(Config), POINTER(Fault)]),
-    ):
+    for name, (result, parameters) in _FUNCTIONS.items():
+        function = getattr(runtime, name)
         function.restype, function.argtypes = result, parameters
     return runtime

@@ -25,6 +25,7 @@ _RUNTIME_FLAGS = (
     "-fno-gnu-unique",
     "-fcf-protection=none",
 )
+_WRAPPED_CALLS = ("memcpy", "memmove", "memset", "printf", "__assert_fail", "__stack_chk_fail")
 _KERNEL_FLAGS = (
     # Higher levels move loads out of their branches, which invents races and blurs lines.
     *("-Og", "-gdwarf-4", "-g1", "-w", "-Wno-narrowing", "-fwrapv", "-fno-exceptions"),
@@ -32,14 +33,13 @@ _KERNEL_FLAGS = (
     "-fsanitize=thread,bounds-strict,integer-divide-by-zero,return",
     "--param=tsan-instrument-func-entry-exit=0",
     *("-fstack-protector-strong", "-fstack-clash-protection", "-U_FORTIFY_SOURCE"),
-    *("-fno-builtin-memcpy", "-fno-builtin-memmove", "-fno-builtin-memset"),
+    *(f"-fno-builtin-{function}" for function in _WRAPPED_CALLS),
     "-fno-ipa-reference-addressable",  # or shared memory that is never written folds to zero
     "-fno-gnu-unique",  # or modules share the variables of templates with the same name
     *("-fno-threadsafe-statics", "-fno-math-errno", "-fno-plt", "-fvisibility=hidden"),
     "-ftls-model=local-dynamic",
 )
-_CHECKED_CALLS = ("memcpy", "memmove", "memset", "__assert_fail", "__stack_chk_fail")
-_LINK_FLAGS = ("-shared", "-Wl,-z,defs,-Bsymbolic", *(f"-Wl,--wrap={f}" for f in _CHECKED_CALLS))
+_LINK_FLAGS = ("-shared", "-Wl,-z,defs,-Bsymbolic", *(f"-Wl,--wrap={f}" for f in _WRAPPED_CALLS))
 # The prelude already declares what these would.
 _CUDA_HEADERS = ("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h")
 

@@ -13,11 +13,11 @@
   LK_ATOMIC(atomicAdd, T, old + value) \
   LK_ATOMIC(atomicExch, T, value)
 
-#define LK_INTEGER_ATOMICS(T)                         \
-  LK_ATOMIC(atomicMin, T, value < old ? value : old)  \
-  LK_ATOMIC(atomicMax, T, value > old ? value : old)  \
-  LK_ATOMIC(atomicAnd, T, old & value)                \
-  LK_ATOMIC(atomicOr, T, old | value)                 \
+#define LK_INTEGER_ATOMICS(T)                        \
+  LK_ATOMIC(atomicMin, T, value < old ? value : old) \
+  LK_ATOMIC(atomicMax, T, value > old ? value : old) \
+  LK_ATOMIC(atomicAnd, T, old &value)                \
+  LK_ATOMIC(atomicOr, T, old | value)                \
   LK_ATOMIC(atomicXor, T, old ^ value)
 
 #define LK_COMPARE_AND_SWAP(T)                                       \

@@ -28,7 +28,7 @@ LK_INLINE double __hiloint2double(int high, int low) {
   return lk::bits_as<double>(uint64_t(high) << 32 | unsigned(low));
 }
 
-#define LK_TO_INT(suffix, rounded)                                  \
+#define LK_TO_INT(suffix, rounded)                                   \
   LK_INLINE int __float2int_##suffix(float x) { return rounded(x); } \
   LK_INLINE int __double2int_##suffix(double x) { return rounded(x); }
 LK_TO_INT(rn, rint)

@@ -41,6 +41,11 @@ LK_UNCHECKED inline void touch_shared() {
 
 }  // namespace lk
 
-#define LK_EXPORT_ENTRY(name)                                                           \
-  extern "C" __attribute__((visibility("default"))) const lk_kernel lk_entry_##name = { \
-      lk::Entry<name>::layout.size, lk::Entry<name>::call, lk::touch_shared};
+template <auto kernel>
+constexpr lk_kernel lk_kernel_of = {lk::Entry<kernel>::layout.size, lk::Entry<kernel>::call,
+                                    lk::touch_shared};
+
+// This expands after the user's macros, so it has no name that they might take.
+#define LK_EXPORT_ENTRY(name)                                                             \
+  extern "C" __attribute__((__visibility__("default"))) const lk_kernel lk_entry_##name = \
+      lk_kernel_of<name>;

@@ -21,7 +21,7 @@
 #define __noinline__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __align__(bytes) __attribute__((__aligned__(bytes)))
 // Thread-local storage sets shared variables apart from globals. The alignment is more than a
 // block's shared memory, so an overrun lands in a gap and not in the next variable.
 #define __shared__ thread_local __align__(65536)

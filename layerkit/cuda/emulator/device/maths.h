@@ -1,7 +1,7 @@
 // What CUDA's maths library adds to <math.h>. The fast intrinsics are as exact as the others.
 #pragma once
 
-#define LK_MIN_MAX(A, B)                                          \
+#define LK_MIN_MAX(A, B)                                                     \
   LK_INLINE std::common_type_t<A, B> min(A a, B b) { return a < b ? a : b; } \
   LK_INLINE std::common_type_t<A, B> max(A a, B b) { return a > b ? a : b; }
 #define LK_INTEGER_MIN_MAX(T) \
@@ -14,7 +14,7 @@ LK_INTEGER_MIN_MAX(long)
 LK_INTEGER_MIN_MAX(long long)
 
 // As in CUDA, these prefer a number to a NaN.
-#define LK_FLOAT_MIN_MAX(A, B)                          \
+#define LK_FLOAT_MIN_MAX(A, B)                        \
   LK_INLINE auto min(A a, B b) { return fmin(a, b); } \
   LK_INLINE auto max(A a, B b) { return fmax(a, b); }
 LK_FLOAT_MIN_MAX(float, float)
@@ -23,16 +23,16 @@ LK_FLOAT_MIN_MAX(double, float)
 LK_FLOAT_MIN_MAX(double, double)
 
 // Defines name(double), name(float) and namef(float).
-#define LK_FUNCTION(name, result)                          \
-  inline double name(double x) { return result; }          \
+#define LK_FUNCTION(name, result)                        \
+  inline double name(double x) { return result; }        \
   inline float name(float x) { return name(double(x)); } \
   inline float name##f(float x) { return name(x); }
 LK_FUNCTION(rsqrt, 1 / sqrt(x))
 LK_FUNCTION(rcbrt, 1 / cbrt(x))
-LK_FUNCTION(normcdf, erfc(-x * M_SQRT1_2) / 2)
+LK_FUNCTION(normcdf, erfc(-x *M_SQRT1_2) / 2)
 #if !__GLIBC_PREREQ(2, 41)  // which has its own
-LK_FUNCTION(sinpi, sin(M_PI * remainder(x, 2)))
-LK_FUNCTION(cospi, cos(M_PI * remainder(x, 2)))
+LK_FUNCTION(sinpi, sin(M_PI *remainder(x, 2)))
+LK_FUNCTION(cospi, cos(M_PI *remainder(x, 2)))
 #endif
 
 inline double rhypot(double x, double y) { return 1 / hypot(x, y); }
@@ -75,7 +75,7 @@ LK_INLINE float __frsqrt_rn(float x) { return rsqrt(x); }
 LK_INLINE float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
 LK_INLINE double __fma_rn(double x, double y, double z) { return fma(x, y, z); }
 
-#define LK_ROUNDED_TO_NEAREST(letter, T)                      \
+#define LK_ROUNDED_TO_NEAREST(letter, T)                     \
   LK_INLINE T __##letter##add_rn(T x, T y) { return x + y; } \
   LK_INLINE T __##letter##sub_rn(T x, T y) { return x - y; } \
   LK_INLINE T __##letter##mul_rn(T x, T y) { return x * y; } \

@@ -1,12 +1,12 @@
 // CUDA's vector types, with CUDA's alignments.
 #pragma once
 
-#define LK_VECTORS_BUT_3(name, T)                                            \
-  struct name##1 { T x; };                                                   \
-  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                         \
+#define LK_VECTORS_BUT_3(name, T)                                               \
+  struct name##1 { T x; };                                                      \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                            \
   struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; }; \
-  LK_INLINE name##1 make_##name##1(T x) { return {x}; }                      \
-  LK_INLINE name##2 make_##name##2(T x, T y) { return {x, y}; }              \
+  LK_INLINE name##1 make_##name##1(T x) { return {x}; }                         \
+  LK_INLINE name##2 make_##name##2(T x, T y) { return {x, y}; }                 \
   LK_INLINE name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 
 #define LK_VECTORS(name, T)      \

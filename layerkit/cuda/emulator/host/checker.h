@@ -32,14 +32,18 @@ struct Overwrite {
 };
 inline Overwrite overwrite;
 
-// Called before the current thread writes again, waits or ends.
-inline void settle_overwrite() {
-  if (!overwrite.address) return;
+__attribute__((noinline)) inline void compare_overwrite() {
   const char *address = std::exchange(overwrite.address, nullptr);
   if (memcmp(address, overwrite.old_bytes.data(), overwrite.size) == 0) return;
-  faults::raise_at(overwrite.site, faults::RACE,
-                   wording::race(WRITE, address, overwrite.size, overwrite.is_shared, WRITE, overwrite.earlier),
-                   overwrite.earlier.site);
+  faults::raise_at(
+      overwrite.site, faults::RACE,
+      wording::race(WRITE, address, overwrite.size, overwrite.is_shared, WRITE, overwrite.earlier),
+      overwrite.earlier.site);
+}
+
+// Called before the current thread writes again, waits or ends.
+HOT void settle_overwrite() {
+  if (overwrite.address) compare_overwrite();
 }
 
 struct Request {
@@ -51,7 +55,8 @@ __attribute__((noinline)) inline void conflict(Access access, Request request, b
                                                Access earlier, Stamp stamp) {
   auto [address, size, site] = request;
   if (access != WRITE || earlier != WRITE)
-    faults::raise(faults::RACE, wording::race(access, address, size, is_shared, earlier, stamp), stamp.site);
+    faults::raise(faults::RACE, wording::race(access, address, size, is_shared, earlier, stamp),
+                  stamp.site);
   overwrite = {address, size, site, is_shared, stamp, std::move(overwrite.old_bytes)};
   overwrite.old_bytes.assign(address, address + size);
 }
@@ -61,9 +66,10 @@ inline bool is_fresh_and_own(Stamp stamp) {
 }
 
 template <Access access>
-void check_cell(const Request &request, bool is_shared, shadow::Page &page, size_t index) {
+HOT void check_cell(const Request &request, bool is_shared, shadow::Page &page, size_t index) {
   // Whatever would race with reading back one's own write has raced with that write.
-  if (access == READ && page.cells[WRITE] && is_fresh_and_own(page.cells[WRITE][index].latest)) return;
+  if (access == READ && page.cells[WRITE] && is_fresh_and_own(page.cells[WRITE][index].latest))
+    return;
 #pragma GCC unroll 4
   for (int earlier = 0; earlier < ACCESS_KINDS; ++earlier) {
     if (!CONFLICTS[access][earlier] || !page.cells[earlier]) continue;
@@ -81,21 +87,23 @@ void check_cell(const Request &request, bool is_shared, shadow::Page &page, size
 }
 
 template <Access access>
-void check_races(const Request &request, const Region &region) {
+HOT void check_races(const Request &request, const Region &region) {
   size_t offset = request.address - region.begin, end = offset + request.size;
   size_t edges = offset | request.size;
   while (offset < end) {
     shadow::Page &page = region.pages[offset / shadow::PAGE_SIZE];
     if (edges & ((1 << page.cell_bits()) - 1)) shadow::refine(page, edges);
-    check_cell<access>(request, region.is_shared, page, offset % shadow::PAGE_SIZE >> page.cell_bits());
+    check_cell<access>(request, region.is_shared, page,
+                       offset % shadow::PAGE_SIZE >> page.cell_bits());
     offset += 1 << page.cell_bits();
   }
 }
 
-constexpr char LOCAL_OVERRUN[] = "goes past the end of a local array. Check the index against its size.";
+constexpr char LOCAL_OVERRUN[] =
+    "goes past the end of a local array. Check the index against its size.";
 
 // The bounds of locals are not known here, but a thread's stack and its calls' frames are.
-__attribute__((noinline)) inline void check_local(Access access, const char *address, size_t size) {
+__attribute__((noinline)) inline void check_local(const char *address, size_t size) {
   auto *frame = static_cast<const fibers::Frame *>(__builtin_frame_address(0));
   int fiber = fibers::owner(frame);
   if (reinterpret_cast<const char *>(frame) < fibers::bottom(fiber) + fibers::RESERVE)
@@ -112,7 +120,7 @@ __attribute__((noinline)) inline void check_local(Access access, const char *add
 __attribute__((noinline)) inline Region *look_up(Access access, const char *address, size_t size) {
   if (!launch::entry) return nullptr;  // a module's initialisers
   if (fibers::on_any_stack(address)) {
-    check_local(access, address, size);
+    check_local(address, size);
     return nullptr;
   }
   Region *region = regions::find(address, size);
@@ -127,8 +135,7 @@ __attribute__((noinline)) inline Region *look_up(Access access, const char *addr
 }
 
 template <Access access>
-__attribute__((always_inline)) inline void check(const void *pointer, size_t size, size_t alignment,
-                                                 const void *return_address) {
+HOT void check(const void *pointer, size_t size, size_t alignment, const void *return_address) {
   auto *address = static_cast<const char *>(pointer);
   if (access != READ) settle_overwrite();
   Region *&recent = regions::recent[uintptr_t(return_address) / 4 % std::size(regions::recent)];
@@ -139,7 +146,8 @@ __attribute__((always_inline)) inline void check(const void *pointer, size_t siz
   }
   const Region &region = *recent;
   if (uintptr_t(address) % alignment)
-    refuse(access, address, size, "is misaligned. Cast a pointer to a wider type only at a multiple of that type's size.");
+    refuse(access, address, size,
+           "is misaligned. Cast a pointer to a wider type only at a multiple of that type's size.");
   if (!region.pages) {
     if (access != READ) faults::raise(faults::BOUNDS, "writes to a constant.");
     return;
@@ -149,7 +157,8 @@ __attribute__((always_inline)) inline void check(const void *pointer, size_t siz
   char *written = region.written + (address - region.begin);
   // Only the first byte tells, because copying a struct reads its padding too.
   if (access != WRITE && !*written)
-    faults::raise(faults::UNINITIALIZED, wording::unwritten(access, address, size, region.is_shared));
+    faults::raise(faults::UNINITIALIZED,
+                  wording::unwritten(access, address, size, region.is_shared));
   if (access == WRITE) memset(written, true, size);
 }
 

@@ -42,9 +42,8 @@ inline void locate(size_t site, const void *frame) {
     if (offset && offset < launch::entry->module->size && call < last) *call++ = offset;
   };
   add(site);
-  fibers::walk(static_cast<const fibers::Frame *>(frame), [&](const fibers::Frame *outer) {
-    add(launch::site_of(outer->return_address));
-  });
+  fibers::walk(static_cast<const fibers::Frame *>(frame),
+               [&](const fibers::Frame *outer) { add(launch::site_of(outer->return_address)); });
 }
 
 // The launch's fibers are dropped where they stand. `deed` continues "thread 1 of block 0 ".
@@ -61,7 +60,8 @@ inline void locate(size_t site, const void *frame) {
 }
 
 // For a fault that shows only after the instruction at `site` has run.
-[[noreturn]] inline void raise_at(size_t site, const char *code, std::string deed, size_t other = 0) {
+[[noreturn]] inline void raise_at(size_t site, const char *code, std::string deed,
+                                  size_t other = 0) {
   locate(site, nullptr);
   raise(code, std::move(deed), other);
 }
@@ -105,8 +105,9 @@ class TrapGuard {
     if (signal == SIGFPE) raise(BOUNDS, "divides integers, and the quotient does not fit.");
     if (signal == SIGILL) raise(BOUNDS, "reaches __trap(), or an invalid instruction.");
     if (fibers::on_any_stack(info->si_addr)) raise(BOUNDS, STACK_OVERFLOW);
-    raise(BOUNDS, "uses an invalid or misaligned address. Look for a pointer that was never set, "
-                  "a cast to a wider type, or an overrun of a local array.");
+    raise(BOUNDS,
+          "uses an invalid or misaligned address. Look for a pointer that was never set, "
+          "a cast to a wider type, or an overrun of a local array.");
   }
 };
 

@@ -46,7 +46,9 @@ inline bool on_any_stack(const void *address) {
   return stacks && size_t(static_cast<const char *>(address) - stacks) < MAX_COUNT * STRIDE;
 }
 
-inline int owner(const void *address) { return (static_cast<const char *>(address) - stacks) / STRIDE; }
+inline int owner(const void *address) {
+  return (static_cast<const char *>(address) - stacks) / STRIDE;
+}
 
 inline bool reserve(int count) {
   if (!stacks) {

@@ -52,12 +52,12 @@ uint64_t lk_atomic_load(const void *address, size_t size, bool is_compare_and_sw
 void lk_atomic_store(void *address, size_t size, uint64_t bits) { memcpy(address, &bits, size); }
 
 // g++ vouches for an alignment of 8 at most: a struct of two doubles has no more.
-#define SIZED_HOOKS(size)                                                 \
-  void __tsan_read##size(void *address) {                                 \
-    checker::check<READ>(address, size, std::min(size, 8), CALLER);       \
-  }                                                                       \
-  void __tsan_write##size(void *address) {                                \
-    checker::check<WRITE>(address, size, std::min(size, 8), CALLER);      \
+#define SIZED_HOOKS(size)                                            \
+  void __tsan_read##size(void *address) {                            \
+    checker::check<READ>(address, size, std::min(size, 8), CALLER);  \
+  }                                                                  \
+  void __tsan_write##size(void *address) {                           \
+    checker::check<WRITE>(address, size, std::min(size, 8), CALLER); \
   }
 SIZED_HOOKS(1)
 SIZED_HOOKS(2)
@@ -65,8 +65,12 @@ SIZED_HOOKS(4)
 SIZED_HOOKS(8)
 SIZED_HOOKS(16)
 
-void __tsan_read_range(void *address, size_t size) { checker::check<READ>(address, size, 1, CALLER); }
-void __tsan_write_range(void *address, size_t size) { checker::check<WRITE>(address, size, 1, CALLER); }
+void __tsan_read_range(void *address, size_t size) {
+  checker::check<READ>(address, size, 1, CALLER);
+}
+void __tsan_write_range(void *address, size_t size) {
+  checker::check<WRITE>(address, size, 1, CALLER);
+}
 void __tsan_vptr_update(void *address, void *) { checker::check<WRITE>(address, 8, 8, CALLER); }
 void __tsan_init() {}
 
@@ -83,18 +87,35 @@ void *__wrap_memset(void *target, int byte, size_t size) {
   return memset(target, byte, size);
 }
 
+// Formats before it prints, so that a bad argument cannot trap while stdout is locked.
+int __wrap_printf(const char *format, ...) {
+  char *text;
+  va_list values;
+  va_start(values, format);
+  int length = vasprintf(&text, format, values);
+  va_end(values);
+  if (length < 0) return length;
+  fputs(text, stdout);
+  fflush(stdout);
+  free(text);
+  return length;
+}
+
 void __ubsan_handle_out_of_bounds(const CheckedArray *data, uint64_t index) {
   int spare_bits = std::max(0, 64 - (1 << data->index->traits / 2));
   bool is_signed = data->index->traits & 1;
   std::string shown = is_signed ? std::to_string(int64_t(index << spare_bits) >> spare_bits)
                                 : std::to_string(index);
-  faults::raise(faults::BOUNDS, faults::text("uses index %s in an array of type %s. Check the index "
-                "against the array's size.", shown.c_str(), data->array->name));
+  faults::raise(faults::BOUNDS,
+                faults::text("uses index %s in an array of type %s. Check the index "
+                             "against the array's size.",
+                             shown.c_str(), data->array->name));
 }
 
 void __ubsan_handle_divrem_overflow() {
-  faults::raise(faults::BOUNDS, "divides an integer by zero, which on a GPU gives an undefined "
-                                "value. Test the divisor first.");
+  faults::raise(faults::BOUNDS,
+                "divides an integer by zero, which on a GPU gives an undefined "
+                "value. Test the divisor first.");
 }
 
 void __ubsan_handle_missing_return() {
@@ -106,8 +127,9 @@ void __wrap___assert_fail(const char *condition) {
 }
 
 void __wrap___stack_chk_fail() {
-  faults::raise(faults::BOUNDS, "has written past the end of a local array of the function that "
-                                "ends here. Check the indices against its size.");
+  faults::raise(faults::BOUNDS,
+                "has written past the end of a local array of the function that "
+                "ends here. Check the indices against its size.");
 }
 }
 #pragma GCC visibility pop

@@ -17,9 +17,9 @@ constexpr int WARP_SIZE = 32;
 inline const lk_entry *entry;  // null between launches
 inline const lk_config *config;
 inline lk_fault *fault;
-inline void *host;      // the context to return to
-inline int thread;      // the current one, numbered through its block
-inline size_t block;    // the current one, numbered through the grid
+inline void *host;    // the context to return to
+inline int thread;    // the current one, numbered through its block
+inline size_t block;  // the current one, numbered through the grid
 
 inline uint3 position(size_t number, uint3 size) {
   return {unsigned(number % size.x), unsigned(number / size.x % size.y),

@@ -40,7 +40,8 @@ inline std::map<void *, lk_module> loaded;
 
 // "kernel<float>(int)::tile" is "tile" to its author.
 inline std::string plain_name(const char *symbol) {
-  char *demangled = symbol[0] == '_' ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr) : nullptr;
+  char *demangled =
+      symbol[0] == '_' ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr) : nullptr;
   std::string name = demangled ? demangled : symbol;
   free(demangled);
   return name.substr(name.rfind(':') + 1);
@@ -83,7 +84,9 @@ inline lk_module *load(const char *path) {
   link_map *map;
   if (!(contents << std::ifstream(path, std::ios::binary).rdbuf())) return nullptr;
   if (dlinfo(handle, RTLD_DI_LINKMAP, &map)) return nullptr;
-  lk_module &module = loaded[handle] = {handle, reinterpret_cast<char *>(map->l_addr)};
+  lk_module &module = loaded[handle];
+  module.handle = handle;
+  module.base = reinterpret_cast<char *>(map->l_addr);
   std::string file = contents.str();
   read_segments(module, file.data());
   read_symbols(module, file.data());

@@ -7,6 +7,9 @@
 #include "fibers.h"
 #include "launch.h"
 
+// On the path of every access, where a call costs as much as the check.
+#define HOT __attribute__((always_inline)) inline
+
 namespace order {
 
 using launch::WARP_SIZE;
@@ -76,7 +79,8 @@ inline void pass_fence() { fences.push_back({++now, barrier, launch::thread}); }
 inline void pass_atomic() { block_atomic = last_atomic[launch::thread] = now; }
 
 inline size_t block_at(Time time) {
-  return std::upper_bound(block_starts.begin(), block_starts.end(), time) - block_starts.begin() - 1;
+  return std::upper_bound(block_starts.begin(), block_starts.end(), time) - block_starts.begin() -
+         1;
 }
 
 // The pattern of locks, and of "the last block adds up": one thread fences its accesses, and the
@@ -93,7 +97,7 @@ __attribute__((noinline)) inline bool handed_over(Stamp earlier) {
 }
 
 // Each block has shared memory of its own, so there other blocks do not matter.
-inline bool precedes(Stamp earlier, bool in_shared_memory) {
+HOT bool precedes(Stamp earlier, bool in_shared_memory) {
   if (earlier.time < block_start) {
     if (!earlier.time || in_shared_memory) return true;
   } else {

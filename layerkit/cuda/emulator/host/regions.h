@@ -8,7 +8,6 @@
 #include "shadow.h"
 
 struct Region {
-  const char *name;  // null for the launch's arrays, which have their own
   char *begin;
   size_t size;
   char *written;  // a flag for each byte; null where all count as written
@@ -32,8 +31,8 @@ inline char *static_shared;
 inline std::deque<Region> in_use;  // a deque does not move them
 inline Region *recent[256];        // by the instruction that used them
 
-inline Region &add(const char *name, char *begin, size_t size, char *written) {
-  return in_use.emplace_back(Region{name, begin, size, written, false, shadow::pages_for(size)});
+inline Region &add(char *begin, size_t size, char *written) {
+  return in_use.emplace_back(Region{begin, size, written, false, shadow::pages_for(size)});
 }
 
 inline void forget_contents(Region &shared) {
@@ -41,15 +40,15 @@ inline void forget_contents(Region &shared) {
   memset(shared.written, false, shared.size);
 }
 
-inline Region &add_shared(const char *name, char *begin, size_t size) {
-  Region &region = add(name, begin, size, shadow::zeros<char>(size));
+inline Region &add_shared(char *begin, size_t size) {
+  Region &region = add(begin, size, shadow::zeros<char>(size));
   region.is_shared = true;
   forget_contents(region);
   return region;
 }
 
 inline Region &add_constant(char *begin, size_t size) {
-  return in_use.emplace_back(Region{"a constant", begin, size});
+  return in_use.emplace_back(Region{begin, size, nullptr, false, nullptr});
 }
 
 // Arrays that overlap, as in an in-place layer, become one region so that they can race.
@@ -64,7 +63,7 @@ inline bool add_arrays() {
     if (begin == end) continue;
     char *written = heap::written_flags(begin, end - begin);
     if (!written) return false;
-    add(nullptr, begin, end - begin, written);
+    add(begin, end - begin, written);
   }
   return true;
 }
@@ -95,21 +94,19 @@ inline Region *find(const char *address, size_t size) {
   };
   const lk_module &module = *launch::entry->module;
   for (auto &[name, offset, length] : module.shared)
-    if (inside(static_shared + offset, length))
-      return &add_shared(name.c_str(), static_shared + offset, length);
+    if (inside(static_shared + offset, length)) return &add_shared(static_shared + offset, length);
   if (inside(dynamic_shared, launch::config->shared_size))
-    return &add_shared("dynamic shared memory", dynamic_shared, launch::config->shared_size);
+    return &add_shared(dynamic_shared, launch::config->shared_size);
   for (auto &[name, offset, length] : module.constants)
     if (inside(module.base + offset, length)) return &add_constant(module.base + offset, length);
   for (auto &[name, offset, length] : module.globals)
-    if (inside(module.base + offset, length))
-      return &add(name.c_str(), module.base + offset, length, nullptr);
+    if (inside(module.base + offset, length)) return &add(module.base + offset, length, nullptr);
   for (uint3 *builtin : {&threadIdx, &blockIdx, &blockDim, &gridDim})
     if (inside(builtin, sizeof *builtin))
       return &add_constant(reinterpret_cast<char *>(builtin), sizeof *builtin);
   auto *allocation = launch::config->arrays ? nullptr : heap::find(address, size);
   if (!allocation) return nullptr;
-  return &add("an allocation", allocation->begin, allocation->size, allocation->written(allocation->begin));
+  return &add(allocation->begin, allocation->size, allocation->written(allocation->begin));
 }
 
 }  // namespace regions

@@ -24,7 +24,8 @@ const char *refusal(const lk_kernel &kernel, const lk_config &config) {
     return "a block has 1 to 1024 threads, and at most 64 along z";
   if (!fits(grid[0], INT32_MAX) || !fits(grid[1], 65535) || !fits(grid[2], 65535))
     return "a grid has 1 to 2^31 - 1 blocks along x, and 1 to 65535 along y and z";
-  if (config.shared_size > regions::MAX_SHARED) return "a block has at most 48 KiB of shared memory";
+  if (config.shared_size > regions::MAX_SHARED)
+    return "a block has at most 48 KiB of shared memory";
   if (config.arguments_size - kernel.arguments_size >= 16)  // trailing padding is optional
     return "the arguments do not have the size of the kernel's parameters";
   return nullptr;
@@ -40,10 +41,10 @@ lk_status run(const lk_config &config, lk_fault *fault) {
   blockDim = {config.block[0], config.block[1], config.block[2]};
   if (!fibers::reserve(blockDim.x * blockDim.y * blockDim.z))
     return refuse(LK_NO_MEMORY, "there is no memory for the threads' stacks", fault);
-  if (!regions::begin_launch()) return refuse(LK_INVALID, "an array is not in device memory", fault);
+  if (!regions::begin_launch())
+    return refuse(LK_INVALID, "an array is not in device memory", fault);
   faults::TrapGuard guard;
   scheduler::run_grid();
-  fflush(stdout);  // the kernel's printf
   return *fault->code ? LK_FAULT : LK_OK;
 }
 
@@ -107,7 +108,8 @@ const lk_entry *lk_find_entry(lk_module *module, const char *name) {
 lk_status lk_launch(const lk_entry *entry, const lk_config *config, lk_fault *fault) {
   std::lock_guard lock(turn);
   *fault = {};
-  if (const char *reason = refusal(*entry->kernel, *config)) return refuse(LK_INVALID, reason, fault);
+  if (const char *reason = refusal(*entry->kernel, *config))
+    return refuse(LK_INVALID, reason, fault);
   launch::entry = entry;
   launch::config = config;
   launch::fault = fault;

@@ -43,8 +43,8 @@ inline void become(int thread) {
 
 [[noreturn]] inline void stuck(int thread, const char *deed, int other, const char *rest) {
   become(thread);
-  faults::raise_at(threads[thread].site, faults::RACE,
-                   deed + faults::name_of(other) + rest, threads[other].site);
+  faults::raise_at(threads[thread].site, faults::RACE, deed + faults::name_of(other) + rest,
+                   threads[other].site);
 }
 
 // The waiting lanes that are in the same operation as `lane`.
@@ -67,7 +67,9 @@ inline void release_lanes(int warp, unsigned group) {
   for_lanes(group, [&](int lane) {
     int source = lanes[lane].source_lane;
     // A value from a lane that takes no part is undefined, and harmless if unused: it is a NaN.
-    lanes[lane].result = wait != SHUFFLE ? votes : group >> source & 1 ? lanes[source].offered : ~0ull;
+    lanes[lane].result = wait != SHUFFLE       ? votes
+                         : group >> source & 1 ? lanes[source].offered
+                                               : ~0ull;
     ready[ready_count++] = warp * WARP_SIZE + lane;
   });
   warps[warp].waiting &= ~group;
@@ -163,8 +165,11 @@ inline uint64_t wait_for(Wait wait, unsigned mask, uint64_t offered, int source_
   self.site = launch::site_of(return_address);
   unsigned own_bit = 1u << launch::thread % WARP_SIZE;
   if (!(mask & own_bit))
-    faults::raise(faults::RACE, faults::text("calls a warp operation with the mask 0x%08x, which "
-                  "leaves out its own lane. Only the lanes in the mask may make the call.", mask));
+    faults::raise(
+        faults::RACE,
+        faults::text("calls a warp operation with the mask 0x%08x, which "
+                     "leaves out its own lane. Only the lanes in the mask may make the call.",
+                     mask));
   if (wait != BARRIER) warps[launch::thread / WARP_SIZE].waiting |= own_bit;
   pass_on(&self.context);
   return self.result;

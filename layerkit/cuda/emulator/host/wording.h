@@ -26,7 +26,8 @@ inline std::vector<Named> named_memory() {
     all.push_back({array->name, static_cast<char *>(array->address), array->size});
   for (auto &[name, offset, size] : module.shared)
     all.push_back({name, regions::static_shared + offset, size});
-  for (auto &[name, offset, size] : module.globals) all.push_back({name, module.base + offset, size});
+  for (auto &[name, offset, size] : module.globals)
+    all.push_back({name, module.base + offset, size});
   all.push_back({"dynamic shared memory", regions::dynamic_shared, config.shared_size});
   if (!config.arrays)
     for (auto &[begin, allocation] : heap::allocations)
@@ -66,11 +67,15 @@ inline std::string stray(Access access, const char *address, size_t size) {
   };
   const Named &nearest = *std::min_element(
       all.begin(), all.end(), [&](auto &a, auto &b) { return distance(a) < distance(b); });
-  if (uintptr_t(address) < heap::GAP && (nearest.begin || distance(nearest) >= heap::GAP))
-    return text("%s through a null pointer. Pass an array, or test the pointer first.", VERBS[access]);
+  // An empty array is null too, and has a name to report.
+  if (uintptr_t(address) < heap::GAP && nearest.begin)
+    return text("%s through a null pointer. Pass an array, or test the pointer first.",
+                VERBS[access]);
   if (distance(nearest) >= heap::GAP)
-    return text("%s address %p, far from every array of this launch. Look for an index that is "
-                "garbage or has overflowed, or a pointer that was never set.", VERBS[access], address);
+    return text(
+        "%s address %p, far from every array of this launch. Look for an index that is "
+        "garbage or has overflowed, or a pointer that was never set.",
+        VERBS[access], address);
   size_t count = size > 8 ? nearest.size : nearest.size / size;
   const char *advice = nearest.begin == regions::dynamic_shared
                            ? "Launch with shared= set to its size in bytes."
