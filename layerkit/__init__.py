@@ -1,22 +1,21 @@
 """Caffe's layer test harness: is this backward right, and if not, why?"""
 
 from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING
-
-from . import cuda, fillers
-from .blob import Blob
-from .checks.check import check
-from .checks.gradient_checker import GradientChecker
-from .checks.report import Finding, Mismatch, Report
-from .errors import GradientError, InconclusiveError
-from .layer import Layer, LossLayer
-from .net import Net
-from .prototxt.layer_spec import layer_from_prototxt
-from .registry import register
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import layers
+    from . import adapters, cuda, fillers, layers, pycaffe
+    from .blob import Blob
+    from .checks.check import check
+    from .checks.compare import compare
+    from .checks.gradient_checker import GradientChecker
+    from .checks.report import Finding, Mismatch, Report
+    from .errors import GradientError, InconclusiveError
+    from .layer import Layer, LossLayer
+    from .net import Net
+    from .prototxt.layer_spec import layer_from_prototxt
+    from .pycaffe import PythonLayer
+    from .registry import register
 
 __all__ = [
     "Blob",
@@ -28,19 +27,47 @@ __all__ = [
     "LossLayer",
     "Mismatch",
     "Net",
+    "PythonLayer",
     "Report",
+    "adapters",
     "check",
+    "compare",
     "cuda",
     "fillers",
     "layer_from_prototxt",
     "layers",
+    "pycaffe",
     "register",
 ]
 
-_LOADED_ON_FIRST_USE = ("layers",)  # numba takes longer to import than most checks take to run
+# Names load on first use: every pytest run imports this package, and so does `layerkit --help`.
+_HOMES = {
+    "Blob": "blob",
+    "Finding": "checks.report",
+    "GradientChecker": "checks.gradient_checker",
+    "GradientError": "errors",
+    "InconclusiveError": "errors",
+    "Layer": "layer",
+    "LossLayer": "layer",
+    "Mismatch": "checks.report",
+    "Net": "net",
+    "PythonLayer": "pycaffe",
+    "Report": "checks.report",
+    "check": "checks.check",
+    "compare": "checks.compare",
+    "layer_from_prototxt": "prototxt.layer_spec",
+    "register": "registry",
+}
 
+if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of these
 
-def __getattr__(name: str) -> ModuleType:
-    if name in _LOADED_ON_FIRST_USE:
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        if name in _HOMES:
+            globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+            return globals()[name]
+        if name in (*__all__, "testing"):
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -2,6 +2,7 @@
 
 from .blob_rules import no_gradient
 from .layer import Layer
+from .pycaffe import PythonLayer
 from .wiring import Step
 
 
@@ -9,6 +10,12 @@ def plan_backward(steps: list[Step], force: bool) -> None:
     """A gradient is computed where something wants it and a loss can be reached."""
     _mark_wanted(steps, force)
     _keep_what_reaches_a_loss(steps)
+
+
+def has_backward(layer: Layer) -> bool:
+    if isinstance(layer, PythonLayer):
+        return layer._has_backward()
+    return type(layer).backward_cpu is not Layer.backward_cpu
 
 
 def _mark_wanted(steps: list[Step], force: bool) -> None:
@@ -52,6 +59,5 @@ def _keep_what_reaches_a_loss(steps: list[Step]) -> None:
 
 
 def _has_gradient(step: Step, blob: str) -> bool:
-    has_backward = type(step.layer).backward_cpu is not Layer.backward_cpu
     with step.spec.named_in_errors():
-        return has_backward and blob not in no_gradient(step.layer)
+        return has_backward(step.layer) and blob not in no_gradient(step.layer)

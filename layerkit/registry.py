@@ -1,5 +1,7 @@
 """Layer classes by the type name that a prototxt uses."""
 
+import os
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import TypeVar
@@ -19,9 +21,9 @@ def register(name: str) -> Callable[[LayerType], LayerType]:
     def decorate(cls: LayerType) -> LayerType:
         if not (isinstance(cls, type) and issubclass(cls, Layer)):
             raise TypeError(f"cannot register {cls!r} as {name!r}: it is not a Layer subclass")
-        # The same class may come again, as when a notebook cell runs twice.
+        # The same class may come again, as when a notebook cell runs twice or a file is loaded.
         taken = _registered.get(name, cls)
-        if _origin(taken) != _origin(cls):
+        if _definition(taken) != _definition(cls):
             raise ValueError(f"the layer type {name!r} is already taken by {_origin(taken)}")
         _registered[name] = cls
         return cls
@@ -33,6 +35,11 @@ def layer_types() -> dict[str, type[Layer]]:
     """Every known type. A user's layer hides a built-in one, as it would in a fork of Caffe."""
     layers = import_module("layerkit.layers")
     return {name: getattr(layers, name) for name in layers.__all__} | _registered
+
+
+def _definition(cls: type) -> tuple[str, str]:
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return os.path.realpath(file) if file else cls.__module__, cls.__qualname__
 
 
 def _origin(cls: type) -> str:

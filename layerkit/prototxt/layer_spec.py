@@ -7,12 +7,14 @@ from typing import Any
 
 from ..errors import counted, suggestion
 from ..layer import Layer
+from ..pycaffe import PythonLayer
 from ..registry import layer_types
 from . import schema
 from .keywords import any_blocks, builtin_keywords, custom_keywords
 from .message import Message
 from .parameters import ParamSpec, param_specs, stored_blob, v1_param_specs
 from .parser import parse
+from .python_param import python_layer
 from .source import Source
 
 LayerTypes = Mapping[str, type[Layer]]
@@ -20,7 +22,10 @@ LayerTypes = Mapping[str, type[Layer]]
 
 def layer_from_prototxt(text: str) -> Layer:
     """The layer that `text` describes, with or without `layer { }` around its fields."""
-    message = parse(Source.from_text(text))
+    return layer_from_message(parse(Source.from_text(text)))
+
+
+def layer_from_message(message: Message) -> Layer:
     if "layer" in message.fields or "layers" in message.fields:
         blocks = layer_blocks(message)
         if len(blocks) != 1:
@@ -46,6 +51,7 @@ class LayerSpec:
 
     def __init__(self, message: Message, types: LayerTypes) -> None:
         self.message = message
+        types = {"Python": PythonLayer, **types}
         self.name = message.one("name", str) or ""
         message.label = f"layer {self.name!r}" if self.name else "unnamed layer"
         self._is_v1 = message.name == "layers"
@@ -67,6 +73,8 @@ class LayerSpec:
     def build(self, phase: str) -> Layer:
         """A new layer, in `phase` unless the text gives another."""
         assert self.cls
+        if self.cls is PythonLayer:
+            return self.build_as(*python_layer(self.message, self.general_fields), phase)
         if self.is_builtin:
             keywords = builtin_keywords(self.message, self.cls, self.general_fields)
         else:
@@ -121,7 +129,7 @@ def unknown_types(specs: Iterable[LayerSpec], types: LayerTypes) -> ValueError:
     lines = [f"{counted(len(by_type), 'unknown layer type')}:"]
     for name, (first, *others) in by_type.items():
         more = f" (and {counted(len(others), 'other layer')})" if others else ""
-        hint = suggestion(name, [*types, *schema.DATA_TYPES])
+        hint = suggestion(name, [*types, *schema.DATA_TYPES, "Python"])
         lines.append(f"  {first.message.where()}{more}: unknown type {name!r}.{hint}")
     example = next(iter(by_type))
     lines.append(f'To add your own, put @layerkit.register("{example}") on a Layer subclass.')

@@ -1,0 +1,40 @@
+"""`type: "Python"`: the class that a `python_param` block names."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from ..layer import Layer
+from ..pycaffe import PythonLayer, search
+from ..pycaffe.errors import LoadError
+from ..pycaffe.loading import layer_class, load_module
+from .message import Message
+
+
+def python_layer(layer: Message, general: tuple[str, ...]) -> tuple[type[Layer], dict[str, Any]]:
+    """The class to build, and its keywords. This runs the module."""
+    layer.require_known((*general, "python_param"), " A Python layer's options go in param_str.")
+    block = layer.one("python_param", Message) or Message(layer.source)
+    block.require_known(("module", "layer", "param_str", "share_in_parallel"))
+    module, name = block.one("module", str), block.one("layer", str)
+    if not (module and name):
+        raise layer.error('it needs python_param { module: "..." layer: "..." }', "python_param")
+    try:
+        cls = layer_class(load_module(_module_path(module, layer.source.name)).module, name)
+    except LoadError as error:
+        raise LoadError(f"{block.where()}: {error}") from error
+    param_str = block.one("param_str", str)
+    keywords = {"param_str": param_str} if param_str else {}
+    return (cls, keywords) if issubclass(cls, Layer) else (PythonLayer, {"cls": cls, **keywords})
+
+
+def _module_path(module: str, prototxt: str) -> Path:
+    if not all(module.split(".")) or "/" in module:
+        raise LoadError(f"module takes a name such as 'lib.layers', not {module!r}")
+    folders = [Path(prototxt).parent, Path(), *map(Path, sys.path)]
+    if path := search.find(module, folders):
+        return path
+    hint = "; leave out '.py'" if module.endswith(".py") else ""
+    raise LoadError(
+        f"no module {module!r} beside the prototxt, in the working directory or on sys.path{hint}"
+    )

@@ -1,0 +1,101 @@
+"""PythonLayer: a pycaffe class as a Layer."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from .. import blob_rules
+from ..errors import counted
+from ..layer import Blobs, Flags, Layer
+from .blobs import BlobVec, views
+from .errors import without_exit
+from .script import adaptations_of
+from .stand_in import LayerParameter, Phase
+
+
+class PythonLayer(Layer):
+    """Runs a class that has pycaffe's `setup`, `reshape`, `forward` and `backward`.
+
+    Each `setup` makes a new instance of the class, as each Caffe net does.
+    """
+
+    _instance: Any
+    _parameters: BlobVec
+    _shaped_by_setup = False
+
+    def __init__(
+        self,
+        cls: type,
+        param_str: str = "",
+        *,
+        loss_weight: float | Sequence[float] | None = None,
+        phase: str = "TRAIN",
+    ) -> None:
+        if not isinstance(cls, type):
+            raise TypeError(f"PythonLayer takes a class, not {cls!r}; load takes a file")
+        if issubclass(cls, Layer):
+            raise TypeError(f"{cls.__name__} is a layerkit Layer already, and needs no PythonLayer")
+        if not hasattr(cls, "forward"):
+            raise TypeError(f"{cls.__name__} needs forward(self, bottom, top)")
+        if not isinstance(param_str, str):
+            raise TypeError(f"param_str must be a str, not {type(param_str).__name__}")
+        self._cls, self.param_str = cls, param_str
+        self._name = cls.__name__
+        self._remarks = adaptations_of(cls)
+        phase = phase.name if isinstance(phase, Phase) else phase
+        super().__init__(loss_weight=loss_weight, phase=phase)
+
+    def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
+        instance = self._instance = without_exit(self._name, self._cls, *_arguments(self._cls))
+        instance.param_str = instance.param_str_ = self.param_str  # Caffe's name, and its old one
+        instance.phase = Phase[self.phase]
+        parameters = getattr(instance, "blobs", None)
+        instance.blobs = parameters if isinstance(parameters, BlobVec) else BlobVec()
+        self._parameters = instance.blobs
+        self._parameters.placement = blob_rules.placement(bottom, top)
+        self._parameters.kept = list(self.blobs)
+        self._call("setup", views(bottom), views(top))
+        # Now, because some layers add their parameters in the first reshape.
+        self._call("reshape", views(bottom), views(top))
+        self._shaped_by_setup = True
+        self.blobs = [view._blob for view in self._parameters]
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        if len(self._parameters) != len(self.blobs):
+            raise self._error(
+                f"it has {counted(len(self.blobs), 'parameter')}, but its code has added "
+                f"{len(self._parameters)}; add_blob belongs in setup"
+            )
+        for view, blob in zip(self._parameters, self.blobs, strict=True):
+            view._blob = blob  # a net may have shared it since, or the caller replaced it
+        if self._shaped_by_setup:
+            self._shaped_by_setup = False
+        else:
+            self._call("reshape", views(bottom), views(top))
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._call("forward", views(bottom), views(top))
+
+    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        if not self._has_backward():
+            raise NotImplementedError(
+                f"{self._name} has no backward(self, top, propagate_down, bottom)"
+            )
+        self._call("backward", views(top), list(propagate_down), views(bottom))
+
+    def _has_backward(self) -> bool:
+        return hasattr(self._cls, "backward")
+
+    def _call(self, hook: str, *arguments: Any) -> None:
+        # A class that does not derive from caffe.Layer inherits no setup and no reshape.
+        if method := getattr(self._instance, hook, None):
+            without_exit(self._name, method, *arguments)
+
+
+def _arguments(cls: type[Any]) -> list[LayerParameter]:
+    """Caffe passes one argument; a class that was only ever tested alone may take none."""
+    try:
+        inspect.signature(cls.__init__).bind("self")
+    except TypeError:
+        return [LayerParameter()]
+    return []

@@ -1,0 +1,47 @@
+"""Where the user's modules are."""
+
+import site
+import sysconfig
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+
+def find(name: str, folders: Iterable[Path]) -> Path | None:
+    """The source of the module or package `name`, which may be dotted."""
+    for folder in folders:
+        stem = folder.joinpath(*name.split("."))
+        for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
+            if path.is_file():
+                return path.resolve()
+    return None
+
+
+def packages_of(path: Path) -> list[Path]:
+    """The folders of the packages that a file is in, the outermost first."""
+    packages: list[Path] = []
+    for folder in path.parents:
+        if not (folder / "__init__.py").is_file():
+            break
+        packages.insert(0, folder)
+    return packages
+
+
+def root_of(path: Path) -> Path:
+    """The folder that would be on sys.path."""
+    return [*packages_of(path), path][0].parent
+
+
+def dotted_name(path: Path) -> str:
+    return ".".join(path.relative_to(root_of(path)).with_suffix("").parts).removesuffix(".__init__")
+
+
+def is_installed(path: Path) -> bool:
+    """Whether it belongs to Python or to an installed library, which need no adapting."""
+    return any(path.is_relative_to(folder) for folder in _library_folders())
+
+
+@cache
+def _library_folders() -> list[Path]:
+    folders = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    return [Path(folder).resolve() for folder in folders]
