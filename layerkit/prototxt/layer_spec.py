@@ -8,13 +8,14 @@ from typing import Any
 from ..errors import counted, suggestion
 from ..layer import Layer
 from ..pycaffe import PythonLayer
+from ..pycaffe.loading import with_adaptations
 from ..registry import layer_types
 from . import schema
 from .keywords import any_blocks, builtin_keywords, custom_keywords
 from .message import Message
 from .parameters import ParamSpec, param_specs, stored_blob, v1_param_specs
 from .parser import parse
-from .python_param import python_layer
+from .python_param import python_class
 from .source import Source
 
 LayerTypes = Mapping[str, type[Layer]]
@@ -74,14 +75,19 @@ class LayerSpec:
         """A new layer, in `phase` unless the text gives another."""
         assert self.cls
         if self.cls is PythonLayer:
-            return self.build_as(*python_layer(self.message, self.general_fields), phase)
+            cls, keywords = python_class(self.message, self.general_fields)
+            if issubclass(cls, Layer):
+                return with_adaptations(self.build_as(cls, keywords, phase))
+            return self.build_as(PythonLayer, keywords, phase, cls)
         if self.is_builtin:
             keywords = builtin_keywords(self.message, self.cls, self.general_fields)
         else:
             keywords = custom_keywords(self.message, self.general_fields)
         return self.build_as(self.cls, keywords, phase)
 
-    def build_as(self, cls: type[Layer], keywords: dict[str, Any], phase: str) -> Layer:
+    def build_as(
+        self, cls: type[Layer], keywords: dict[str, Any], phase: str, *arguments: Any
+    ) -> Layer:
         self._require_one_each("loss_weight", "top", self.tops)
         self._require_one_each("propagate_down", "bottom", self.bottoms)
         general: dict[str, Any] = {"phase": self.message.enum("phase", schema.PHASES) or phase}
@@ -91,7 +97,7 @@ class LayerSpec:
         named = general.keys() & inspect.signature(cls.__init__).parameters
         with self.named_in_errors():
             try:
-                layer = cls(**{name: general[name] for name in named} | keywords)
+                layer = cls(*arguments, **{name: general[name] for name in named} | keywords)
             except TypeError as error:  # the text is at fault, not the caller's types
                 raise ValueError(str(error)) from error
         for name in general.keys() - keywords.keys():

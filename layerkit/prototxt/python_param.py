@@ -4,15 +4,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..layer import Layer
-from ..pycaffe import PythonLayer, search
+from ..pycaffe import search
 from ..pycaffe.errors import LoadError
 from ..pycaffe.loading import layer_class, load_module
 from .message import Message
 
 
-def python_layer(layer: Message, general: tuple[str, ...]) -> tuple[type[Layer], dict[str, Any]]:
-    """The class to build, and its keywords. This runs the module."""
+def python_class(layer: Message, general: tuple[str, ...]) -> tuple[type, dict[str, Any]]:
+    """The user's class, and its keywords. This runs the module."""
     layer.require_known((*general, "python_param"), " A Python layer's options go in param_str.")
     block = layer.one("python_param", Message) or Message(layer.source)
     block.require_known(("module", "layer", "param_str", "share_in_parallel"))
@@ -24,8 +23,7 @@ def python_layer(layer: Message, general: tuple[str, ...]) -> tuple[type[Layer],
     except LoadError as error:
         raise LoadError(f"{block.where()}: {error}") from error
     param_str = block.one("param_str", str)
-    keywords = {"param_str": param_str} if param_str else {}
-    return (cls, keywords) if issubclass(cls, Layer) else (PythonLayer, {"cls": cls, **keywords})
+    return cls, {"param_str": param_str} if param_str else {}
 
 
 def _module_path(module: str, prototxt: str) -> Path:

@@ -1,10 +1,12 @@
 """Which Python a file was written for, judged by what is in it."""
 
 import ast
+import re
+from collections.abc import Iterator
 from enum import Enum
 
 from .libraries import RENAMED_MODULES
-from .python2 import DICT_METHODS, REMOVED_BUILTINS
+from .python2 import REMOVED_BUILTINS
 from .source import Source, syntax_error
 
 
@@ -119,16 +121,26 @@ def _is_python3_only(node: ast.AST, print_was_a_statement: bool) -> bool:
 
 
 def _python2_names(tree: ast.Module) -> set[str]:
-    """What Python 3 lacks, leaving out what a file for both versions keeps in a `try` or `if`."""
-    signs = unbound_names(tree) & REMOVED_BUILTINS.keys()
-    for statement in tree.body:
-        if isinstance(statement, (ast.Try, ast.If)):
-            signs -= unbound_names(statement)
-            continue
-        signs |= imported_modules(statement) & RENAMED_MODULES.keys()
-        for node in ast.walk(statement):
-            if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-                # six.iteritems(d) has an argument, and d.iteritems() has none.
-                if node.func.attr in DICT_METHODS and node.func.attr[:4] == "iter":
-                    signs |= set() if node.args else {node.func.attr}
+    """The names that Python 3 lacks, outside the places that allow for both versions."""
+    removed, signs = unbound_names(tree) & REMOVED_BUILTINS.keys(), set()
+    for node in _unguarded(tree):
+        match node:
+            case ast.Name(id=name) if name in removed:
+                signs.add(name)
+            case ast.Import() | ast.ImportFrom():
+                signs |= imported_modules(node) & RENAMED_MODULES.keys()
+            case ast.Call(func=ast.Attribute(attr=name), args=[]):  # not six.iteritems(d)
+                signs |= {name} & {"iteritems", "iterkeys", "itervalues"}
+    if any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
+        signs -= {"long", "reduce", "reload"}  # Python 3's libraries export these
     return signs
+
+
+def _unguarded(node: ast.AST) -> Iterator[ast.AST]:
+    if isinstance(node, (ast.If, ast.IfExp)):
+        if re.search(r"version|py(thon)?_?[23]", ast.unparse(node.test), re.IGNORECASE):
+            return
+    if not isinstance(node, ast.Try):
+        yield node
+        for child in ast.iter_child_nodes(node):
+            yield from _unguarded(child)

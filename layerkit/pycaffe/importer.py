@@ -126,8 +126,8 @@ class Importer:
         if name == "layerkit" or (path == own and _is_importable(name, own)):
             return None
         if path:
-            is_near = path.is_relative_to([*search.packages_of(own), path / "none"][0])
-            return path if is_near or not search.is_installed(path) else None
+            in_own_package = any(map(path.is_relative_to, search.packages_of(own)))
+            return path if in_own_package or not search.is_installed(path) else None
         if _is_importable(name, own):
             return None
         return search.find(name, [own.parent]) or _plain_folder(name, [own.parent, *folders])

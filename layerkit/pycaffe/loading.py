@@ -15,8 +15,6 @@ from .importer import run_file
 from .python_layer import PythonLayer
 from .script import Adaptations, adaptations_of
 
-__all__ = ["LoadError", "Loaded", "layer_class", "layer_classes", "load", "load_module"]
-
 FilePath = str | os.PathLike[str]
 
 
@@ -42,8 +40,12 @@ def load(
     cls = layer_class(load_module(path, python).module, class_name)
     if not issubclass(cls, Layer):
         return PythonLayer(cls, param_str, **common)
-    layer = cls(**common | ({"param_str": param_str} if param_str else {}))
-    if adaptations := adaptations_of(cls):
+    return with_adaptations(cls(**common | ({"param_str": param_str} if param_str else {})))
+
+
+def with_adaptations(layer: Layer) -> Layer:
+    """A modern layer's file may still import old ones, which its reports should say."""
+    if adaptations := adaptations_of(type(layer)):
         layer._remarks = (*layer._remarks, *adaptations)
     return layer
 
