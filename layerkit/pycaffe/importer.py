@@ -120,14 +120,14 @@ class Importer:
         if self._script.dialect is Dialect.PYTHON2:
             if "absolute_import" not in dialect.future_features(self._script.source.tree):
                 folders.insert(0, own.parent)
+        if path := search.find(name, folders):
+            in_own_package = any(map(path.is_relative_to, search.packages_of(own)))
+            is_library = name == "layerkit" or (search.is_in_library(path) and not in_own_package)
+            return None if is_library or (path == own and _is_importable(name, own)) else path
         if self._is_old and name not in sys.modules:  # old projects put their lib/ on the path
             folders += [Path(folder) for folder in sys.path]
-        path = search.find(name, folders)
-        if name == "layerkit" or (path == own and _is_importable(name, own)):
-            return None
-        if path:
-            in_own_package = any(map(path.is_relative_to, search.packages_of(own)))
-            return path if in_own_package or not search.is_installed(path) else None
+            if path := search.find(name, folders):
+                return None if search.is_installed(path) else path
         if _is_importable(name, own):
             return None
         return search.find(name, [own.parent]) or _plain_folder(name, [own.parent, *folders])
@@ -160,7 +160,7 @@ def _is_importable(name: str, apart_from: Path | None) -> bool:
         return not script_of(sys.modules[name])
     spec = find_spec(name)
     if spec and spec.origin is None:
-        return any(search.is_installed(Path(p)) for p in spec.submodule_search_locations or ())
+        return any(search.is_in_library(Path(p)) for p in spec.submodule_search_locations or ())
     return bool(spec and Path(spec.origin or "").resolve() != apart_from)
 
 

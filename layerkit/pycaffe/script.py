@@ -21,7 +21,7 @@ class Script:
         self.source, self.path, self.dialect, self.python = source, source.path, dialect, python
         self.imports: list[Script] = []
         self.notes = list(source.notes)
-        if dialect is Dialect.PYTHON2:
+        if dialect is Dialect.PYTHON2 and source.tree.body:
             self.note(f"ran as Python 2, {reason}")
         self.module = ModuleType(self._module_name())
         vars(self.module).update(__file__=str(self.path), __script__=self)

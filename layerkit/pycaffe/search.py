@@ -37,8 +37,16 @@ def dotted_name(path: Path) -> str:
 
 
 def is_installed(path: Path) -> bool:
-    """Whether it belongs to Python or to an installed library, which need no adapting."""
-    return any(path.is_relative_to(folder) for folder in _library_folders())
+    """Whether it belongs to Python or to a library of today, which must not be adapted."""
+    root = root_of(path)
+    project = root.parent if root.name == "src" else root
+    return is_in_library(path) or (project / "pyproject.toml").is_file()  # an editable install
+
+
+def is_in_library(path: Path) -> bool:
+    """Whether it is in the standard library, or in a folder that pip has installed into."""
+    in_python = any(path.is_relative_to(folder) for folder in _library_folders())
+    return in_python or any(root_of(path).glob("*.dist-info"))
 
 
 @cache

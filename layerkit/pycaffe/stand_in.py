@@ -5,6 +5,7 @@ from enum import IntEnum
 from types import ModuleType
 from typing import Any, NoReturn, Self
 
+from ..registry import layer_types
 from .blobs import BlobVec, BlobView
 
 
@@ -79,6 +80,7 @@ def _modules() -> dict[str, ModuleType]:
         **{"Blob": BlobView, "BlobVec": BlobVec, "RawBlobVec": list},
         **{"BoolVec": list, "IntVec": list, "__version__": "1.0.0"},
         "log": lambda message: print(message, file=sys.stderr),
+        "layer_type_list": lambda: sorted({*layer_types(), "Python"}),
         "solver_count": lambda: 1,
         "solver_rank": lambda: 0,
     }

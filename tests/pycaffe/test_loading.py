@@ -91,6 +91,14 @@ def test_old_modules_on_the_path_are_adapted(write, monkeypatch):
     assert load_module(write("import caffe\nfrom old_config import *", "a/b.py")).module.SIZE == 7
 
 
+@pytest.mark.parametrize("sign", ["today-1.0.dist-info/METADATA", "pyproject.toml"])
+def test_libraries_on_the_path_are_not_adapted(write, monkeypatch, sign):
+    write("", f"lib/{sign}")
+    monkeypatch.syspath_prepend(write("x = 1 / 2", "lib/today.py").parent)
+    assert load_module(write("import caffe\nfrom today import x", "a/b.py")).module.x == 0.5
+    del sys.modules["today"]
+
+
 def test_a_file_named_after_the_library_that_it_imports(write):
     assert load_module(write("import json\nx = json.loads('1')", "json.py")).module.x == 1
 
