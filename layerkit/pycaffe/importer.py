@@ -101,11 +101,10 @@ class Importer:
 
     def _child(self, package: ModuleType, name: str) -> ModuleType | None:
         folders = [Path(folder) for folder in getattr(package, "__path__", ())]
-        if path := search.find(name, folders) or _plain_folder(name, folders):
-            child = self.load(path)
-        elif not (child := _extension(name, folders)):
-            return None
-        vars(package).setdefault(name, child)
+        path = search.find(name, folders) or _plain_folder(name, folders)
+        child = self.load(path) if path else _extension(name, folders)
+        if child:
+            vars(package).setdefault(name, child)
         return child
 
     def _locate(self, name: str) -> Path | None:

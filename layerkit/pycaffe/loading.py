@@ -40,7 +40,9 @@ def load(
     cls = layer_class(load_module(path, python).module, class_name)
     if not issubclass(cls, Layer):
         return PythonLayer(cls, param_str, **common)
-    return with_adaptations(cls(**common | ({"param_str": param_str} if param_str else {})))
+    if param_str:
+        common["param_str"] = param_str
+    return with_adaptations(cls(**common))
 
 
 def with_adaptations(layer: Layer) -> Layer:

@@ -90,7 +90,11 @@ class Division:
         return a // b if self._floors(a, b, line) else a / b
 
     def divide_in_place(self, a: Any, b: Any, line: int) -> Any:
-        return operator.ifloordiv(a, b) if self._floors(a, b, line) else operator.itruediv(a, b)
+        if self._floors(a, b, line):
+            a //= b
+        else:
+            a /= b
+        return a
 
     def _floors(self, a: Any, b: Any, line: int) -> bool:
         if not (_is_integer(a) and _is_integer(b)):

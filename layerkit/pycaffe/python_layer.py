@@ -46,7 +46,8 @@ class PythonLayer(Layer):
         super().__init__(loss_weight=loss_weight, phase=phase)
 
     def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
-        instance = self._instance = without_exit(self._name, self._cls, *_arguments(self._cls))
+        instance: Any = without_exit(self._name, self._cls, *_arguments(self._cls))
+        self._instance = instance
         instance.param_str = instance.param_str_ = self.param_str  # Caffe's name, and its old one
         instance.phase = Phase[self.phase]
         parameters = getattr(instance, "blobs", None)

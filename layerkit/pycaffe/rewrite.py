@@ -1,6 +1,7 @@
 """Changing an old file's tree, and giving it the names, so that it means what it meant."""
 
 import ast
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -101,7 +102,8 @@ class _Python2(ast.NodeTransformer):
         if isinstance(target, ast.Subscript):
             kept["__key__"] = target.slice
             target.slice = ast.Name("__key__", ast.Load())
-        current = type(target)(**dict(ast.iter_fields(target)) | {"ctx": ast.Load()})
+        current = copy.copy(target)
+        current.ctx = ast.Load()
         result = _call("__divide_in_place__", node, current, node.value, ast.Constant(node.lineno))
         steps = [ast.Assign([ast.Name(name, ast.Store())], value) for name, value in kept.items()]
         return [ast.copy_location(step, node) for step in (*steps, ast.Assign([target], result))]

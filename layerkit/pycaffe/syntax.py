@@ -62,7 +62,8 @@ def _expand_tabs(text: str) -> str:
 
 def _original_lines(converted: Any) -> list[int]:
     """For each converted line, the line that it came from. Fixers may add and join lines."""
-    known, line = {}, 1
+    known: dict[int, int] = {}
+    line = 1
     for leaf in converted.leaves():
         line += leaf.prefix.count("\n")
         if leaf.lineno and leaf.value.strip():  # a leaf that a fixer made has no line
