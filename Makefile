@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-STANDIN_TESTS := tests/cuda tests/layers/test_gpu_recorded.py
+STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_recorded.py
 
 # `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
 extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
@@ -10,6 +10,8 @@ extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
+	@printf '\n5. The command line needs no step, and names the cause. It exits 1 on a fail.\n'
+	$(BIN)/layerkit check examples/reported_chamfer.py --bottom 2x10x3 --bottom 2x10x3 || [ $$? = 1 ]
 
 test: $(call extras,test)
 	$(BIN)/python -m pytest -n auto

@@ -33,7 +33,7 @@ def check_blobs(layer: Layer, bottom: Blobs, top: Blobs) -> None:
     for role, blobs, rule in (("bottom", bottom, layer.num_bottoms), ("top", top, layer.num_tops)):
         if not isinstance(blobs, Sequence) or not all(isinstance(blob, Blob) for blob in blobs):
             raise TypeError(
-                f"{type(layer).__name__}: {role} must be a list of Blobs; "
+                f"{layer._name}: {role} must be a list of Blobs; "
                 "Blob.from_array makes one from an array"
             )
         least, most = count_range(rule)

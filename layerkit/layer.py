@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -36,14 +36,18 @@ class Layer:
     blobs: list[Blob]
     param_propagate_down: list[bool]
 
+    _name = "Layer"  # in messages; a wrapper takes the name of what it wraps
+    _remarks: Sequence[str] = ()  # for reports, such as how old code was adapted
+    _integer_bottoms: Collection[int] = ()  # those that a check was given as integers
     _always_reshapes = True  # false where the blobs' shapes alone decide what reshape does
     _copies_values = False  # true where the tops hold nothing but values of the bottoms
-    _device = "cpu"
-    _rng: np.random.Generator | None = None
+    _runs_on = "cpu"
+    _layer_rng: np.random.Generator | None = None
     _weighted_tops: Sequence[int] | None = None  # None until setup
     _layouts: list[Any] | None = None  # of the blobs, as the last forward left them
 
     def __init_subclass__(cls) -> None:
+        cls._name = cls.__name__
         for name, arguments in (
             ("forward", "bottom, top"),
             ("backward", "top, propagate_down, bottom"),
@@ -70,7 +74,7 @@ class Layer:
     ) -> None:
         for name in unknown:
             hint = suggestion(name, ("loss_weight", "phase"))
-            raise TypeError(f"{type(self).__name__} has no option {name!r}.{hint}")
+            raise TypeError(f"{self._name} has no option {name!r}.{hint}")
         if phase not in ("TRAIN", "TEST"):
             raise self._error(f"phase must be 'TRAIN' or 'TEST', not {phase!r}")
         self.phase = phase
@@ -84,16 +88,16 @@ class Layer:
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         """Check the bottoms' shapes and shape the tops. Runs before every forward."""
-        raise NotImplementedError(f"{type(self).__name__} needs reshape(self, bottom, top)")
+        raise NotImplementedError(f"{self._name} needs reshape(self, bottom, top)")
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         """Write the tops' data."""
-        raise NotImplementedError(f"{type(self).__name__} needs forward_cpu(self, bottom, top)")
+        raise NotImplementedError(f"{self._name} needs forward_cpu(self, bottom, top)")
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         """Multiply by the top diffs; overwrite bottom diffs, and add to parameter diffs."""
         raise NotImplementedError(
-            f"{type(self).__name__} has no backward_cpu(self, top, propagate_down, bottom)"
+            f"{self._name} has no backward_cpu(self, top, propagate_down, bottom)"
         )
 
     def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
@@ -116,13 +120,17 @@ class Layer:
 
         It takes its first seed from `numpy.random`, so `numpy.random.seed` makes a run repeatable.
         """
-        if self._rng is None:
-            self._rng = np.random.default_rng(np.random.randint(2**31, size=4))
-        return self._rng
+        if self._layer_rng is None:
+            self._layer_rng = np.random.default_rng(np.random.randint(2**31, size=4))
+        return self._layer_rng
 
     @rng.setter
     def rng(self, generator: np.random.Generator) -> None:
-        self._rng = generator
+        if not isinstance(generator, np.random.Generator):
+            raise TypeError(
+                f"{self._name}: rng must be a numpy Generator, so that checks can reseed it"
+            )
+        self._layer_rng = generator
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         """Check the blobs, create parameters, shape the tops and put loss weights in top diffs."""
@@ -152,11 +160,11 @@ class Layer:
         if changed:
             self._check_layouts(bottom, top)
             blob_rules.check_alike(self, [*bottom, *top, *self.blobs], bottom, top)
-            self._device = blob_rules.placement(bottom, top)[1]
+            self._runs_on = blob_rules.placement(bottom, top)[1]
         if changed or self._always_reshapes:
             self.reshape(bottom, top)
             layouts = None
-        if self._device == "cpu":
+        if self._runs_on == "cpu":
             self.forward_cpu(bottom, top)
         else:
             self._on_gpu(self.forward_gpu, bottom, top)
@@ -175,13 +183,13 @@ class Layer:
             )
         if self._layouts != self._describe(bottom, top):
             raise self._error("backward needs a forward before it, on blobs of the same shapes")
-        if self._device == "cpu":
+        if self._runs_on == "cpu":
             self.backward_cpu(top, propagate_down, bottom)
         else:
             self._on_gpu(self.backward_gpu, top, propagate_down, bottom)
 
     def _on_gpu(self, hook: Callable[..., None], *arguments: Any) -> None:
-        token = running_device.set(self._device)
+        token = running_device.set(self._runs_on)
         try:
             hook(*arguments)
         finally:
@@ -189,9 +197,9 @@ class Layer:
 
     def _fall_back(self, stage: str) -> None:
         if (record := cpu_fallbacks.get()) is not None:
-            record[f"{type(self).__name__} has no {stage}_gpu"] = None
+            record[f"{self._name} has no {stage}_gpu"] = None
 
-    def _implied_tops(self, bottoms: int) -> int:
+    def _implied_tops(self, bottom: Blobs) -> int:
         """How many tops a check gives this layer, unless it is told."""
         least, most = blob_rules.count_range(self.num_tops)
         weights = np.size(self.loss_weight) if self.loss_weight is not None else 1
@@ -212,7 +220,7 @@ class Layer:
             raise
 
     def _error(self, message: str) -> ValueError:
-        return ValueError(f"{type(self).__name__}: {message}")
+        return ValueError(f"{self._name}: {message}")
 
     def _default_loss_weights(self, tops: int) -> list[float]:
         return [0.0] * tops
@@ -225,7 +233,7 @@ class Layer:
             self.layer_setup(bottom, top)
             self.blobs = list(self.blobs)
             if not all(isinstance(blob, Blob) for blob in self.blobs):
-                raise TypeError(f"{type(self).__name__}: self.blobs must be a list of Blobs")
+                raise TypeError(f"{self._name}: self.blobs must be a list of Blobs")
             if kept:
                 blob_rules.adopt_parameters(self, kept, bottom)
         finally:

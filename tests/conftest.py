@@ -1,10 +1,13 @@
 import os
+from importlib import import_module
 
 import pytest
 
 from layerkit.cuda import DeviceUnavailableError
 from layerkit.cuda.backend import GPU_DEVICES, backend_of
 from layerkit.cuda.nvcc import find_nvcc
+
+pytest_plugins = ["pytester"]
 
 REQUIRED = {name.strip() for name in os.environ.get("LAYERKIT_REQUIRE", "").split(",")} - {""}
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
@@ -15,7 +18,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if unknown := REQUIRED - {*GPU_DEVICES, "nvcc"}:
+    if unknown := REQUIRED - {*GPU_DEVICES, "nvcc", "torch", "jax"}:
         raise pytest.UsageError(f"LAYERKIT_REQUIRE names unknown tools: {sorted(unknown)}")
 
 
@@ -28,6 +31,13 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if getattr(item, "callspec", None) and item.callspec.params.get("layer_device") == "cuda":
+            item.add_marker("gpu")
+
+
 @pytest.fixture
 def seeds(request):
     return range(request.config.getoption("--seeds"))
@@ -37,7 +47,7 @@ def open_or_skip(tool, open_tool):
     """What is missing skips the test, or fails it if LAYERKIT_REQUIRE lists the tool."""
     try:
         return open_tool()
-    except DeviceUnavailableError as error:
+    except (DeviceUnavailableError, ModuleNotFoundError) as error:
         reason = str(error)
     if tool in REQUIRED:
         pytest.fail(f"LAYERKIT_REQUIRE lists {tool}, but: {reason}", pytrace=False)
@@ -66,3 +76,13 @@ def gpu_device(request):
 @pytest.fixture
 def nvcc():
     return open_or_skip("nvcc", find_nvcc)
+
+
+@pytest.fixture
+def torch():
+    return open_or_skip("torch", lambda: import_module("torch"))
+
+
+@pytest.fixture
+def jax():
+    return open_or_skip("jax", lambda: import_module("jax"))

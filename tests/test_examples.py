@@ -18,11 +18,32 @@ EXPECTED = {
     "chamfer_diagnosis.py": ["FAIL: ReportedChamfer", "PASS: ChamferDistanceLoss"],
     "earth_mover_noise.py": ["FAIL: Float32Inside", "PASS: Float32Inside", "low-precision"],
     "float32_inner_product.py": ["The layer is right", "PASS: Classifier", "1.01 times the true"],
+    "port_smooth_l1.py": [
+        "ignores-top-diff",
+        "xrange",
+        "With a top diff of 1 they agree",
+        "--- 6.",
+    ],
 }
 
 
+def output_of(name, *arguments):
+    command = [sys.executable, EXAMPLES / name, *arguments]
+    return " ".join(subprocess.check_output(command, text=True).split())
+
+
 @pytest.mark.parametrize("name", EXPECTED)
-def test_example(name, tmp_path):
-    output = subprocess.check_output([sys.executable, EXAMPLES / name], text=True, cwd=tmp_path)
-    for text in EXPECTED[name]:
-        assert text in " ".join(output.split())
+def test_example(name):
+    output = output_of(name)
+    assert [text for text in EXPECTED[name] if text not in output] == []
+
+
+def test_roi_pooling(gpu_device, emulator):
+    output = output_of("roi_pooling.py", gpu_device)
+    assert f"PASS: ROIPooling (exhaustive, float64, cpu and {gpu_device})" in output
+    assert "data-race: In kernel unpool_without_atomics, at" in output
+
+
+def test_every_script_is_run():
+    scripts = {path.name for path in EXAMPLES.glob("*.py") if "__main__" in path.read_text()}
+    assert scripts == {*EXPECTED, "roi_pooling.py"}

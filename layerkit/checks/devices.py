@@ -128,6 +128,7 @@ def _difference(first: Examination, harness: Harness) -> str:
     allowed = eps ** (2 / 3) * reference.outputs.largest(reference.y)
     if not (gap <= allowed).all():
         allowed += 64 * Numeric(reference).noise.level
+        harness.forward()  # an examination starts from a forward of its own
     if (gap <= allowed).all():
         return ""
     worst = int(np.argmax(np.nan_to_num(gap - allowed, nan=np.inf)))

@@ -1,6 +1,6 @@
 """Caffe's GradientChecker, rule for rule."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -66,10 +66,7 @@ class GradientChecker:
     ) -> Report:
         """Check every top element against every parameter and bottom element."""
         __tracebackhide__ = True
-        with self._harness(layer, bottom, top, check_bottom) as harness:
-            call = f"check_gradient_exhaustive(layer, bottom, top, {check_bottom})"
-            report = self._run(harness, self._every_element(harness), call)
-        return report._conclude(raise_exception)
+        return self._exhaustive(layer, bottom, top, check_bottom)._conclude(raise_exception)
 
     def check_gradient(
         self,
@@ -131,15 +128,21 @@ class GradientChecker:
             model = step.top[0]
             bottom = [Blob.from_array(array, model.dtype, model.device) for array in arrays]
             top = [Blob() for _ in step.top] if bottom else step.top
-            with self._harness(step.layer, bottom, top, -1, labels) as harness:
-                return self._run(harness, self._every_element(harness), "check_gradient_net(net)")
+            return self._exhaustive(step.layer, bottom, top, -1, labels)
 
         replay = f"{self._constructor()}.check_gradient_net(net)"
         return check_each_layer(net, check_step, self._method(), replay)._conclude(raise_exception)
 
+    def _exhaustive(
+        self, layer: Layer, bottom: Blobs, top: Blobs, check_bottom: int, skip: Collection[str] = ()
+    ) -> Report:
+        with self._harness(layer, bottom, top, check_bottom, skip) as harness:
+            call = f"check_gradient_exhaustive(layer, bottom, top, {check_bottom})"
+            return self._run(harness, self._every_element(harness), call)
+
     @contextmanager
     def _harness(
-        self, layer: Layer, bottom: Blobs, top: Blobs, check_bottom: int, skip: Sequence[str] = ()
+        self, layer: Layer, bottom: Blobs, top: Blobs, check_bottom: int, skip: Collection[str] = ()
     ) -> Iterator[Harness]:
         """Set the layer up on the caller's blobs, as Caffe does, and restore them afterwards."""
         self.__post_init__()  # the fields may have been assigned since
@@ -187,25 +190,26 @@ class GradientChecker:
             )
         checked_names = {port.name for port in (*harness.inputs, *harness.outputs)}
         skipped = {
-            name: "no_gradient" if name in no_gradient(harness.layer) else "check_bottom"
+            name: "no_gradient" if name in no_gradient(harness.layer) else "not asked for"
             for name in harness.blobs
             if name not in checked_names
         }
         if on_kink := harness.inputs.size - len(columns):
             skipped[counted(on_kink, "input")] = "kink_range"
         details = Details(
-            layer=type(harness.layer).__name__,
+            layer=harness.layer._name,
             method=f"{self._method()}, {harness.dtype}",
             replay=f"{self._constructor()}.{call}",
             inputs=harness.inputs,
             outputs=harness.outputs,
             entries=len(columns) * len(objectives.labels),
             skipped=skipped,
+            remarks=harness.layer._remarks,
         )
         calls = harness.calls.forward, harness.calls.backward
         if found:
             findings, remark = explain(harness, found, self.stepsize, self.seed, eltwise)
-            details.remarks = [remark]
+            details.remarks = [*details.remarks, remark]
         return Report("fail" if found else "pass", findings, found, len(found), *calls, details)
 
     def _method(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,13 @@ from .randomness import Randomness
 class Calls:
     forward: int = 0
     backward: int = 0
+
+    def __post_init__(self) -> None:
+        if (watched := counters.get()) is not None:
+            watched.append(self)
+
+
+counters: ContextVar[list[Calls] | None] = ContextVar("counters", default=None)  # to show progress
 
 
 class Harness:
@@ -187,7 +195,7 @@ class Harness:
             self._randomness.notice_use()
 
     def _explain(self, error: Exception, stage: str, inputs: str) -> None:
-        add_context(error, f"This happened in {type(self.layer).__name__}'s {stage}, on {inputs}.")
+        add_context(error, f"This happened in {self.layer._name}'s {stage}, on {inputs}.")
 
 
 def named_blobs(layer: Layer, bottom: Blobs, top: Blobs) -> dict[str, Blob]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..backward_plan import has_backward
 from ..blob import Array
 from ..blob_rules import no_gradient
 from ..errors import counted, suggestion
-from ..layer import Layer
 from ..net import Net
 from ..wiring import Step
 from .net_inputs import FilledNet, filled_copy
@@ -69,7 +69,7 @@ def check_each_layer(net: Net, check_step: LayerCheck, method: str, replay: str)
 
 def _each_layer(filled: FilledNet, check_step: LayerCheck, skip: Collection[str]) -> Iterator[Part]:
     for step in filled.net._steps:
-        kind = type(step.layer).__name__
+        kind = step.layer._name
         stopped = [] if step.automatic else step.spec.propagate_down
         left_out = [
             f"bottom[{i}]"
@@ -100,8 +100,7 @@ def _has_gradient(step: Step, left_out: list[str]) -> bool:
         for i, b in enumerate(blobs)
         if b.count and f"{role}[{i}]" not in absent
     }
-    has_backward = type(step.layer).backward_cpu is not Layer.backward_cpu
-    return has_backward and "top" in present and len(present) > 1
+    return has_backward(step.layer) and "top" in present and len(present) > 1
 
 
 def _whole_loss(filled: FilledNet, run: Callable[..., Report], skipped: bool) -> Part:
@@ -154,6 +153,7 @@ def _combined(net: Net, parts: list[Part], method: str, replay: str, remarks: li
         # A faulty layer spoils the whole loss too, and that is no second cause.
         if name in net.layers or (finding.severity == "error" and len(failing) == 1)
     ]
+    remarks = [*dict.fromkeys(r for layer in net.layers.values() for r in layer._remarks), *remarks]
     first = next(report for report in reports.values() if report.verdict == verdict)
     details = replace(
         first._details,

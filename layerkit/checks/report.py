@@ -16,7 +16,10 @@ Severity = Literal["error", "warning", "note"]
 
 
 class Mismatch(NamedTuple):
-    """One entry of the Jacobian, in Caffe's terms. A top_id of -1 is the sum of squares."""
+    """One entry of the Jacobian, in Caffe's terms. A top_id of -1 is the sum of squares.
+
+    From `compare`, it is a top's value, with a blob_id of -1, or a gradient, with a top_id of -1.
+    """
 
     top_id: int
     top_data_id: int
@@ -98,11 +101,15 @@ class Details:
     remarks: Sequence[str] = ()
     doubts: Sequence[str] = ()  # what could not be decided
     parts: Sequence[Part] = ()  # for a net, whose ports are those of its first faulty part
+    columns: tuple[str, str] = ("computed", "estimated")
     resolution: float | None = None  # the smallest error that the check would have seen
 
     def names(self, mismatch: Mismatch) -> tuple[str, str]:
         """The output and the input of an entry, with n-d indices."""
         tops = [port for port in self.outputs if port.id == mismatch.top_id]
-        (blob,) = (port for port in self.inputs if port.id == mismatch.blob_id)
-        output = tops[0].element(mismatch.top_data_id) if tops else "sum of squares / 2"
-        return output, blob.element(mismatch.feat_id)
+        blobs = [port for port in self.inputs if port.id == mismatch.blob_id]
+        whole = "sum of squares / 2" if self.columns[1] == "estimated" else "all tops"
+        return (
+            tops[0].element(mismatch.top_data_id) if tops else whole,
+            blobs[0].element(mismatch.feat_id) if blobs else "(its value)",
+        )

@@ -51,10 +51,13 @@ class Subject:
         self.forgetful = False  # true to set the layer up again before every forward
         self.skipped: dict[str, str] = {}
         self.drawn_parameters: list[str] = []
-        self._tops = layer._implied_tops(len(inputs.arrays)) if tops is None else tops
+        self.draws_parameters = not layer.blobs
+        layer._integer_bottoms = [
+            i for i in range(len(inputs.arrays)) if f"bottom[{i}]" in inputs.labels
+        ]
+        self._tops = tops
         self._given_params, self._skip = params, [skip] if isinstance(skip, str) else list(skip)
         self._params: list[Array] | None = None
-        self._had_params = bool(layer.blobs)
         self._attributes = Attributes(with_inner_layers(layer))
         self._active: Harness | None = None
 
@@ -67,6 +70,8 @@ class Subject:
     ) -> Harness:
         arrays = self.inputs.arrays if arrays is None else arrays
         bottom = [Blob.from_array(array, dtype, device) for array in arrays]
+        if self._tops is None:
+            self._tops = self.layer._implied_tops(bottom)
         top = [Blob(dtype=dtype, device=device) for _ in range(self._tops)]
         if in_place:
             top[0] = bottom[0]
@@ -119,7 +124,7 @@ class Subject:
             self.layer.setup(bottom, top)
         except Exception as error:
             shapes = ", ".join(str(blob.shape) for blob in bottom) or "none"
-            name = type(self.layer).__name__
+            name = self.layer._name
             add_context(error, f"This happened in {name}'s setup, with bottom shapes {shapes}.")
             raise
 
@@ -152,11 +157,11 @@ class Subject:
             name, values = f"param[{i}]", blob.data
             if given is not None:
                 values = as_array(f"params[{i}]", given[i])
-                if values.shape != blob.shape:
+                if values.shape != blob.shape and not values.size == blob.count == 1:
                     raise self.layer._error(
                         f"params[{i}] has shape {values.shape}, but {name} has {blob.shape}"
                     )
-            elif not self._had_params and self.skipped.get(name) != "no_gradient":
+            elif self.draws_parameters and self.skipped.get(name) != "no_gradient":
                 if blob.count and values.min() == values.max():
                     values = drawn_parameter(blob, rng)
                     self.drawn_parameters.append(name)

@@ -1,6 +1,6 @@
 """From an examination to its report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from .devices import DeviceResult, all_findings
 from .examination import Examination
 from .ports import Ports, listed
-from .report import Details, Mismatch, Report, Verdict
+from .report import Details, Finding, Mismatch, Report, Verdict
 from .subject import Subject
 
 _MISMATCHES_KEPT = 50
@@ -18,29 +18,32 @@ def summarise(subject: Subject, results: list[DeviceResult], replay: str) -> Rep
     findings = all_findings(results)
     examinations = [result.examination for result in results if result.examination]
     doubts = list(dict.fromkeys(d for each in examinations for d in each.outcome.doubts))
-    failed = any(finding.severity == "error" for finding in findings)
-    verdict: Verdict = "fail" if failed else "inconclusive" if doubts else "pass"
     remarks = list(dict.fromkeys(remark for each in examinations for remark in each.remarks))
     if subject.drawn_parameters:
         remarks.insert(0, f"Drew {listed(subject.drawn_parameters)} at random.")
     resolutions = (value for each in examinations for value in each.outcome.resolution.values())
     details = Details(
-        layer=type(subject.layer).__name__,
+        layer=subject.layer._name,
         method=f"{subject.inputs.dtype}, {listed(result.device for result in results)}",
         replay=replay,
         inputs=Ports(()),
         outputs=Ports(()),
         entries=0,
         skipped=subject.skipped,
-        remarks=remarks,
+        remarks=[*subject.layer._remarks, *remarks],
         doubts=doubts,
         resolution=max(resolutions, default=None),
     )
-    report = Report(verdict, findings, [], 0, 0, 0, details)
+    report = Report(verdict_of(findings, doubts), findings, [], 0, 0, 0, details)
     if examinations:
         _add_evidence(report, max(examinations, key=_mismatch_count))
     report.forward_calls, report.backward_calls = subject.calls.forward, subject.calls.backward
     return report
+
+
+def verdict_of(findings: list[Finding], doubts: Sequence[str]) -> Verdict:
+    failed = any(finding.severity == "error" for finding in findings)
+    return "fail" if failed else "inconclusive" if doubts else "pass"
 
 
 def _mismatch_count(examination: Examination) -> int:

@@ -71,7 +71,7 @@ def count_line(report: Report) -> str:
 
 def worst_entries(report: Report) -> list[Sequence[str]]:
     """A header, and a row of cells for each of the worst mismatches."""
-    rows: list[Sequence[str]] = [("output", "input", "computed", "estimated", "ratio")]
+    rows: list[Sequence[str]] = [("output", "input", *report._details.columns, "ratio")]
     for entry in heapq.nlargest(_ENTRIES_SHOWN, report.mismatches, key=badness):
         ratio = f"{entry.estimated / entry.computed:.6g}" if entry.computed else "-"
         numbers = f"{entry.computed:.6g}", f"{entry.estimated:.6g}", ratio
@@ -91,7 +91,7 @@ def coverage_lines(report: Report) -> list[str]:
         whole = last.report._details.skipped if last.report and last.name == "(whole loss)" else {}
         left_out = [f"The whole loss leaves out {', '.join(whole)}."] if whole else []
         return [f"Checked in {' and '.join(calls)}.", *left_out, *details.remarks]
-    checked = f"Checked {outputs} against {inputs}, in" if inputs else "Stopped after"
+    checked = f"Checked {outputs} against {inputs}, in" if inputs else "Ran"
     lines = [f"{checked} {' and '.join(calls)}."]
     if details.skipped:
         reasons = (f"{name} ({reason})" for name, reason in details.skipped.items())

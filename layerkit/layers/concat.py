@@ -98,8 +98,8 @@ class Slice(_Pieces):
     slice_point: tuple[Positive, ...] = ()
     slice_dim: NonNegative | None = None
 
-    def _implied_tops(self, bottoms: int) -> int:
-        return max(len(self.slice_point) + 1, super()._implied_tops(bottoms))
+    def _implied_tops(self, bottom: Blobs) -> int:
+        return max(len(self.slice_point) + 1, super()._implied_tops(bottom))
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         axis = self._chosen_axis(bottom[0], self.slice_dim, "slice_dim")

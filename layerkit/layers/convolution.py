@@ -30,8 +30,8 @@ class _Convolving(Windowed):
         if self.num_output % self.group:
             raise self._error(f"group ({self.group}) must divide num_output ({self.num_output})")
 
-    def _implied_tops(self, bottoms: int) -> int:
-        return bottoms
+    def _implied_tops(self, bottom: Blobs) -> int:
+        return len(bottom)
 
     def _weight_shape(self, bottom: Blobs) -> tuple[int, ...]:
         channels = self._around(bottom[0], self.axis)[1]

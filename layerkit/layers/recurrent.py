@@ -26,7 +26,7 @@ class Recurrent(BuiltinLayer):
     _memories: int  # how many blobs the state has: h, then any others
     _carried: list[Blob] | None = None
 
-    def _implied_tops(self, bottoms: int) -> int:
+    def _implied_tops(self, bottom: Blobs) -> int:
         return 1 + self._memories * self.expose_hidden
 
     def _index_limits(self, bottom: Blobs) -> dict[int, int]:

@@ -62,8 +62,8 @@ class Filter(BuiltinLayer):
     num_tops: BlobCount = (1, None)
     _always_reshapes = _copies_values = True
 
-    def _implied_tops(self, bottoms: int) -> int:
-        return bottoms - 1
+    def _implied_tops(self, bottom: Blobs) -> int:
+        return len(bottom) - 1
 
     def _index_limits(self, bottom: Blobs) -> dict[int, int]:
         return {len(bottom) - 1: 2}

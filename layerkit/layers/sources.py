@@ -17,7 +17,7 @@ class _Source(BuiltinLayer):
     num_tops: BlobCount = (1, None)
     shape: tuple[Dims, ...] = ()
 
-    def _implied_tops(self, bottoms: int) -> int:
+    def _implied_tops(self, bottom: Blobs) -> int:
         return max(1, len(self.shape))
 
     def _for_each_top(self, name: str, values: Sequence[Item], top: Blobs) -> Sequence[Item]:

@@ -1,0 +1,130 @@
+"""The command line. It imports the library only to run a command, so that help is quick."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from .request import Request
+
+app = typer.Typer(
+    help="Is this layer's backward right, and if not, why? Exit status: 0 on a pass, 1 on a fail, "
+    "2 on bad input, 3 when inconclusive. A layer file, and a prototxt that names one, run as "
+    "code.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Dtype = StrEnum("Dtype", ["float64", "float32"])
+Mode = StrEnum("Mode", ["auto", "exhaustive", "projected"])
+
+Target = Annotated[
+    str, Argument(help="file.py:Class, a file with one layer, a built-in type, or a prototxt.")
+]
+Bottom = Annotated[
+    list[str] | None,
+    Option(
+        "--bottom",
+        "-b",
+        metavar="SPEC",
+        help="One for each bottom: a shape (2x10x3), with a range (2x3:0..1) or as labels "
+        "(8:labels=10), or a .npy or .npz file. For a net, NAME=SPEC.",
+    ),
+]
+Options = Annotated[
+    list[str] | None,
+    Option("--option", "-o", metavar="NAME=VALUE", help="A layer option, such as num_output=4."),
+]
+ParamStr = Annotated[str | None, Option(help="The param_str of a pycaffe layer.")]
+Phase = Annotated[str | None, Option(metavar="TRAIN|TEST", help="By default TRAIN.")]
+Tops = Annotated[int | None, Option(help="How many tops, if the layer does not say.")]
+Skip = Annotated[
+    list[str] | None,
+    Option(metavar="BLOB", help="Leave out a blob, such as 'bottom[1]'; in a net, a layer."),
+]
+DtypeOption = Annotated[Dtype | None, Option(help="By default that of the files, else float64.")]
+Device = Annotated[
+    list[str] | None, Option(metavar="NAME", help="cpu, cuda or cuda-emulated; may be repeated.")
+]
+Rtol = Annotated[float | None, Option(help="The relative error to accept.")]
+Seed = Annotated[int, Option(help="For the inputs that are drawn, and the layer's randomness.")]
+Load = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="Run a file that registers layer types first.")
+]
+Python = Annotated[
+    int | None, Option(metavar="2|3", help="The file's Python. By default its contents decide.")
+]
+Json = Annotated[bool, Option("--json", help="Write the report, and nothing else, as JSON.")]
+
+
+@app.command()
+def check(
+    target: Target,
+    bottom: Bottom = None,
+    option: Options = None,
+    param_str: ParamStr = None,
+    phase: Phase = None,
+    tops: Tops = None,
+    skip: Skip = None,
+    dtype: DtypeOption = None,
+    device: Device = None,
+    loss_weight: Annotated[float, Option(help="The top diff that the check sends in.")] = 2.0,
+    stepsize: Annotated[float | None, Option(help="Use Caffe's rule, with this step.")] = None,
+    threshold: Annotated[
+        float | None, Option(help="Use Caffe's rule, with this threshold.")
+    ] = None,
+    mode: Annotated[Mode | None, Option(help="By default chosen by size.")] = None,
+    rtol: Rtol = None,
+    in_place: Annotated[bool, Option("--in-place", help="Also run with top as bottom.")] = False,
+    seed: Seed = 1701,
+    load: Load = None,
+    python: Python = None,
+    json: Json = False,
+) -> None:
+    """Check a layer's or a net's backward, and name what is wrong."""
+    request = Request.of(locals())
+    from . import commands
+
+    raise typer.Exit(commands.run(commands.check, request))
+
+
+@app.command()
+def compare(
+    target: Target,
+    reference: Annotated[str, Argument(help="The layer that it should equal, named likewise.")],
+    bottom: Bottom = None,
+    option: Options = None,
+    param_str: ParamStr = None,
+    phase: Phase = None,
+    tops: Tops = None,
+    skip: Skip = None,
+    dtype: DtypeOption = None,
+    device: Device = None,
+    rtol: Rtol = None,
+    seed: Seed = 1701,
+    load: Load = None,
+    python: Python = None,
+    json: Json = False,
+) -> None:
+    """Compare two layers' tops and gradients. Each gets the options that are of its kind."""
+    request = Request.of(locals())
+    from . import commands
+
+    raise typer.Exit(commands.run(commands.compare, request))
+
+
+@app.command()
+def layers(name: Annotated[str | None, Argument(help="Show this one's options.")] = None) -> None:
+    """List the built-in layers, or describe one."""
+    from .catalogue import describe
+    from .console import explain_failure
+
+    try:
+        print(describe(name))
+    except ValueError as error:
+        explain_failure(error)
+        raise typer.Exit(2) from None

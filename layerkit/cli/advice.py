@@ -1,0 +1,75 @@
+"""Saying which --skip to add, when a bottom seems to hold labels."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..checks.inputs import looks_like_labels
+from ..checks.report import Report
+from ..errors import add_context
+from .bottoms import Bottom
+
+
+def with_advice(
+    attempt: Callable[[list[str]], Report], skip: list[str], arrays: list[Bottom]
+) -> Report:
+    """`attempt` runs the check with some blobs skipped."""
+    floats = {
+        f"bottom[{i}]": item
+        for i, item in enumerate(arrays)
+        if f"bottom[{i}]" not in skip and (isinstance(item, tuple) or item.dtype.kind == "f")
+    }
+    whole = [
+        name for name, x in floats.items() if isinstance(x, np.ndarray) and looks_like_labels(x)
+    ]
+    try:
+        report = attempt(skip)
+    except Exception as error:
+        text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+        if "'s backward, on" in text and (refused := _refused(attempt, skip, list(floats))):
+            reason = text.partition("\n")[0].rstrip(".")
+            raise ValueError(
+                f"the layer refuses the gradient of {' and '.join(refused)} "
+                f"({type(error).__name__}: {reason}). Add {_flags(refused)}"
+            ) from None
+        if (
+            "'s forward, on" in text
+            and len(arrays) > 1
+            and any(isinstance(x, tuple) for x in arrays[1:])
+        ):
+            add_context(
+                error, "A plain shape is filled from a normal. For labels, write 8:labels=10."
+            )
+        raise
+
+    doubted = {
+        f.blob for f in report.findings if f.code == "zero-gradient" or "whole blob" in f.message
+    }
+    remarks = [
+        f"{name} holds whole numbers. If they are labels, add {_flags([name])}"
+        if name in whole
+        else f"If {name} is a target that needs no gradient, add {_flags([name])}"
+        for name in floats
+        if name not in report._details.skipped
+        and (name in whole or (name in doubted and name != "bottom[0]"))
+    ]
+    report._details.remarks = [*report._details.remarks, *remarks]
+    return report
+
+
+def _refused(
+    attempt: Callable[[list[str]], Report], skip: list[str], names: list[str]
+) -> list[str]:
+    """The fewest bottoms without which backward stops raising. Labels come last as a rule."""
+    singles = [[name] for name in reversed(names)]
+    for candidate in [*singles, *(names[-count:] for count in range(2, len(names) + 1))]:
+        try:
+            attempt([*skip, *candidate])
+        except Exception:
+            continue
+        return candidate
+    return []
+
+
+def _flags(names: list[str]) -> str:
+    return " ".join(f"--skip '{name}'" for name in names)

@@ -1,0 +1,124 @@
+"""What `layerkit check` and `layerkit compare` do."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..blob import Blob
+from ..checks import check as checking
+from ..checks import compare as comparing
+from ..checks.gradient_checker import GradientChecker
+from ..checks.inputs import read_inputs
+from ..checks.net_inputs import filled_copy
+from ..checks.report import Report
+from ..checks.subject import Subject
+from ..layer import Layer
+from ..pycaffe.loading import load_module
+from . import advice, console, targets
+from .bottoms import Bottom, read_bottoms
+from .request import Request
+
+_EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
+_BAD_INPUT = 2
+_CAFFE_DEFAULT = 1e-2  # the step and the threshold of most of Caffe's own tests
+
+
+def run(command: Callable[[Request], Report], request: Request) -> int:
+    try:
+        with console.reserved_stdout(request.json), console.progress():
+            for path in request.load:
+                load_module(path, request.python)
+            report = command(request)
+    except (Exception, SystemExit) as error:  # a layer's exit(0) must not look like a pass
+        console.explain_failure(error)
+        return _BAD_INPUT
+    report._details.replay = shlex.join(["layerkit", *sys.argv[1:]])
+    print(report.to_json() if request.json else report)
+    return _EXIT_STATUS[report.verdict]
+
+
+def check(request: Request) -> Report:
+    bottoms = read_bottoms(list(request.bottom), request.dtype, request.seed)
+    if targets.is_net(request.target):
+        return _check_net(request, bottoms)
+    (layer,) = targets.load_layers(request, request.target)
+    arrays = _for_layer(layer, bottoms)
+
+    def attempt(skip: list[str]) -> Report:
+        if checker := _caffe_checker(request):
+            return _by_caffes_rule(checker, layer, arrays, request, skip)
+        return checking.check(layer, arrays, **_check_options(replace(request, skip=skip)))
+
+    return advice.with_advice(attempt, list(request.skip), arrays)
+
+
+def compare(request: Request) -> Report:
+    layer, reference = targets.load_layers(request, request.target, request.reference)
+    arrays = _for_layer(layer, read_bottoms(list(request.bottom), request.dtype, request.seed))
+
+    def attempt(skip: list[str]) -> Report:
+        options = replace(request, skip=skip).shared_options()
+        return comparing.compare(layer, reference, arrays, **options)
+
+    return advice.with_advice(attempt, list(request.skip), arrays)
+
+
+def _for_layer(layer: Layer, bottoms: list[tuple[str, Bottom]]) -> list[Bottom]:
+    if not bottoms and layer.num_bottoms != 0:
+        raise ValueError(f"{layer._name} needs inputs: give each as in --bottom 2x3")
+    return [values for _, values in bottoms]
+
+
+def _check_options(request: Request) -> dict[str, Any]:
+    own = {
+        "mode": request.mode or "auto",
+        "loss_weight": request.loss_weight,
+        "in_place": request.in_place,
+    }
+    return request.shared_options() | own
+
+
+def _caffe_checker(request: Request) -> GradientChecker | None:
+    if request.stepsize is None and request.threshold is None:
+        return None
+    if request.mode or request.rtol is not None or request.in_place or len(request.device) > 1:
+        raise ValueError("Caffe's rule takes no --mode, --rtol or --in-place, and one --device")
+    stepsize, threshold = (
+        _CAFFE_DEFAULT if x is None else x for x in (request.stepsize, request.threshold)
+    )
+    return GradientChecker(stepsize, threshold, request.seed, loss_weight=request.loss_weight)
+
+
+def _by_caffes_rule(
+    checker: GradientChecker, layer: Layer, arrays: list[Bottom], request: Request, skip: list[str]
+) -> Report:
+    """On the inputs, parameters and tops that `check` would choose."""
+    inputs = read_inputs(arrays, request.dtype, np.random.default_rng(request.seed))
+    subject = Subject(layer, inputs, None, request.tops, skip, request.seed)
+    harness = subject.harness(inputs.dtype, request.device[0])
+    for name, values in harness.values.items():
+        harness.blobs[name].data = values
+    top: list[Blob] = list(harness.top)
+    return checker._exhaustive(layer, harness.bottom, top, -1, subject.skipped)
+
+
+def _check_net(request: Request, bottoms: list[tuple[str, Bottom]]) -> Report:
+    if not all(name for name, _ in bottoms):
+        raise ValueError("for a net, name each input, as in --bottom data=2x1x28x28")
+    shapes = {name: item if isinstance(item, tuple) else item.shape for name, item in bottoms}
+    net = targets.load_net(request, shapes)
+    given = {name: item for name, item in bottoms if not isinstance(item, tuple)}
+    dtype = request.dtype or read_inputs(list(given.values()), None, np.random.default_rng(0)).dtype
+    if checker := _caffe_checker(request):
+        if request.skip or request.tops is not None:
+            raise ValueError("on a net, Caffe's rule takes no --skip or --tops")
+        np.random.seed(request.seed)
+        rng = np.random.default_rng(request.seed)
+        return checker.check_gradient_net(
+            filled_copy(net, given, None, dtype, request.device[0], rng).net, False
+        )
+    return checking.check(net, given, **_check_options(replace(request, dtype=str(dtype))))

@@ -1,0 +1,101 @@
+"""From a TARGET on the command line to a layer or a net."""
+
+import ast
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..blob import Shape
+from ..errors import suggestion
+from ..layer import Layer
+from ..net import Net
+from ..prototxt.layer_spec import layer_blocks, layer_from_message
+from ..prototxt.parser import parse
+from ..prototxt.source import Source
+from ..pycaffe import PythonLayer
+from ..pycaffe.loading import layer_class, load_module
+from ..pycaffe.script import adaptations_of
+from ..registry import layer_types
+from .request import Request
+
+
+def is_net(target: str) -> bool:
+    """Whether it is a prototxt with more to it than one layer."""
+    if not _is_prototxt(target):
+        return False
+    message = parse(Source.from_file(target))
+    return len(layer_blocks(message)) > 1 or "input" in message.fields
+
+
+def load_net(request: Request, shapes: dict[str, Shape]) -> Net:
+    if request.option or request.param_str is not None:
+        raise ValueError("--option and --param-str do not apply to a net, whose text gives them")
+    return Net.from_file(request.target, request.phase or "TRAIN", inputs=shapes)
+
+
+def load_layers(request: Request, *targets: str) -> list[Layer]:
+    """--param-str goes to the pycaffe layers and --option to the others. Neither may go unused."""
+    options, unused = (
+        _options(request.option),
+        {"--option": request.option, "--param-str": request.param_str},
+    )
+    layers = []
+    for target in targets:
+        layer: Layer
+        if _is_prototxt(target):
+            layer = layer_from_message(parse(Source.from_file(target)))
+        else:
+            cls = _find_class(target, request.python)
+            if issubclass(cls, Layer):
+                layer, unused["--option"] = cls(**options), None
+                layer._remarks = adaptations_of(cls)
+            else:
+                layer, unused["--param-str"] = PythonLayer(cls, request.param_str or ""), None
+        if request.phase is not None:
+            Layer.__init__(layer, phase=request.phase)
+        layers.append(layer)
+    for flag, value in unused.items():
+        if value:
+            raise ValueError(
+                f"{flag} does not apply to {' or '.join(targets)}: --param-str is for pycaffe "
+                "classes, and --option for layerkit's"
+            )
+    return layers
+
+
+def _is_prototxt(target: str) -> bool:
+    if target.lower().endswith(".py") or ".py:" in target.lower():
+        return False
+    return (
+        "." in target or "/" in target or (Path(target).is_file() and target not in layer_types())
+    )
+
+
+def _find_class(target: str, python: int | None) -> type:
+    if target.lower().endswith(".py"):
+        return layer_class(load_module(target, python).module, None)
+    if ":" in target:
+        path, name = target.rsplit(":", 1)
+        return layer_class(load_module(path, python).module, name)
+    types = layer_types()
+    if target not in types:
+        raise ValueError(f"{target!r} is no file and no layer type.{suggestion(target, types)}")
+    return types[target]
+
+
+def _options(pairs: Sequence[str]) -> dict[str, Any]:
+    """NAME=VALUE, where a dot in NAME reaches into a filler and a comma in VALUE makes a list."""
+    options: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        outer, dot, inner = name.strip().partition(".")
+        if not (equals and outer.isidentifier()):
+            raise ValueError(f"--option {pair!r} is malformed: give NAME=VALUE")
+        group = options.setdefault(outer, {}) if dot else options
+        if not isinstance(group, dict) or (inner or outer) in group:
+            raise ValueError(f"--option {outer} is given twice; for a list, write {outer}=1,2")
+        try:
+            group[inner or outer] = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            group[inner or outer] = {"true": True, "false": False}.get(text, text)
+    return options

@@ -1,0 +1,117 @@
+"""A declarative test of a layer, for pytest."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pytest
+
+from .adapters import FunctionLayer
+from .blob import Array
+from .checks.check import check
+from .checks.compare import compare
+from .checks.inputs import read_inputs
+from .checks.report import Report
+from .checks.subject import Subject, borrowed
+from .layer import Layer
+
+__all__ = ["LayerTest"]
+
+_FOR_COMPARE = ("params", "tops", "skip", "seed")
+
+
+class LayerTest:
+    """Define `layer` and `bottom`, and inherit forward and gradient tests on each dtype and device.
+
+    `expected(*arrays)`, if defined, gives the tops from the bottoms and then, if it takes them,
+    the parameters. Without it, forward must be finite and the same on every device.
+    """
+
+    options: ClassVar[Mapping[str, Any]] = {}  # for `check`, such as tops, skip or in_place
+    expected: Callable[..., Any]
+
+    def __init_subclass__(cls) -> None:
+        if "__test__" not in vars(cls):  # collect it whatever its name, unless it is a base class
+            cls.__test__ = cls.layer is not LayerTest.layer and cls.bottom is not LayerTest.bottom  # type: ignore[attr-defined]
+
+    def layer(self) -> Layer:
+        """A new layer."""
+        raise NotImplementedError(f"{type(self).__name__} needs layer(self)")
+
+    def bottom(self, rng: np.random.Generator) -> Sequence[Any]:
+        """Arrays or shapes, as for `check`. They are cast to the test's dtype."""
+        raise NotImplementedError(f"{type(self).__name__} needs bottom(self, rng)")
+
+    def test_forward(self, layer_dtype: Any, layer_device: str) -> None:
+        __tracebackhide__ = True
+        options = {name: self.options[name] for name in _FOR_COMPARE if name in self.options}
+        bottom, layer = self._bottom(), self.layer()
+        tops, params = _setup_results(layer, bottom, layer_dtype, options)
+        expected = getattr(self, "expected", lambda *_: tops)
+        count = len(read_inputs(bottom, layer_dtype, np.random.default_rng(0)).arrays)
+        if not _takes(expected, count + len(params)):  # it knows the values that setup gives them
+            options["params"], expected = params, _on_first(expected, count)
+        elif not hasattr(self, "expected"):
+            options["params"] = params
+        report = compare(
+            layer,
+            _Expected(expected),
+            bottom,
+            dtype=layer_dtype,
+            device=layer_device,
+            raise_exception=False,
+            **options,
+        )
+        _require_pass(report)
+
+    def test_gradient(self, layer_dtype: Any, layer_device: str) -> None:
+        __tracebackhide__ = True
+        options = {**self.options, "dtype": layer_dtype, "device": layer_device}
+        _require_pass(check(self.layer(), self._bottom(), raise_exception=False, **options))
+
+    def _bottom(self) -> Sequence[Any]:
+        return self.bottom(np.random.default_rng(self.options.get("seed", 1701)))
+
+
+class _Expected(FunctionLayer):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function, function)
+        self._name = "the expected output"
+
+    def layer_setup(self, bottom: Any, top: Any) -> None:
+        super().layer_setup(bottom, top)
+        self.no_gradient = [f"bottom[{i}]" for i in range(len(bottom))]
+
+
+def _setup_results(
+    layer: Layer, bottom: Any, dtype: Any, options: Mapping[str, Any]
+) -> tuple[tuple[Array, ...], list[Array]]:
+    """The tops on the CPU, and the parameters as given or as setup leaves them."""
+    seed = options.get("seed", 1701)
+    inputs = read_inputs(bottom, dtype, np.random.default_rng(seed))
+    with borrowed(layer):
+        subject = Subject(layer, inputs, options.get("params"), options.get("tops"), (), seed)
+        subject.draws_parameters = False
+        harness = subject.harness(inputs.dtype, "cpu")
+        params = [values for name, values in harness.values.items() if name.startswith("param")]
+        return tuple(blob.data.copy() for blob in harness.top), params
+
+
+def _takes(function: Callable[..., Any], count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    return True
+
+
+def _on_first(function: Callable[..., Any], count: int) -> Callable[..., Any]:
+    return lambda *arrays: function(*arrays[:count])
+
+
+def _require_pass(report: Report) -> None:
+    __tracebackhide__ = True
+    if report.verdict != "pass":
+        pytest.fail(str(report), pytrace=False)
+    print(report)  # pytest shows it with -rP

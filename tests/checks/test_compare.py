@@ -1,0 +1,97 @@
+import json
+
+import numpy as np
+import pytest
+
+import layerkit as lk
+from layerkit.adapters import FunctionLayer
+from tests.helpers import DTYPES, Square, codes, one_line
+from tests.layers.catalogue import WITH_BACKWARD
+
+
+def square(forward=lambda x: x * x, backward=lambda dy, x: 2 * x * dy):
+    return FunctionLayer(forward, backward)
+
+
+def compared(layer, reference, bottom=((2, 3),), **options):
+    return lk.compare(layer, reference, list(bottom), raise_exception=False, **options)
+
+
+@pytest.mark.parametrize("case", WITH_BACKWARD, ids=lambda case: case.type)
+def test_a_layer_equals_itself(case):
+    bottom, layer = case.bottom(np.random.default_rng(0)), case.layer()
+    assert lk.compare(layer, layer, bottom, tops=case.tops).verdict == "pass"
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("reference", "errors", "says"),
+    [
+        (square(), [], "PASS: Square against FunctionLayer"),
+        (square(lambda x: x * x / 2), ["forward-mismatch"], "top[0] is 2 times the reference's"),
+        (
+            square(lambda x: x.T**2),
+            ["forward-mismatch"],
+            "shape (2, 3), and the reference's (3, 2)",
+        ),
+        (square(lambda x: x * np.nan), ["forward-mismatch"], "differs from the reference's"),
+        (square(backward=lambda dy, x: 2 * x), ["backward-mismatch"], "top diff of 1 they agree"),
+        (square(backward=lambda dy, x: 2.005 * x * dy), ["backward-mismatch"], "0.997506 times"),
+        (
+            square(backward=lambda dy, x: np.inf * dy),
+            ["backward-mismatch"],
+            "gradient of bottom[0]",
+        ),
+    ],
+)
+def test_what_differs_is_named(reference, errors, says, dtype):
+    report = compared(Square(), reference, dtype=dtype)
+    assert codes(report) == errors and says in one_line(report)
+    assert json.loads(report.to_json())["verdict"] == ("fail" if errors else "pass")
+
+
+def test_tiny_values_are_compared_relatively():
+    with pytest.raises(lk.GradientError, match="backward-mismatch"):
+        lk.compare(Square(), Square(-1), [np.full(3, 1e-12)])
+
+
+def test_rtol():
+    assert compared(Square(), Square(1.01), rtol=0.02).verdict == "pass"
+    assert compared(Square(), Square(1.01), rtol=0.002).verdict == "fail"
+
+
+def test_a_function_gets_the_parameters_last():
+    layer = lk.layers.InnerProduct(num_output=4)
+
+    def linear(bias_factor):
+        return FunctionLayer(
+            lambda x, w, b: x @ w.T + b, lambda d, x, w, b: (d @ w, d.T @ x, bias_factor * d.sum(0))
+        )
+
+    assert compared(layer, linear(1)).verdict == compared(linear(1), layer).verdict == "pass"
+    assert [finding.blob for finding in compared(layer, linear(2)).findings] == ["param[1]"]
+    assert compared(layer, linear(2), skip=["param[1]"]).verdict == "pass"
+
+
+def test_tops_of_one_element_count_as_the_same_shape():
+    def gradient(dy, a, b):
+        return dy * (a - b), dy * (b - a)
+
+    reference = FunctionLayer(lambda a, b: np.square(a - b).sum(1) / 2, gradient)
+    assert compared(lk.layers.EuclideanLoss(), reference, [(1, 3), (1, 3)]).verdict == "pass"
+
+
+def test_float32_inside_is_a_warning():
+    report = compared(Square(), square(lambda x: x.astype(np.float32) ** 2))
+    assert (report.verdict, codes(report, "warning")) == ("pass", ["low-precision"])
+    assert compared(Square(), square(lambda x: x * x * (1 + 1e-5))).verdict == "fail"
+
+
+def test_what_shows_nothing_is_inconclusive():
+    assert compared(lk.layers.ReLU(), lk.layers.ReLU(), [-np.ones(3)]).verdict == "inconclusive"
+    assert compared(lk.layers.Log(), lk.layers.Log(), [-np.ones(3)]).verdict == "inconclusive"
+
+
+def test_a_kernel_against_a_reference_on_the_cpu(gpu_device):
+    reference = FunctionLayer(np.tanh, lambda dy, x: dy / np.cosh(x) ** 2)
+    assert compared(lk.layers.TanH(), reference, device=gpu_device).findings == []

@@ -1,0 +1,162 @@
+import json
+import os
+import pickle
+import pty
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from layerkit.cli import app
+
+OLD = str(Path(__file__).parents[1] / "examples" / "old_smooth_l1.py")
+LAYERS = """
+import os
+import caffe
+import numpy as np
+
+class Pick(caffe.Layer):
+    def setup(self, bottom, top):
+        self.scale = float(self.param_str or 1)
+        print "from Python"
+        os.write(1, b"from compiled code")
+
+    def reshape(self, bottom, top):
+        top[0].reshape(bottom[0].num)
+
+    def forward(self, bottom, top):
+        self.at = np.arange(bottom[0].num), bottom[1].data.astype(np.int)
+        top[0].data[...] = self.scale * bottom[0].data[self.at]
+
+    def backward(self, top, propagate_down, bottom):
+        if propagate_down[1]:
+            raise Exception("Cannot backpropagate to labels")
+        if propagate_down[0]:
+            bottom[0].diff[...] = 0
+            bottom[0].diff[self.at] = top[0].diff
+
+class Quits(Pick):
+    def forward(self, bottom, top):
+        exit(0)
+"""
+NET = """
+layer { name: "data" type: "Data" top: "data" top: "label" }
+layer { name: "fc" type: "InnerProduct" bottom: "data" top: "fc"
+        inner_product_param { num_output: 3 } }
+layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: "loss" }
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    Path("layers.py").write_text(LAYERS)
+    Path("imports.py").write_text("import no_such_module\n")
+    Path("net.prototxt").write_text(NET)
+    Path("relu.prototxt").write_text('layer { type: "ReLU" relu_param { negative_slope: 0.1 } }')
+    np.save("labels.npy", [0.0, 2, 1, 2])
+    np.savez("both.npz", x=np.linspace(-1, 1, 12, dtype=np.float32).reshape(4, 3), y=[0, 2, 1, 2])
+    np.save("objects.npy", np.array([{}]), allow_pickle=True)
+    Path("pickled.npy").write_bytes(pickle.dumps(np.ones(2)))
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["layerkit", *shlex.split(command)])
+        with pytest.raises(SystemExit) as stop:
+            app()
+        return stop.value.code, *capfd.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "says"),
+    [
+        (f"check {OLD} -b 4x3 -b 4x3", 1, "ignores-top-diff"),
+        (f"check {OLD}:SmoothL1Loss -b 4x3 -b 4x3 --stepsize 1e-3", 1, "Caffe's rule, step 0.001"),
+        (f"check {OLD} -b 4x3 -b 4x3 --threshold 1e-2 --loss-weight 1", 0, "PASS: SmoothL1Loss"),
+        ("check layers.py:Pick -b 4x3 -b 4:labels=3", 0, "Skipped bottom[1] (integers)"),
+        ("check layers.py:Pick -b both.npz --param-str 2", 1, "(exhaustive, float32, cpu)"),
+        (
+            "check layers.py:Pick -b both.npz:x -b labels.npy --skip bottom[1] --dtype float64",
+            0,
+            "PASS",
+        ),
+        ("check Log -b 2x3", 3, "not finite"),
+        ("check Log -b 2x3:0.5..2 --dtype float32 --in-place", 0, "float32"),
+        ("check Slice -b 2x4 --tops 2 --mode projected", 0, "top[1] (2, 2)"),
+        (
+            "check Convolution -b 1x1x4x4 -o num_output=2 -o kernel_size=3,2 "
+            "-o weight_filler.type=msra -o bias_term=false",
+            0,
+            "against param[0] (2, 1, 3, 2), bottom[0]",
+        ),
+        ("check relu.prototxt -b 2x3", 0, "Replay: layerkit check relu.prototxt -b 2x3"),
+        ("check net.prototxt -b data=2x4 -b label=2", 0, "(whole loss) pass"),
+        ("check net.prototxt -b data=2x4 -b label=2 --stepsize 1e-3", 0, "fc InnerProduct pass"),
+        ("check EuclideanLoss -b 4 -b labels.npy", 0, "If they are labels, add --skip 'bottom[1]'"),
+        ("compare ReLU relu.prototxt -b 3x4 -o negative_slope=0.1", 0, "PASS: ReLU against ReLU"),
+        ("compare ReLU relu.prototxt -b 3x4", 1, "forward-mismatch"),
+        ("layers", 0, "TanH y = tanh(x)"),
+        ("layers Pooling", 0, "pool = 'MAX' (MAX, AVE, STOCHASTIC)"),
+    ],
+)
+def test_verdicts(run, command, status, says):
+    code, output, errors = run(command)
+    assert code == status and says in " ".join(output.split()), output + errors
+
+
+@pytest.mark.parametrize(
+    ("command", "says"),
+    [
+        ("check missing.py -b 2", "missing.py"),
+        ("check missing.prototxt -b 2", "missing.prototxt"),
+        ("check layers.py -b 2", "name one of Pick, Quits"),
+        ("check layers.py:Pik -b 2", "Did you mean 'Pick'"),
+        ("check imports.py -b 2", "no_such_module"),
+        ("check Relu6 -b 2", "Did you mean 'ReLU'"),
+        ("check ReLU", "needs inputs"),
+        ("check ReLU -b 2x", "malformed"),
+        ("check ReLU -b 2:1..0", "from low to high"),
+        ("check ReLU -b 99999x99999", "2^31 - 1"),
+        ("check ReLU -b missing.npy", "cannot read --bottom missing.npy"),
+        ("check ReLU -b objects.npy", "pickled"),
+        ("check ReLU -b pickled.npy", "pickled"),
+        ("check ReLU -b both.npz:z", "has no array 'z'"),
+        ("check ReLU -b 2 -o slope=1", "Did you mean 'negative_slope'"),
+        ("check ReLU -b 2 --param-str 1", "--param-str does not apply"),
+        ("check ReLU -b 2 --stepsize 0", "stepsize must be positive"),
+        ("check ReLU -b 2 --device tpu", "unknown device"),
+        ("check net.prototxt -b 2x4", "name each input"),
+        ("check layers.py:Pick -b 4x3 -b labels.npy", "Add --skip 'bottom[1]'"),
+        ("layers Pool", "Did you mean 'Pooling'"),
+    ],
+)
+def test_bad_input_gets_one_line(run, command, says):
+    code, _, errors = run(command)
+    assert code == 2 and says in errors and errors.count("\n") == 1, errors
+
+
+def test_a_fault_in_the_users_code_keeps_its_traceback(run):
+    code, _, errors = run("check layers.py:Quits -b 4x3 -b 4:labels=3")
+    assert code == 2 and 'layers.py", line 28, in forward' in errors and "commands.py" not in errors
+
+
+def test_json_is_alone_on_standard_output(run):
+    code, output, errors = run("check layers.py:Pick -b 4x3 -b 4:labels=3 --json")
+    assert (code, json.loads(output)["verdict"]) == (0, "pass")
+    assert "from Python" in errors and "from compiled code" in errors
+
+
+def test_a_terminal_shows_progress():
+    reader, terminal = pty.openpty()
+    command = [sys.executable, "-m", "layerkit", "check", OLD, "-b", "2x3", "-b", "2x3"]
+    subprocess.run(command, stderr=terminal, env={**os.environ, "TERM": "xterm"}, check=False)
+    assert b"backward passes" in os.read(reader, 65536)
+
+
+def test_help_loads_no_numpy():
+    code = "import sys, layerkit.cli; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

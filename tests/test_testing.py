@@ -1,0 +1,58 @@
+import subprocess
+import sys
+
+TESTS = """
+import numpy as np
+import layerkit as lk
+from layerkit.testing import LayerTest
+
+
+class Doubler(lk.Layer):
+    def __init__(self, slope):
+        self.slope = slope
+
+    def reshape(self, bottom, top):
+        top[0].reshape_like(bottom[0])
+
+    def forward_cpu(self, bottom, top):
+        top[0].data = 2 * bottom[0].data
+
+    def backward_cpu(self, top, propagate_down, bottom):
+        bottom[0].diff = self.slope * top[0].diff
+
+
+class TestRight(LayerTest):
+    def layer(self):
+        return Doubler(2)
+
+    def bottom(self, rng):
+        return [rng.normal(size=(2, 3))]
+
+
+class WrongGradient(TestRight):
+    def layer(self):
+        return Doubler(-2)
+
+
+class TestWrongOutput(TestRight):
+    def expected(self, x):
+        return 3 * x
+
+
+def test_fixtures(layer_dtype, layer_device):
+    assert lk.Blob(dtype=layer_dtype, device=layer_device).dtype == layer_dtype
+"""
+
+
+def test_failures_show_the_report_alone_also_under_xdist(pytester):
+    pytester.makepyfile(TESTS)
+    result = pytester.runpytest_subprocess("-n2", "-k", "cpu")
+    result.assert_outcomes(passed=10, failed=4)
+    output = " ".join(result.stdout.str().split())
+    assert "the sign is wrong" in output and "top[0] is 0.666667 times the reference's" in output
+    assert "testing.py:" not in output and "check.py" not in output
+
+
+def test_the_plugin_loads_without_the_library():
+    code = "import sys, layerkit.pytest_plugin; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
