@@ -94,14 +94,14 @@ class OneHot:
     """The top diffs that pick out rows of the Jacobian, made one at a time."""
 
     def __init__(self, size: int, weight: float) -> None:
-        self._size, self._weight = size, weight
+        self._size, self.weight = size, weight
 
     def __len__(self) -> int:
         return self._size
 
     def __getitem__(self, row: int) -> Array:
         top_diff = np.zeros(self._size)
-        top_diff[row] = self._weight
+        top_diff[row] = self.weight
         return top_diff
 
 
@@ -109,10 +109,9 @@ TopDiffs = Array | OneHot
 
 
 def _rows(harness: Harness, top_diffs: TopDiffs) -> Array:
-    rows = np.empty((len(top_diffs), harness.inputs.size))
-    for row in range(len(rows)):
-        rows[row] = harness.gradient(top_diffs[row])
-    return rows
+    if isinstance(top_diffs, OneHot):
+        return harness.jacobian(np.arange(len(top_diffs)), top_diffs.weight)
+    return np.array([harness.gradient(top_diff) for top_diff in top_diffs])
 
 
 def float64_twin(subject: Subject, own: Numeric) -> tuple[Harness | None, str]:

@@ -9,7 +9,7 @@ from ..blob import Array
 from .harness import Harness
 from .report import Mismatch
 
-_ENTRIES_AT_ONCE = 2**16
+_ENTRIES_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -17,26 +17,26 @@ class Objectives:
     """Scalar functions of the tops, each of which is one row of the check."""
 
     labels: Sequence[tuple[int, int]]  # top_id, top_data_id
-    top_diff: Callable[[int, Array], Array]  # from the row and the tops
-    values: Callable[[Array], Array]  # from a stack of tops to a stack of objectives
+    gradients: Callable[[], Array]  # what backward gives, a row for each
+    values: Callable[[Array], Array]  # from a stack of tops, which it may change, to objectives
 
 
-def chosen_elements(harness: Harness, positions: Sequence[int], loss_weight: float) -> Objectives:
+def chosen_elements(harness: Harness, positions: range, loss_weight: float) -> Objectives:
     """`loss_weight` times one top element, for each of the positions."""
-    rows = np.array(positions)
-
-    def top_diff(row: int, tops: Array) -> Array:
-        diff = np.zeros(len(tops))
-        diff[positions[row]] = loss_weight
-        return diff
-
-    labels = [(port.id, offset) for port, offset in map(harness.outputs.locate, positions)]
-    return Objectives(labels, top_diff, lambda tops: tops[:, rows] * loss_weight)
-
-
-def half_sum_of_squares() -> Objectives:
+    rows, part = np.array(positions), slice(positions.start, positions.stop)
+    ids = [port.id for port in harness.outputs]
     return Objectives(
-        [(-1, -1)], lambda _, tops: tops, lambda tops: np.square(tops).sum(1, keepdims=True) / 2
+        [(ids[number], offset) for number, offset in harness.outputs.locate_all(rows)],
+        lambda: harness.jacobian(rows, loss_weight, bottom_diffs=False),
+        lambda tops: np.multiply(tops[:, part], loss_weight, out=tops[:, part]),
+    )
+
+
+def half_sum_of_squares(harness: Harness) -> Objectives:
+    return Objectives(
+        [(-1, -1)],
+        lambda: harness.backward(harness.forward(bottom_diffs=False))[None],
+        lambda tops: np.square(tops).sum(1, keepdims=True) / 2,
     )
 
 
@@ -50,12 +50,7 @@ def mismatches(
 ) -> list[Mismatch]:
     """The entries of the given input columns that break the rule, in Caffe's order."""
     dtype = harness.dtype
-    computed = np.empty((len(objectives.labels), harness.inputs.size), dtype)
-    for row in range(len(computed)):
-        # Each backward gets its own forward, since it may consume what forward left behind.
-        tops = harness.forward(bottom_diffs=False)
-        computed[row] = harness.backward(objectives.top_diff(row, tops))
-
+    computed = objectives.gradients().astype(dtype, copy=False)
     found = []
     for chunk in _chunks(columns, max(1, _ENTRIES_AT_ONCE // harness.outputs.size)):
         plus, minus = (
@@ -66,10 +61,14 @@ def mismatches(
             offsets = [harness.inputs.locate(column)[1] for column in chunk]
             diagonal = np.equal.outer(offsets, [offset for _, offset in objectives.labels])
             plus, minus = np.where(diagonal, plus, 0), np.where(diagonal, minus, 0)
-        estimated = (plus - minus) / (2 * stepsize)
-        given = computed[:, chunk].T
+        estimated = plus - minus
+        estimated /= 2 * stepsize
+        given = computed.T[chunk]
+        error = given - estimated
+        if np.abs(error, out=error).max() <= threshold:  # the scale is at least 1
+            continue
         scale = np.maximum(np.maximum(np.abs(given), np.abs(estimated)), 1)
-        close = np.isfinite(scale) & (np.abs(given - estimated) <= threshold * scale)
+        close = np.isfinite(scale) & (error <= threshold * scale)
         for k, row in zip(*np.nonzero(~close), strict=True):
             port, offset = harness.inputs.locate(chunk[k])
             values = (float(table[k, row]) for table in (given, estimated, plus, minus))

@@ -25,6 +25,7 @@ class Jacobian:
         self.numeric = numeric
         self._refined = np.zeros(len(numeric.x), bool)
         self._bent = np.zeros(len(numeric.x), bool)
+        self.widest = np.zeros(len(numeric.x))  # each column's largest error bar
 
     @cached_property
     def slopes(self) -> Slopes:
@@ -35,32 +36,53 @@ class Jacobian:
         for columns in self._chunks(np.arange(shape[0])):
             steps = np.minimum(2 * numeric.step * numeric.scale[columns], numeric.reach[columns])
             (up, above), (down, below) = (numeric.moved(columns, s) for s in (steps, -steps))
-            right, left = (above - numeric.y) / up, (below - numeric.y) / down
-            middle, bar = (above - below) / (up - down), numeric.noise.level * (4 / up)
-            slopes.low[columns], slopes.high[columns] = middle - bar, middle + bar
-            gap = (np.abs(right - left) - 4 * bar).max(axis=1)
-            self._bent[columns] = ~(gap <= 2**-10 * np.abs(middle).max(axis=1))
+            bend = above + below
+            bend -= 2 * numeric.y
+            middle = np.subtract(above, below, out=above)
+            middle /= up - down
+            bar = np.multiply(numeric.noise.level, 4 / up, out=below)
+            part = slice(columns[0], columns[-1] + 1)
+            np.subtract(middle, bar, out=slopes.low[part])
+            np.add(middle, bar, out=slopes.high[part])
+            # The gap between the two sides' slopes, beyond what noise explains.
+            gap = (np.abs(bend, out=bend) - 16 * numeric.noise.level).max(axis=1) / up[:, 0]
+            self._bent[part] = ~(gap <= 2**-10 * np.abs(middle).max(axis=1))
+            self.widest[part] = numeric.noise.level.max() * 4 / up[:, 0]
         return slopes
 
-    def refine(self, port: Port, computed: Array, judge: Judge) -> Slopes:
-        """The slopes of one blob, after the ladder has been over every column in doubt."""
-        slopes = self.slopes[port.span]
-        size = largest(computed)
-        tolerance = judge.analytic.rtol * np.abs(computed) + judge.floor(size)
-        bar = slopes.bar
-        sharp = bar.max(axis=1) <= _FINE_ENOUGH * size
-        agrees = (np.abs(computed - slopes.middle) <= bar + tolerance).all(axis=1)
-        doubtful = ~(sharp & agrees) | self._bent[port.span]
-        columns = port.span.start + np.flatnonzero(doubtful & ~self._refined[port.span])
-        if len(columns):
-            steady = ~self._bent[port.span]
-            measured = largest(np.maximum(np.abs(slopes.middle[steady]) - bar[steady], 0))
-            wanted = _FINE_ENOUGH / 4 * min(size, measured or size)
-        for chunk in self._chunks(columns):
+    def refine(self, port: Port, computed: Array, size: float, judge: Judge) -> bool:
+        """Take the ladder over a blob's doubtful columns. Says if all then agree, and are sharp."""
+        columns = np.arange(port.span.start, port.span.stop)
+        doubtful = self._doubtful(columns, port, computed, size, judge) | self._bent[port.span]
+        if not doubtful.any():
+            return True
+        steady = self.slopes[port.span][~self._bent[port.span]]
+        measured = max(np.nanmax(steady.low, initial=0), -np.nanmin(steady.high, initial=0))
+        wanted = _FINE_ENOUGH / 4 * min(size, measured or size)
+        for chunk in self._chunks(columns[doubtful & ~self._refined[port.span]]):
             better = self.numeric.columns(chunk, np.full(len(chunk), wanted))
             self.slopes.low[chunk], self.slopes.high[chunk] = better.low, better.high
             self.slopes.kink[chunk], self._refined[chunk] = better.kink, True
-        return slopes
+            self.widest[chunk] = better.bar.max(axis=1)
+        columns = columns[doubtful]
+        left = self._doubtful(columns, port, computed, size, judge)
+        return not (left.any() or self.slopes.kink[columns].any())
+
+    def _doubtful(
+        self, columns: Array, port: Port, computed: Array, size: float, judge: Judge
+    ) -> Array:
+        agree = []
+        for chunk in self._chunks(columns):
+            given = computed.T[chunk - port.span.start]
+            tolerance = np.abs(given)
+            tolerance *= judge.analytic.rtol
+            tolerance += judge.floor(size)
+            inside = (given + tolerance >= self.slopes.low[chunk]) & (
+                given - tolerance <= self.slopes.high[chunk]
+            )
+            agree.append(inside.all(axis=1))
+        sharp: Array = self.widest[columns] <= _FINE_ENOUGH * size
+        return np.asarray(~(sharp & np.concatenate(agree)))
 
     def _chunks(self, columns: Array) -> list[Array]:
         size = max(1, _ENTRIES_AT_ONCE // len(self.numeric.y))
@@ -74,14 +96,23 @@ def check_exhaustively(judge: Judge, jacobian: Jacobian, loss_weight: float) -> 
     given /= loss_weight
     if computed is not given:
         computed /= loss_weight
+    unsettled = []
     for port in judge.inputs:
         if port.count:
             own = computed[:, port.span]
-            slopes = _transposed(jacobian.refine(port, own.T, judge))
-            columns = np.arange(port.span.start, port.span.stop)
+            size, columns = largest(own), np.arange(port.span.start, port.span.stop)
+            plain = jacobian.refine(port, own, size, judge) and size > 0 and len(judge.outputs) == 1
             raw = own if computed is given else given[:, port.span]
-            outcome.entries.append(judge.entries(port, rows, columns, raw, own, slopes))
-    for entries in outcome.entries:
+            parts = port, rows, columns, raw, own, _transposed(jacobian.slopes[port.span])
+            if plain:  # the usual case, in which the rest would only repeat the comparison
+                entries = Entries(*parts, np.zeros((1, 1)), np.zeros(own.shape, bool))
+                outcome.spread[port.name] = float(jacobian.widest[port.span].max() / size)
+                allowed = judge.analytic.rtol + float(judge.floor(1))
+                outcome.resolution[port.name] = outcome.spread[port.name] + allowed
+            else:
+                unsettled.append(entries := judge.entries(*parts))
+            outcome.entries.append(entries)
+    for entries in unsettled:
         if entries.wrong.any():
             outcome.causes += diagnosis.of_whole_blob(entries, outcome.entries, judge.outputs)
         _take_stock(entries, judge, outcome)

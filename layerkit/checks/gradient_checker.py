@@ -19,7 +19,7 @@ from .explain import explain
 from .harness import Calls, Harness
 from .nets import check_each_layer
 from .preserve import preserved_blobs, with_inner_layers
-from .randomness import Randomness, preserved_randomness
+from .randomness import preserved_randomness, reseed
 from .report import Details, Report
 
 
@@ -110,11 +110,13 @@ class GradientChecker:
         __tracebackhide__ = True
         with self._harness(layer, bottom, top, check_bottom) as harness:
             if checked("top_id", int, top_id) < 0:
-                objectives = caffe_rule.half_sum_of_squares()
+                objectives = caffe_rule.half_sum_of_squares(harness)
                 call = f"check_gradient(layer, bottom, top, {check_bottom})"
             else:
                 position = _top_position(harness, top_id, checked("top_data_id", int, top_data_id))
-                objectives = caffe_rule.chosen_elements(harness, [position], self.loss_weight)
+                objectives = caffe_rule.chosen_elements(
+                    harness, range(position, position + 1), self.loss_weight
+                )
                 numbers = f"{check_bottom}, {top_id}, {top_data_id}"
                 call = f"check_gradient_single(layer, bottom, top, {numbers})"
             report = self._run(harness, objectives, call)
@@ -159,7 +161,7 @@ class GradientChecker:
         with ExitStack() as stack, np.errstate(all="ignore"):
             stack.enter_context(preserved_randomness(with_inner_layers(layer)))
             stack.enter_context(preserved_blobs([*bottom, *layer.blobs]))
-            Randomness(with_inner_layers(layer), self.seed)
+            reseed(with_inner_layers(layer), self.seed)
             layer.setup(bottom, top)
             stack.enter_context(preserved_blobs([*top, *layer.blobs]))
             stack.callback(setattr, layer, "param_propagate_down", layer.param_propagate_down)
@@ -217,7 +219,7 @@ class GradientChecker:
         return f"Caffe's rule, {settings}, loss_weight {self.loss_weight:g}"
 
     def _constructor(self) -> str:
-        defaults = vars(GradientChecker(self.stepsize, self.threshold))
+        defaults = {**vars(GradientChecker), "stepsize": self.stepsize, "threshold": self.threshold}
         changed = (f", {name}={v!r}" for name, v in vars(self).items() if v != defaults.get(name))
         return f"lk.GradientChecker({self.stepsize!r}, {self.threshold!r}{''.join(changed)})"
 

@@ -67,6 +67,9 @@ class Harness:
         checked = {port.name for port in self.inputs}
         self._propagate_down = [f"bottom[{i}]" in checked for i in range(len(bottom))]
 
+        # Backward has its own seed, or one that draws its mask anew would seem to reuse it.
+        self._forward_draws, self._backward_draws = Randomness(seed), Randomness(seed + 1)
+
         # Some layers shape their tops in forward, so the outputs are known only after one.
         self.outputs = Ports(())
         self.bind()
@@ -80,11 +83,15 @@ class Harness:
     def bind(self) -> None:
         """Take up the parameter blobs and random streams of a layer that was just set up."""
         self.blobs = named_blobs(self.layer, self.bottom, self.top)
-        self._start = [(self.blobs[name], values) for name, values in self.values.items()]
+        pairs = [(self.blobs[name], values) for name, values in self.values.items() if values.size]
+        # Raw views copy several times faster than small arrays do, but tell a device nothing.
+        self._start = [(_raw(blob.data), _raw(values)) for blob, values in pairs]
+        self._mirrored = [blob for blob, _ in pairs if self.device != "cpu"]
         self._input_blobs = [(self.blobs[port.name], port) for port in self.inputs]
         self._output_blobs = [(self.top[port.id], port) for port in self.outputs]
-        self._randomness = Randomness(with_inner_layers(self.layer), self.seed)
-        self._unwatched = {"forward", "backward"}
+        layers = with_inner_layers(self.layer)
+        self._forward_draws.bind(layers)
+        self._backward_draws.bind(layers)
 
     def rounded(self, x: Array) -> Array:
         """`x` as the blobs would store it."""
@@ -94,21 +101,7 @@ class Harness:
         self, x: Array | None = None, stale: Array | None = None, bottom_diffs: bool = True
     ) -> Array:
         """The tops. The input diffs start at `stale` or zero; the bottoms' may be left alone."""
-        self._restart()
-        for blob in self.layer.blobs:
-            blob.diff.fill(0)
-        for blob, port in self._input_blobs:
-            if x is not None:
-                blob.data.ravel()[:] = x[port.span]
-            if stale is not None:
-                blob.diff.ravel()[:] = stale[port.span]
-            elif bottom_diffs:
-                blob.diff.fill(0)
-        try:
-            self._run_forward()
-        except Exception as error:
-            self._explain(error, "forward", "the given inputs" if x is None else "moved inputs")
-            raise
+        self._start_forward(x, stale, bottom_diffs)
         return self._read_tops()
 
     def forward_each(
@@ -116,22 +109,24 @@ class Harness:
     ) -> Array:
         """One row of tops for each input moved to its value. With `errors`, a failure is NaN."""
         tops = np.empty((len(positions), self.outputs.size))
-        for row, position, value in zip(tops, positions.tolist(), values.tolist(), strict=True):
-            port, offset = self.inputs.locate(position)
+        targets = _by_blob(tops, self.outputs)
+        places = self.inputs.locate_all(positions)
+        for k, ((number, offset), value) in enumerate(zip(places, values.tolist(), strict=True)):
             self._restart()
-            self.blobs[port.name].data.flat[offset] = value
+            self._input_blobs[number][0]._data_memory.host[offset] = value
             try:
                 self._run_forward()
             except Exception as error:
-                moved = f"{port.element(offset)} moved from {self.x[position]:.9g} to {value:.9g}"
+                start = self.x[positions[k]]
+                moved = f"{self.inputs.element(positions[k])} moved from {start:.9g} to {value:.9g}"
                 self._explain(error, "forward", moved)
                 if errors is None:
                     raise
                 errors[:] = [error]
-                row[:] = np.nan
+                tops[k] = np.nan
             else:
-                for blob, port in self._output_blobs:
-                    row[port.span] = blob.data.ravel()
+                for target, number in targets:
+                    target[k] = self._output_blobs[number][0].data
         return tops
 
     def backward(self, top_diff: Array, without: str | None = None) -> Array:
@@ -144,16 +139,25 @@ class Harness:
         if without:
             role, _, number = without[:-1].partition("[")
             (learning if role == "param" else wanted)[int(number)] = False
-        self.layer.param_propagate_down = learning
-        self.calls.backward += 1
-        try:
-            self.layer.backward(self.top, wanted, self.bottom)
-        except Exception as error:
-            self._explain(error, "backward", f"the given inputs, with propagate_down {wanted}")
-            raise
-        if self._unwatched:
-            self._watch_randomness("backward")
+        self._run_backward(wanted, learning)
         return self.read_diffs()
+
+    def jacobian(self, rows: Array, weight: float, bottom_diffs: bool = True) -> Array:
+        """The gradient for each top diff that is `weight` at one of `rows`, and 0 elsewhere.
+
+        Each backward gets its own forward, since it may consume what forward left behind.
+        """
+        gradients = np.empty((len(rows), self.inputs.size))
+        targets = _by_blob(gradients, self.inputs)
+        for k, (number, offset) in enumerate(self.outputs.locate_all(rows)):
+            self._start_forward(None, None, bottom_diffs)
+            for blob in self.top:
+                blob.diff.fill(0)
+            self._output_blobs[number][0].diff.ravel()[offset] = weight
+            self._run_backward(self._propagate_down[:], [True] * len(self.layer.blobs))
+            for target, number in targets:
+                target[k] = self._input_blobs[number][0].diff
+        return gradients
 
     def gradient(self, top_diff: Array, x: Array | None = None) -> Array:
         """A backward with its own forward, since it may consume what forward left behind."""
@@ -169,30 +173,57 @@ class Harness:
     def _restart(self) -> None:
         if self.resume:
             self.resume(self)
-        for blob, values in self._start:
-            blob.data[...] = values
-        for rewind in self._randomness.rewinds:
-            rewind()
-        self.layer.reset()
+        for blob in self._mirrored:
+            blob._data_memory.forget_device()
+        for view, values in self._start:
+            view[:] = values
+
+    def _start_forward(self, x: Array | None, stale: Array | None, bottom_diffs: bool) -> None:
+        self._restart()
+        for blob in self.layer.blobs:
+            blob.diff.fill(0)
+        for blob, port in self._input_blobs:
+            if x is not None:
+                blob.data.ravel()[:] = x[port.span]
+            if stale is not None:
+                blob.diff.ravel()[:] = stale[port.span]
+            elif bottom_diffs:
+                blob.diff.fill(0)
+        try:
+            self._run_forward()
+        except Exception as error:
+            self._explain(error, "forward", "the given inputs" if x is None else "moved inputs")
+            raise
 
     def _run_forward(self) -> None:
+        draws = self._forward_draws
+        for rewind in draws.rewinds:
+            rewind()
+        self.layer.reset()
         self.calls.forward += 1
-        try:
-            self.layer.forward(self.bottom, self.top)
-        finally:
-            if self._unwatched:
-                self._watch_randomness("forward")
+        self.layer.forward(self.bottom, self.top)
+        if draws.watching:
+            draws.notice_use()
         for blob, port in self._output_blobs:
-            if blob.shape != port.shape:
+            if blob._shape != port.shape:
                 raise ValueError(
                     f"{port.name} changed shape from {port.shape} to {blob.shape}, "
                     "so it has no derivative here"
                 )
 
-    def _watch_randomness(self, stage: str) -> None:
-        if stage in self._unwatched:
-            self._unwatched.remove(stage)
-            self._randomness.notice_use()
+    def _run_backward(self, wanted: list[bool], learning: list[bool]) -> None:
+        draws = self._backward_draws
+        for rewind in draws.rewinds:
+            rewind()
+        self.layer.param_propagate_down = learning
+        self.calls.backward += 1
+        try:
+            self.layer.backward(self.top, wanted, self.bottom)
+        except Exception as error:
+            self._explain(error, "backward", f"the given inputs, with propagate_down {wanted}")
+            raise
+        if draws.watching:
+            draws.notice_use()
 
     def _explain(self, error: Exception, stage: str, inputs: str) -> None:
         add_context(error, f"This happened in {self.layer._name}'s {stage}, on {inputs}.")
@@ -201,6 +232,15 @@ class Harness:
 def named_blobs(layer: Layer, bottom: Blobs, top: Blobs) -> dict[str, Blob]:
     roles = {"param": layer.blobs, "bottom": bottom, "top": top}
     return {f"{role}[{i}]": blob for role, blobs in roles.items() for i, blob in enumerate(blobs)}
+
+
+def _raw(array: Array) -> memoryview:
+    return array.reshape(-1).data.cast("B")
+
+
+def _by_blob(rows: Array, ports: Ports) -> list[tuple[Array, int]]:
+    """For each blob, a view of its part of the rows in its own shape, and its place."""
+    return [(rows[:, p.span].reshape(len(rows), *p.shape), i) for i, p in enumerate(ports)]
 
 
 def flatten(arrays: list[Array]) -> Array:

@@ -16,7 +16,7 @@ from ..net import Net
 from ..wiring import Step
 from .net_inputs import FilledNet, filled_copy
 from .ports import listed
-from .randomness import Randomness, preserved_randomness
+from .randomness import preserved_randomness, reseed
 from .report import Part, Report, Verdict
 from .whole_net import WholeNet
 
@@ -40,7 +40,7 @@ def check_net(
     for name in set(skip) - set(net.layers):
         raise ValueError(f"skip names no layer of the net: {name!r}.{suggestion(name, net.layers)}")
     with preserved_randomness([]), np.errstate(all="ignore"):
-        Randomness([], seed)
+        reseed([], seed)
         first = device if isinstance(device, str | None) else next(iter(device), None)
         filled = filled_copy(net, given, params, dtype, first, np.random.default_rng(seed))
         model = next(iter(filled.net.blobs.values()))
@@ -61,7 +61,7 @@ def check_each_layer(net: Net, check_step: LayerCheck, method: str, replay: str)
     if not isinstance(net, Net):
         raise TypeError(f"expected a layerkit.Net, not {type(net).__name__}")
     with preserved_randomness([]), np.errstate(all="ignore"):
-        Randomness([], 0)
+        reseed([], 0)
         filled = filled_copy(net, {n: net.blobs[n] for n in net._inputs}, None, None, None, None)
         parts = list(_each_layer(filled, check_step, ()))
     return _combined(net, parts, method, replay, [])

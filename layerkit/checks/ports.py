@@ -38,6 +38,7 @@ class Ports:
         for name, number, shape in blobs:
             start, self.size = self.size, self.size + math.prod(shape)
             self._ports.append(Port(name, number, shape, slice(start, self.size)))
+        self._counts = [port.count for port in self._ports]
         self._starts = [port.span.start for port in self._ports]
 
     def __iter__(self) -> Iterator[Port]:
@@ -61,13 +62,22 @@ class Ports:
         port = self._ports[bisect_right(self._starts, position) - 1]
         return port, int(position - port.span.start)
 
+    def locate_all(self, positions: Array) -> list[tuple[int, int]]:
+        """For each position, its blob's place among these, and the offset in it."""
+        numbers = np.searchsorted(self._starts, positions, "right") - 1
+        return list(
+            zip(
+                numbers.tolist(), (positions - np.take(self._starts, numbers)).tolist(), strict=True
+            )
+        )
+
     def element(self, position: int) -> str:
         port, offset = self.locate(position)
         return port.element(offset)
 
     def per_element(self, values: Iterable[float]) -> Array:
         """One value for each blob, repeated for each of its elements."""
-        return np.repeat(np.array(list(values), float), [port.count for port in self._ports])
+        return np.array(list(values), float).repeat(self._counts)
 
 
 def largest(values: Array) -> float:

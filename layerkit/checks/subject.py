@@ -13,7 +13,7 @@ from ..layer import Blobs, Layer
 from .harness import Calls, Harness, named_blobs
 from .inputs import Inputs, as_array
 from .preserve import Attributes, preserved_blobs, with_inner_layers
-from .randomness import Randomness, preserved_randomness
+from .randomness import preserved_randomness, reseed
 
 
 @contextmanager
@@ -119,7 +119,7 @@ class Subject:
     def _setup(self, bottom: Blobs, top: Blobs) -> None:
         self.suspend()
         self._attributes.rewind()
-        Randomness(with_inner_layers(self.layer), self.seed)
+        reseed(with_inner_layers(self.layer), self.seed)
         try:
             self.layer.setup(bottom, top)
         except Exception as error:

@@ -26,6 +26,10 @@ class SyncedMemory:
         self.host_is_current, self.on_device = True, False
         return self.host
 
+    def forget_device(self) -> None:
+        """Make the host current without a copy, for a caller that will overwrite it."""
+        self.host_is_current, self.on_device = True, False
+
     def to_device(self, device: str) -> DeviceArray:
         if self._device_array is None or self._device_array.device != device:
             if self.on_device:

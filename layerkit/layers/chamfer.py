@@ -6,12 +6,11 @@ from ..blob import Array
 from ..layer import Blobs, Flags
 from . import gpu
 from .base import BuiltinLoss
-from .loops import compiled, threaded
+from .kd_tree import Trees
+from .loops import compiled
 from .point_clouds import check_clouds, points
 
 _kernels = gpu.kernels_beside(__file__)
-
-_TILE = 256  # queries whose coordinates and best distances stay in the first-level cache
 
 
 class ChamferDistanceLoss(BuiltinLoss):
@@ -26,8 +25,8 @@ class ChamferDistanceLoss(BuiltinLoss):
         top[0].reshape()
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        a, b = points(bottom[0].data), points(bottom[1].data)
-        (to_b, self._nearest_in_b), (to_a, self._nearest_in_a) = _nearest(a, b), _nearest(b, a)
+        a, b = Trees(points(bottom[0].data)), Trees(points(bottom[1].data))
+        (to_b, self._nearest_in_b), (to_a, self._nearest_in_a) = b.nearest(a), a.nearest(b)
         top[0].data[...] = to_b + to_a
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
@@ -71,33 +70,6 @@ class ChamferDistanceLoss(BuiltinLoss):
             _kernels.launch(
                 "add_gradient", *sizes, *arrays, diffs[i], diffs[1 - i], threads=sizes[0]
             )
-
-
-def _nearest(queries: Array, targets: Array) -> tuple[float, Array]:
-    """The mean squared distance to the nearest target, and each query's nearest target."""
-    distance = np.empty(queries.shape[:2], queries.dtype)
-    index = np.empty(queries.shape[:2], np.int32)
-    pairs = queries.shape[1] * targets.shape[1]
-    for n in range(len(queries)):
-        _search(queries[n], (targets[n],), distance[n], index[n], work=pairs // 4)
-    return float(distance.sum(dtype=np.float64)) / distance.size, index
-
-
-@threaded
-def _search(queries: Array, whole: tuple[Array], distance: Array, index: Array) -> None:
-    (targets,) = whole
-    for start in range(0, len(queries), _TILE):
-        tile = queries[start : start + _TILE]
-        x, y, z = tile[:, 0].copy(), tile[:, 1].copy(), tile[:, 2].copy()
-        best, nearest = distance[start : start + _TILE], index[start : start + _TILE]
-        for j in range(len(targets)):
-            u, v, w = targets[j, 0], targets[j, 1], targets[j, 2]
-            # The queries are innermost, so that the loop vectorises.
-            for i in range(len(x)):
-                squared = (x[i] - u) ** 2 + (y[i] - v) ** 2 + (z[i] - w) ** 2
-                nearer = (j == 0) | (squared < best[i])
-                best[i] = squared if nearer else best[i]
-                nearest[i] = j if nearer else nearest[i]
 
 
 @compiled

@@ -1,5 +1,6 @@
 """Convolution and its transpose, as matrix products with unfolded windows."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..cuda import DeviceArray
 from ..layer import BlobCount, Blobs, Flags
 from ..options import Positive
 from . import gpu
+from .loops import reduction, threaded
 from .patches import Windowed
 
 _COLUMNS_AT_ONCE = 2**20  # elements; small images share one product, and large ones stay in cache
@@ -64,51 +66,53 @@ class _Convolving(Windowed):
 
         image, kernel, windows = patches.sizes
         batch, groups, depth = bottom[0].count_axes(0, axis), self.group, shape[1] * kernel
-        self._image_shape = batch, groups * shape[1], image
+        channels = groups * shape[1]
+        self._plane_shape = batch * channels, image
         self._grid_shape = batch, groups, shape[0] // groups, windows
         self._matrix_shape = groups, shape[0] // groups, depth
         self._top_shape = batch, self.num_output, image if self._reverse else windows
-        at_once = max(1, min(batch, _COLUMNS_AT_ONCE // (groups * depth * windows)))
-        self._columns = np.empty((at_once, groups, depth, windows), bottom[0].dtype)
-
-    def _chunks(self, images: Array, grids: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """A few samples at a time: their planes, columns by plane and by group, and grids."""
-        images, grids = images.reshape(self._image_shape), grids.reshape(self._grid_shape)
-        step = len(self._columns)
-        for start in range(0, len(images), step):
-            planes = images[start : start + step].reshape(-1, self._image_shape[2])
-            columns = self._columns[: len(images) - start]
-            yield planes, columns.reshape(len(planes), -1), columns, grids[start : start + step]
+        self._unfolded, self._by_plane = groups * depth * windows, (-1, kernel * windows)
+        at_once = max(1, min(batch, _COLUMNS_AT_ONCE // max(self._unfolded, math.prod(shape))))
+        self._chunks = []  # planes, samples, and room for their columns
+        room = np.empty((at_once, groups, depth, windows), bottom[0].dtype)
+        for start in range(0, batch, at_once):
+            columns, stop = room[: batch - start], start + at_once
+            self._chunks.append(
+                (slice(start * channels, stop * channels), slice(start, stop), columns)
+            )
 
     def _to_grid(self, images: Array, grids: Array) -> None:
         weights = self.blobs[0].data.reshape(self._matrix_shape)
-        for planes, flat, columns, grid in self._chunks(images, grids):
-            self._patches.unfold(planes, flat)
-            np.matmul(weights, columns, out=grid)
+        images, grids = images.reshape(self._plane_shape), grids.reshape(self._grid_shape)
+        for planes, samples, columns in self._chunks:
+            self._patches.unfold(images[planes], columns.reshape(self._by_plane))
+            np.matmul(weights, columns, out=grids[samples])
 
     def _to_image(self, grids: Array, images: Array) -> None:
-        weights = self.blobs[0].data.reshape(self._matrix_shape).transpose(0, 2, 1)
-        for planes, flat, columns, grid in self._chunks(images, grids):
-            np.matmul(weights, grid, out=columns)
-            self._patches.fold(flat, planes)
+        weights = self.blobs[0].data.reshape(self._matrix_shape).mT
+        images, grids = images.reshape(self._plane_shape), grids.reshape(self._grid_shape)
+        for planes, samples, columns in self._chunks:
+            np.matmul(weights, grids[samples], out=columns)
+            self._patches.fold(columns.reshape(self._by_plane), images[planes])
 
     def _add_weight_gradient(self, images: Array, grids: Array) -> None:
         diff = self.blobs[0].diff.reshape(self._matrix_shape)
-        for planes, flat, columns, grid in self._chunks(images, grids):
-            self._patches.unfold(planes, flat)
-            for sample, unfolded in zip(grid, columns, strict=True):
-                diff += sample @ unfolded.transpose(0, 2, 1)
+        images, grids = images.reshape(self._plane_shape), grids.reshape(self._grid_shape)
+        for planes, samples, columns in self._chunks:
+            self._patches.unfold(images[planes], columns.reshape(self._by_plane))
+            for product in grids[samples] @ columns.mT:
+                diff += product
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         for x, y in zip(bottom, top, strict=True):
             (self._to_image if self._reverse else self._to_grid)(x.data, y.data)
             if self.bias_term:
-                y.data.reshape(self._top_shape)[...] += self.blobs[1].data[:, None]
+                _add_bias(y.data.reshape(self._top_shape), (self.blobs[1].data,))
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         for x, y, wanted in zip(bottom, top, propagate_down, strict=True):
             if self.bias_term and self.param_propagate_down[1]:
-                self.blobs[1].diff[...] += y.diff.reshape(self._top_shape).sum((0, 2))
+                _add_bias_gradient(y.diff.reshape(self._top_shape), self.blobs[1].diff)
             if self.param_propagate_down[0]:
                 self._add_weight_gradient(
                     *((y.diff, x.data) if self._reverse else (x.data, y.diff))
@@ -120,7 +124,7 @@ class _Convolving(Windowed):
         self, images: DeviceArray, grids: DeviceArray
     ) -> Iterator[tuple[DeviceArray, DeviceArray, DeviceArray, dict[str, Any]]]:
         """A few samples at a time: their images, columns and grids, and a product's batch."""
-        batch, unfolded = self._image_shape[0], self._columns[0].size
+        batch, unfolded = self._grid_shape[0], self._unfolded
         step = max(1, _GPU_COLUMNS_AT_ONCE // unfolded)
         for start in range(0, batch, step):
             samples = min(step, batch - start)
@@ -239,3 +243,21 @@ class Im2col(Windowed):
     def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0]:
             self._patches.fold_on_gpu(top[0].gpu_diff, bottom[0].gpu_diff)
+
+
+@threaded
+def _add_bias(y: Array, whole: tuple[Array]) -> None:
+    for n in range(len(y)):
+        for c, bias in enumerate(whole[0]):
+            for i in range(y.shape[2]):
+                y[n, c, i] += bias
+
+
+@reduction
+def _add_bias_gradient(dy: Array, diff: Array) -> None:
+    for c in range(len(diff)):
+        total = 0.0
+        for n in range(len(dy)):
+            for i in range(dy.shape[2]):
+                total += dy[n, c, i]
+        diff[c] += total

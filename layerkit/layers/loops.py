@@ -16,15 +16,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _WORK_PER_THREAD = 100_000
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, **options: Any) -> Function:
     """Compile with numba. Division by zero gives infinity or NaN, as it does in C."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    jit = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+    return cast(Function, jit(function))
 
 
 def reduction(function: Function) -> Function:
     """Compile a sum, whose terms may be reordered so that it vectorises. NaN still spreads."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc"}}
-    return cast(Function, numba.njit(**options)(function))
+    return compiled(function, fastmath={"reassoc"})
 
 
 class threaded:

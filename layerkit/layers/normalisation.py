@@ -10,7 +10,9 @@ from ..fillers import Constant
 from ..layer import Blobs, Flags
 from . import gpu
 from .base import BuiltinLayer
-from .loops import reduction, threaded
+from .loops import compiled, reduction, threaded
+
+_MEAN, _VARIANCE, _GAIN, _BEND = range(4)  # each group's statistics
 
 _kernels = gpu.kernels_beside(__file__)
 
@@ -23,26 +25,20 @@ class _Standardise(BuiltinLayer):
 
     _works_in_place = True
     _shape: tuple[int, int, int]
-    _stats: DeviceArray  # for each group: the mean, variance, gain and bend
+    _stats: DeviceArray
 
-    def _measure(self, bottom: Blobs, top: Blobs) -> tuple[Array, Array]:
-        """Keep x, and return each group's mean and variance."""
-        self._x = self._kept_input(bottom, top).reshape(self._shape)
-        mean, variance = np.empty((2, self._shape[1]))
-        _moments(self._groups(), (self._x,), mean, variance, work=self._x.size)
-        return mean, variance
+    def _make_room(self) -> None:
+        self._groups = np.arange(self._shape[1])
+        self._host_stats = np.zeros((self._shape[1], 4))
 
-    def _apply(self, mean: Array, gain: Array, top: Blobs) -> None:
-        self._mean, self._gain = mean, gain
-        y = top[0].data.reshape(self._shape)
-        _shift_and_scale(self._x, (mean, gain), y)
+    def _measure(self, bottom: Blobs, top: Blobs) -> None:
+        """Keep x, and find each group's mean and variance."""
+        self._x = x = self._kept_input(bottom, top).reshape(self._shape)
+        _moments(self._groups, (x,), self._host_stats, work=x.size)
 
-    def _backward(self, bend: Array, top: Blobs, bottom: Blobs) -> None:
+    def _backward(self, top: Blobs, bottom: Blobs) -> None:
         whole = self._x, top[0].diff.reshape(self._shape), bottom[0].diff.reshape(self._shape)
-        _gradient(self._groups(), whole, self._mean, self._gain, bend, work=self._x.size)
-
-    def _groups(self) -> Array:
-        return np.arange(self._shape[1])
+        _gradient(self._groups, whole, self._host_stats, work=self._x.size)
 
     def _measure_on_gpu(self, bottom: Blobs, top: Blobs) -> None:
         self._gpu_x = self._kept_gpu_input(bottom, top)
@@ -96,26 +92,29 @@ class BatchNorm(_Standardise):
             )
         samples = self._shape[0] * self._shape[2]
         self._unbias = samples / max(samples - 1, 1)
+        self._make_room()
         top[0].reshape_like(bottom[0])
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        means, variances, weight = (blob.data for blob in self.blobs)
-        if self._uses_stored():
-            self._x = bottom[0].data.reshape(self._shape)
-            share = np.float64(1 / float(weight[0]) if weight[0] else 0)
-            mean, variance = means * share, variances * share
-        else:
-            mean, variance = self._measure(bottom, top)
-            for sums, new in ((means, mean), (variances, self._unbias * variance), (weight, 1)):
-                sums[:] = self.moving_average_fraction * sums + new
-        self._apply(mean, (variance + self.eps) ** -0.5, top)
+        x, stored, stats = (
+            bottom[0].data.reshape(self._shape),
+            self._uses_stored(),
+            self._host_stats,
+        )
+        if not stored:
+            self._measure(bottom, top)
+        sums = self.blobs[0].data, self.blobs[1].data, self.blobs[2].data
+        _batch_norm_gains(
+            stats, *sums, stored, self.moving_average_fraction, self._unbias, self.eps
+        )
+        _standardise(x, (stats,), top[0].data.reshape(self._shape), True)
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0] and self._uses_stored():
             dy, dx = top[0].diff.reshape(self._shape), bottom[0].diff.reshape(self._shape)
-            _shift_and_scale(dy, (np.zeros_like(self._gain), self._gain), dx)
+            _standardise(dy, (self._host_stats,), dx, False)
         elif propagate_down[0]:
-            self._backward(self._gain**2, top, bottom)
+            self._backward(top, bottom)
 
     def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
         groups, stored = self._shape[1], self._uses_stored()
@@ -150,20 +149,22 @@ class MVN(_Standardise):
         shape = (*bottom[0].shape, 1, 1, 1, 1)[:4]
         groups = shape[0] * (1 if self.across_channels else shape[1])
         self._shape = 1, groups, bottom[0].count // groups
+        self._make_room()
         top[0].reshape(shape)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        mean, variance = self._measure(bottom, top)
-        gain, self._bend = np.ones_like(mean), np.zeros_like(mean)
+        self._measure(bottom, top)
+        _, variance, gain, bend = self._host_stats.T
+        gain[:], bend[:] = 1, 0
         if self.normalize_variance:
             deviation = np.sqrt(variance)
-            gain = 1 / (deviation + self.eps)
-            np.divide(gain, deviation, out=self._bend, where=deviation > 0)
-        self._apply(mean, gain, top)
+            gain /= deviation + self.eps
+            np.divide(gain, deviation, out=bend, where=deviation > 0)
+        _standardise(self._x, (self._host_stats,), top[0].data.reshape(self._shape), True)
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0]:
-            self._backward(self._bend, top, bottom)
+            self._backward(top, bottom)
 
     def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
         groups = self._shape[1]
@@ -191,12 +192,37 @@ def _sums(values: Array, centred: Array, centre: float, group: int) -> tuple[flo
 
 
 @threaded
-def _moments(groups: Array, whole: tuple[Array], mean: Array, variance: Array) -> None:
+def _moments(groups: Array, whole: tuple[Array], stats: Array) -> None:
     (x,) = whole
     size = len(x) * x.shape[2]
     for k, group in enumerate(groups):
-        mean[k] = _sums(x, x, 0.0, group)[0] / size
-        variance[k] = _squares(x, mean[k], group) / size
+        stats[k, _MEAN] = mean = _sums(x, x, 0.0, group)[0] / size
+        stats[k, _VARIANCE] = _squares(x, mean, group) / size
+
+
+@compiled
+def _batch_norm_gains(
+    stats: Array,
+    means: Array,
+    variances: Array,
+    weight: Array,
+    stored: bool,
+    fraction: float,
+    unbias: float,
+    eps: float,
+) -> None:
+    """Take the mean and variance from the running sums if `stored`, and otherwise add them in."""
+    share = 1 / weight[0] if weight[0] else 0.0
+    for c in range(len(stats)):
+        if stored:
+            stats[c, _MEAN], stats[c, _VARIANCE] = means[c] * share, variances[c] * share
+        else:
+            means[c] = fraction * means[c] + stats[c, _MEAN]
+            variances[c] = fraction * variances[c] + unbias * stats[c, _VARIANCE]
+        stats[c, _BEND] = 1 / (stats[c, _VARIANCE] + eps)
+        stats[c, _GAIN] = np.sqrt(stats[c, _BEND])
+    if not stored:
+        weight[0] = fraction * weight[0] + 1
 
 
 @reduction
@@ -209,24 +235,22 @@ def _squares(x: Array, mean: float, group: int) -> float:
 
 
 @threaded
-def _shift_and_scale(x: Array, whole: tuple[Array, Array], y: Array) -> None:
-    mean, gain = whole
+def _standardise(x: Array, whole: tuple[Array], y: Array, centred: bool) -> None:
+    (stats,) = whole
     for n, group in np.ndindex(x.shape[:2]):
-        centre, factor = mean[group], gain[group]
+        centre, factor = stats[group, _MEAN] if centred else 0.0, stats[group, _GAIN]
         for i in range(x.shape[2]):
             y[n, group, i] = (x[n, group, i] - centre) * factor
 
 
 @threaded
-def _gradient(
-    groups: Array, whole: tuple[Array, Array, Array], mean: Array, gain: Array, bend: Array
-) -> None:
+def _gradient(groups: Array, whole: tuple[Array, Array, Array], stats: Array) -> None:
     x, dy, dx = whole
     size = len(x) * x.shape[2]
     for k, group in enumerate(groups):
-        centre, factor = mean[k], gain[k]
+        centre, factor = stats[k, _MEAN], stats[k, _GAIN]
         total, product = _sums(dy, x, centre, group)
-        level, tilt = total / size, bend[k] * product / size
+        level, tilt = total / size, stats[k, _BEND] * product / size
         for n in range(len(x)):
             for i in range(x.shape[2]):
                 dx[n, group, i] = factor * (

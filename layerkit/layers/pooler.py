@@ -49,13 +49,14 @@ class Pooler:
         self.method, self.plane, self.window = method, plane, window
         self.spans: Spans = (spans[0], spans[1])
         self.pooled = len(spans[0]), len(spans[1])
-        self.chosen = np.empty(0, np.int32)  # for each output, its position in the input plane
+        self.chosen: Array = np.empty(
+            0, np.int32
+        )  # for each output, its position in the input plane
 
-    def forward(self, x: Array, seed: int | None) -> Array:
+    def forward(self, x: Array, y: Array, seed: int | None) -> None:
         """From (planes, height, width) to (planes, *pooled). Testing has no seed."""
-        y = np.empty((len(x), *self.pooled), x.dtype)
         self._picks = self.method == "MAX" or (self.method == "STOCHASTIC" and seed is not None)
-        if self._picks:
+        if self._picks and self.chosen.shape != y.shape:
             self.chosen = np.empty(y.shape, np.int32)
         if self.method == "MAX":
             _maximum(x, self.spans, y, self.chosen)
@@ -63,7 +64,6 @@ class Pooler:
             _sample(x, self.spans, y, self.chosen, seed or 0)
         else:
             _average(x, self.spans, y, self.method == "STOCHASTIC")
-        return y
 
     def add_gradient(self, x: Array, dy: Array, dx: Array) -> None:
         if self._picks:
@@ -95,16 +95,31 @@ class Pooler:
 @threaded
 def _maximum(x: Array, spans: Spans, y: Array, chosen: Array) -> None:
     rows, columns = spans
-    for n, p, q in np.ndindex(y.shape):
-        place = rows[p, 0] * x.shape[2] + columns[q, 0]
-        best = x[n, rows[p, 0], columns[q, 0]]
-        for i in range(np.uint32(rows[p, 0]), np.uint32(rows[p, 1])):
-            for j in range(np.uint32(columns[q, 0]), np.uint32(columns[q, 1])):
-                value = x[n, i, j]
-                better = (value > best) | (value != value)
-                place = i * x.shape[2] + j if better else place
-                best = value if better else best
-        y[n, p, q], chosen[n, p, q] = best, place
+    width = np.uint32(x.shape[2])  # unsigned, or numba would test every index for being negative
+    for n in range(len(x)):
+        plane = x[n].reshape(-1)
+        for p in range(y.shape[1]):
+            for q in range(y.shape[2]):
+                start, length = np.uint32(columns[q, 0]), np.uint32(columns[q, 1] - columns[q, 0])
+                place = np.uint32(rows[p, 0]) * width + start
+                best = total = plane[place]
+                for i in range(np.uint32(rows[p, 0]), np.uint32(rows[p, 1])):
+                    for j in range(length):
+                        at = i * width + start + j
+                        place = at if plane[at] > best else place
+                        best = plane[at] if plane[at] > best else best
+                        total += plane[at]
+                y[n, p, q], chosen[n, p, q] = best, place
+                if total != total:  # apart from the loop, which then needs no branch
+                    _take_a_nan(x[n], rows[p], columns[q], y[n, p, q:], chosen[n, p, q:])
+
+
+@compiled
+def _take_a_nan(plane: Array, rows: Array, columns: Array, y: Array, chosen: Array) -> None:
+    for i in range(rows[0], rows[1]):
+        for j in range(columns[0], columns[1]):
+            if np.isnan(plane[i, j]):
+                y[0], chosen[0] = np.nan, i * plane.shape[1] + j
 
 
 @compiled

@@ -31,9 +31,9 @@ class _Pooling(BuiltinLayer):
             self.pool, self._plane(bottom), (window[0], window[1], window[2]), error, round_up
         )
 
-    def _pooled(self, pooler: Pooler, bottom: Blobs) -> Array:
+    def _pool(self, pooler: Pooler, bottom: Blobs, y: Array) -> None:
         x = bottom[0].data.reshape(self._planes)
-        return pooler.forward(x, self._seed())
+        pooler.forward(x, y.reshape(len(x), *pooler.pooled), self._seed())
 
     def _seed(self) -> int | None:
         return new_seed(self.rng) if (self.pool, self.phase) == ("STOCHASTIC", "TRAIN") else None
@@ -97,7 +97,7 @@ class Pooling(_Pooling):
             blob.reshape(*bottom[0].shape[:2], *self._windows.pooled)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].data.ravel()[:] = self._pooled(self._windows, bottom).ravel()
+        self._pool(self._windows, bottom, top[0].data)
         for blob in top[1:]:
             blob.data.ravel()[:] = self._windows.chosen.ravel()
 
@@ -141,7 +141,8 @@ class SPP(_Pooling):
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         for level, part in zip(self._levels, self._parts(top[0].data), strict=True):
-            part[:] = self._pooled(level, bottom).reshape(part.shape)
+            self._pool(level, bottom, pooled := np.empty(part.shape, part.dtype))
+            part[:] = pooled
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0]:

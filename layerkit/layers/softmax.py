@@ -1,5 +1,8 @@
 """The softmax function."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from ..blob import Array
@@ -7,7 +10,10 @@ from ..cuda import DeviceArray
 from ..layer import Blobs, Flags
 from . import gpu
 from .base import BuiltinLayer, Engine
-from .loops import reduction, threaded
+from .loops import compiled, in_parts, reduction, threaded
+
+_FEW = 512  # up to here, calls cost more than exponentials
+_CACHED = 2**16
 
 _kernels = gpu.kernels_beside(__file__)
 
@@ -25,8 +31,7 @@ class Softmax(BuiltinLayer):
         top[0].reshape_like(bottom[0])
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        softmax(bottom[0].data.reshape(self._shape), self._prob)
-        top[0].data.ravel()[:] = self._prob.ravel()
+        softmax(bottom[0].data.reshape(self._shape), self._prob, top[0].data.reshape(self._shape))
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0]:
@@ -58,12 +63,27 @@ def _launch(kernel: str, shape: tuple[int, int, int], *arrays: DeviceArray) -> N
     _kernels.launch(kernel, by_block, positions, classes, inner, *arrays, grid=grid, block=block)
 
 
-def softmax(x: Array, prob: Array) -> None:
-    """Along the middle of three axes."""
-    if x.size:
-        _subtract_maximum(x, prob, work=x.size // 4)
-        np.exp(prob, out=prob)  # numpy's exp is vectorised, and numba's is not
-        _normalise(prob, work=x.size // 4)
+def softmax(x: Array, prob: Array, copy: Array) -> None:
+    """Along the middle of three axes. `copy` gets the result too, and may be `x` or `prob`."""
+    if x.size > _FEW:
+        in_parts(_softmax_of_many, (x, prob, copy), x.size)
+    elif x.size:
+        _softmax_of_few(x, prob, copy)
+
+
+def _softmax_of_many(x: Array, prob: Array, copy: Array) -> None:
+    step = max(1, _CACHED // x[0].size)
+    for part in (slice(start, start + step) for start in range(0, len(x), step)):
+        _subtract_maximum(x[part], prob[part])
+        np.exp(prob[part], out=prob[part])  # numpy's exp is vectorised, and numba's is not
+        _normalise(prob[part], copy[part])
+
+
+@compiled
+def _softmax_of_few(x: Array, prob: Array, copy: Array) -> None:
+    _subtract_maximum(x, prob)
+    np.exp(prob, prob)
+    _normalise(prob, copy)
 
 
 @reduction
@@ -82,39 +102,48 @@ def _sum(a: Array) -> float:
     return total
 
 
+@partial(compiled, fastmath={"nnan", "nsz", "reassoc"})
+def _maximum(a: Array) -> Any:
+    """It need not heed NaN: whatever it returns, the NaN goes on into the sum."""
+    best = a[0]
+    for i in range(len(a)):
+        best = a[i] if a[i] > best else best
+    return best
+
+
 # Each loop has a second form for an inner size of 1, so that the long axis is the one to vectorise.
 
 
-@threaded
+@compiled
 def _subtract_maximum(x: Array, shifted: Array) -> None:
     _, classes, inner = x.shape
-    lanes = inner if inner > 1 else min(classes, 64)
-    best = np.empty(lanes, x.dtype)
+    best = np.empty(inner, x.dtype)
     for n in range(len(x)):
-        values, result = x[n].reshape(-1), shifted[n].reshape(-1)
-        best[:] = -np.inf
-        for start in range(0, len(values), lanes):
-            part = values[start : start + lanes]
-            for i in range(len(part)):
-                best[i] = part[i] if part[i] > best[i] else best[i]
         if inner == 1:
-            best[:] = best.max()
-        for start in range(0, len(values), lanes):
-            part, out = values[start : start + lanes], result[start : start + lanes]
-            for i in range(len(part)):
-                out[i] = part[i] - best[i]
+            row, out = x[n].reshape(-1), shifted[n].reshape(-1)
+            largest = _maximum(row)
+            for c in range(classes):
+                out[c] = row[c] - largest
+            continue
+        best[:] = -np.inf
+        for c in range(classes):
+            for i in range(inner):
+                best[i] = x[n, c, i] if x[n, c, i] > best[i] else best[i]
+        for c in range(classes):
+            for i in range(inner):
+                shifted[n, c, i] = x[n, c, i] - best[i]
 
 
-@threaded
-def _normalise(prob: Array) -> None:
+@compiled
+def _normalise(prob: Array, copy: Array) -> None:
     _, classes, inner = prob.shape
     totals = np.empty(inner)
     for n in range(len(prob)):
         if inner == 1:
-            row = prob[n].reshape(-1)
+            row, other = prob[n].reshape(-1), copy[n].reshape(-1)
             scale = prob.dtype.type(1 / _sum(row))
             for c in range(classes):
-                row[c] *= scale
+                row[c] = other[c] = row[c] * scale
             continue
         totals[:] = 0
         for c in range(classes):
@@ -122,7 +151,7 @@ def _normalise(prob: Array) -> None:
                 totals[i] += prob[n, c, i]
         for c in range(classes):
             for i in range(inner):
-                prob[n, c, i] /= totals[i]
+                prob[n, c, i] = copy[n, c, i] = prob[n, c, i] / totals[i]
 
 
 @threaded

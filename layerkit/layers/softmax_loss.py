@@ -38,7 +38,7 @@ class _SoftmaxLoss(Labelled, NormalisedLoss):
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         self._take_labels(bottom)
-        softmax(bottom[0].data.reshape(self._shape), self._prob)
+        softmax(bottom[0].data.reshape(self._shape), self._prob, self._prob)
         top[0].data[...] = self._loss(bottom) / self._divisor
         for blob in top[1:]:
             blob.data = self._prob.reshape(blob.shape)
