@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,8 @@ from .errors import counted, suggestion
 Blobs = Sequence[Blob]
 Flags = Sequence[bool]
 BlobCount = int | tuple[int, int | None]
+
+_layout_of = attrgetter("_layout")
 
 # Where a check collects the hooks that were missing on a GPU.
 cpu_fallbacks: ContextVar[dict[str, None] | None] = ContextVar("cpu_fallbacks", default=None)
@@ -214,7 +217,7 @@ class Layer:
 
     def _describe(self, bottom: Blobs, top: Blobs) -> list[Any]:
         try:
-            return [len(bottom), *[blob._layout for blob in (*bottom, *top, *self.blobs)]]
+            return [len(bottom), *map(_layout_of, (*bottom, *top, *self.blobs))]
         except (AttributeError, TypeError):
             blob_rules.check_blobs(self, bottom, top)
             raise

@@ -12,7 +12,7 @@ from . import gpu
 from .base import BuiltinLayer
 from .loops import compiled, reduction, threaded
 
-_MEAN, _VARIANCE, _GAIN, _BEND = range(4)  # each group's statistics
+_MEAN, _GAIN, _BEND = range(3)  # each group's statistics
 
 _kernels = gpu.kernels_beside(__file__)
 
@@ -25,16 +25,12 @@ class _Standardise(BuiltinLayer):
 
     _works_in_place = True
     _shape: tuple[int, int, int]
+    _x: Array
     _stats: DeviceArray
 
     def _make_room(self) -> None:
         self._groups = np.arange(self._shape[1])
-        self._host_stats = np.zeros((self._shape[1], 4))
-
-    def _measure(self, bottom: Blobs, top: Blobs) -> None:
-        """Keep x, and find each group's mean and variance."""
-        self._x = x = self._kept_input(bottom, top).reshape(self._shape)
-        _moments(self._groups, (x,), self._host_stats, work=x.size)
+        self._host_stats = np.zeros((self._shape[1], 3))
 
     def _backward(self, top: Blobs, bottom: Blobs) -> None:
         whole = self._x, top[0].diff.reshape(self._shape), bottom[0].diff.reshape(self._shape)
@@ -96,23 +92,18 @@ class BatchNorm(_Standardise):
         top[0].reshape_like(bottom[0])
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        x, stored, stats = (
-            bottom[0].data.reshape(self._shape),
-            self._uses_stored(),
-            self._host_stats,
+        self._x = x = self._kept_input(bottom, top).reshape(self._shape)
+        means, variances, weight = self.blobs
+        whole = x, top[0].data.reshape(self._shape), weight.data
+        options = self._uses_stored(), self.moving_average_fraction, self._unbias, self.eps
+        _batch_norm(
+            self._groups, whole, self._host_stats, means.data, variances.data, *options, work=x.size
         )
-        if not stored:
-            self._measure(bottom, top)
-        sums = self.blobs[0].data, self.blobs[1].data, self.blobs[2].data
-        _batch_norm_gains(
-            stats, *sums, stored, self.moving_average_fraction, self._unbias, self.eps
-        )
-        _standardise(x, (stats,), top[0].data.reshape(self._shape), True)
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0] and self._uses_stored():
             dy, dx = top[0].diff.reshape(self._shape), bottom[0].diff.reshape(self._shape)
-            _standardise(dy, (self._host_stats,), dx, False)
+            np.multiply(dy, self._host_stats[:, _GAIN, None], out=dx, casting="same_kind")
         elif propagate_down[0]:
             self._backward(top, bottom)
 
@@ -153,14 +144,9 @@ class MVN(_Standardise):
         top[0].reshape(shape)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        self._measure(bottom, top)
-        _, variance, gain, bend = self._host_stats.T
-        gain[:], bend[:] = 1, 0
-        if self.normalize_variance:
-            deviation = np.sqrt(variance)
-            gain /= deviation + self.eps
-            np.divide(gain, deviation, out=bend, where=deviation > 0)
-        _standardise(self._x, (self._host_stats,), top[0].data.reshape(self._shape), True)
+        self._x = x = self._kept_input(bottom, top).reshape(self._shape)
+        whole = x, top[0].data.reshape(self._shape)
+        _mvn(self._groups, whole, self._host_stats, self.normalize_variance, self.eps, work=x.size)
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0]:
@@ -192,37 +178,50 @@ def _sums(values: Array, centred: Array, centre: float, group: int) -> tuple[flo
 
 
 @threaded
-def _moments(groups: Array, whole: tuple[Array], stats: Array) -> None:
-    (x,) = whole
-    size = len(x) * x.shape[2]
-    for k, group in enumerate(groups):
-        stats[k, _MEAN] = mean = _sums(x, x, 0.0, group)[0] / size
-        stats[k, _VARIANCE] = _squares(x, mean, group) / size
-
-
-@compiled
-def _batch_norm_gains(
+def _batch_norm(
+    groups: Array,
+    whole: tuple[Array, Array, Array],
     stats: Array,
     means: Array,
     variances: Array,
-    weight: Array,
     stored: bool,
     fraction: float,
     unbias: float,
     eps: float,
 ) -> None:
     """Take the mean and variance from the running sums if `stored`, and otherwise add them in."""
-    share = 1 / weight[0] if weight[0] else 0.0
-    for c in range(len(stats)):
+    x, y, weight = whole
+    for k, group in enumerate(groups):
         if stored:
-            stats[c, _MEAN], stats[c, _VARIANCE] = means[c] * share, variances[c] * share
+            share = 1 / weight[0] if weight[0] else 0.0
+            mean, variance = means[k] * share, variances[k] * share
         else:
-            means[c] = fraction * means[c] + stats[c, _MEAN]
-            variances[c] = fraction * variances[c] + unbias * stats[c, _VARIANCE]
-        stats[c, _BEND] = 1 / (stats[c, _VARIANCE] + eps)
-        stats[c, _GAIN] = np.sqrt(stats[c, _BEND])
-    if not stored:
-        weight[0] = fraction * weight[0] + 1
+            mean, variance = _moments(x, group)
+            means[k] = fraction * means[k] + mean
+            variances[k] = fraction * variances[k] + unbias * variance
+            if group == 0:
+                weight[0] = fraction * weight[0] + 1
+        bend = 1 / (variance + eps)
+        _standardise(x, y, group, stats[k], mean, np.sqrt(bend), bend)
+
+
+@threaded
+def _mvn(groups: Array, whole: tuple[Array, Array], stats: Array, divide: bool, eps: float) -> None:
+    x, y = whole
+    for k, group in enumerate(groups):
+        mean, variance = _moments(x, group)
+        deviation = np.sqrt(variance)
+        gain = 1 / (deviation + eps) if divide else 1.0
+        _standardise(
+            x, y, group, stats[k], mean, gain, gain / deviation if divide and deviation else 0.0
+        )
+
+
+@compiled
+def _moments(x: Array, group: int) -> tuple[float, float]:
+    size = len(x) * x.shape[2]
+    mean = _sums(x, x, 0.0, group)[0] / size
+    return mean, _squares(x, mean, group) / size
 
 
 @reduction
@@ -234,13 +233,14 @@ def _squares(x: Array, mean: float, group: int) -> float:
     return total
 
 
-@threaded
-def _standardise(x: Array, whole: tuple[Array], y: Array, centred: bool) -> None:
-    (stats,) = whole
-    for n, group in np.ndindex(x.shape[:2]):
-        centre, factor = stats[group, _MEAN] if centred else 0.0, stats[group, _GAIN]
+@compiled
+def _standardise(
+    x: Array, y: Array, group: int, stats: Array, mean: float, gain: float, bend: float
+) -> None:
+    stats[_MEAN], stats[_GAIN], stats[_BEND] = mean, gain, bend
+    for n in range(len(x)):
         for i in range(x.shape[2]):
-            y[n, group, i] = (x[n, group, i] - centre) * factor
+            y[n, group, i] = (x[n, group, i] - mean) * gain
 
 
 @threaded

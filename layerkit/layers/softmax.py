@@ -36,7 +36,7 @@ class Softmax(BuiltinLayer):
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         if propagate_down[0]:
             diffs = top[0].diff.reshape(self._shape), bottom[0].diff.reshape(self._shape)
-            _gradient(self._prob, *diffs, work=self._prob.size // 4)
+            _gradient(self._prob, *diffs)
 
     def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
         self._gpu_prob = softmax_on_gpu(bottom[0].gpu_data, self._shape)
