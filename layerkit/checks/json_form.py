@@ -26,6 +26,7 @@ def _fields(report: Report) -> dict[str, Any]:
         "method": details.method,
         "findings": [asdict(finding) for finding in report.findings],
         "undecided": list(details.doubts),
+        "remarks": list(details.remarks),
         "mismatch_count": report.mismatch_count,
         "mismatches": [
             {name: _finite(value) for name, value in entry._asdict().items()}

@@ -1,0 +1,60 @@
+"""The manual's code runs as printed, in an empty folder, and its links lead somewhere."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import layerkit as lk
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def run(arguments, folder):
+    return subprocess.check_output([sys.executable, *arguments], text=True, cwd=folder)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_blocks(page, tmp_path, request):
+    code = "\n".join(blocks(page, "python"))
+    if "cuda-emulated" in code:
+        request.getfixturevalue("emulator")
+    (tmp_path / "page.py").write_text(code)
+    output = run(["page.py"], tmp_path)
+    if page.name == "README.md":
+        assert [output] == blocks(page, "text")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [c for p in PAGES for b in blocks(p, "sh") for c in b.splitlines() if c.startswith("layerkit")],
+)
+def test_commands(command, tmp_path, request):
+    if "cuda-emulated" in command:
+        request.getfixturevalue("emulator")
+    assert run(["-m", *shlex.split(command)], tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
+    for path, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_manual_lists_every_page_and_layer():
+    readme, layers = PAGES[0].read_text(), (ROOT / "docs" / "layers.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert set(lk.layers.__all__) <= set(re.findall(r"\w+", layers))
