@@ -6,10 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..blob import Array
+from .evidence import Block, Evidence, Sweep, position, sweep_steps
 from .harness import Harness
+from .numeric import Numeric
+from .ports import Ports
 from .report import Mismatch
+from .text import badness
 
-_ENTRIES_AT_ONCE = 2**14
+_ENTRIES_AT_ONCE = 2**13
 
 
 @dataclass(frozen=True)
@@ -47,11 +51,12 @@ def mismatches(
     stepsize: float,
     threshold: float,
     eltwise: bool,
-) -> list[Mismatch]:
+) -> tuple[list[Mismatch], Evidence]:
     """The entries of the given input columns that break the rule, in Caffe's order."""
     dtype = harness.dtype
     computed = objectives.gradients().astype(dtype, copy=False)
-    found = []
+    found, rows = [], np.arange(len(computed))
+    evidence = Evidence(_row_names(harness, objectives), harness.inputs)
     for chunk in _chunks(columns, max(1, _ENTRIES_AT_ONCE // harness.outputs.size)):
         plus, minus = (
             objectives.values(_moved_tops(harness, chunk, dtype.type(step)))
@@ -63,17 +68,50 @@ def mismatches(
             plus, minus = np.where(diagonal, plus, 0), np.where(diagonal, minus, 0)
         estimated = plus - minus
         estimated /= 2 * stepsize
-        given = computed.T[chunk]
+        # A view where no kink leaves gaps, since the evidence would keep a copy alive.
+        gapless = chunk[-1] - chunk[0] < len(chunk)
+        given = computed.T[slice(chunk[0], chunk[-1] + 1) if gapless else chunk]
         error = given - estimated
         if np.abs(error, out=error).max() <= threshold:  # the scale is at least 1
+            evidence.add(Block(rows, chunk, given.T, estimated.T, None))
             continue
         scale = np.maximum(np.maximum(np.abs(given), np.abs(estimated)), 1)
         close = np.isfinite(scale) & (error <= threshold * scale)
+        evidence.add(Block(rows, chunk, given.T, estimated.T, ~close.T))
         for k, row in zip(*np.nonzero(~close), strict=True):
             port, offset = harness.inputs.locate(chunk[k])
             values = (float(table[k, row]) for table in (given, estimated, plus, minus))
             found.append(Mismatch._make((*objectives.labels[row], port.id, offset, *values)))
-    return sorted(found)
+    return sorted(found), evidence
+
+
+def sweep_worst(
+    harness: Harness,
+    objectives: Objectives,
+    found: list[Mismatch],
+    stepsize: float,
+    threshold: float,
+) -> Sweep:
+    """The worst mismatch at other steps, for the report's picture."""
+    worst = max(found, key=badness)
+    row = objectives.labels.index((worst.top_id, worst.top_data_id))
+    allowed = threshold * max(1, abs(worst.computed), abs(worst.estimated))
+    return sweep_steps(
+        Numeric(harness),
+        position(harness.inputs, worst.blob_id, worst.feat_id),
+        lambda tops: objectives.values(tops)[:, row],
+        worst.computed,
+        stepsize,
+        allowed if np.isfinite(allowed) else None,
+    )
+
+
+def _row_names(harness: Harness, objectives: Objectives) -> Ports:
+    if len(objectives.labels) > 1:
+        return harness.outputs
+    top_id, offset = objectives.labels[0]
+    names = (port.element(offset) for port in harness.outputs if port.id == top_id)
+    return Ports([(next(names, "sum of squares / 2"), top_id, ())])
 
 
 def _moved_tops(harness: Harness, columns: Array, step: float) -> Array:

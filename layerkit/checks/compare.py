@@ -10,11 +10,12 @@ from numpy.typing import DTypeLike
 
 from ..adapters import Adapter
 from ..cuda.errors import KernelFault
-from ..layer import Layer
+from ..layer import Layer, overrides
 from ..options import NonNegative, checked
 from . import arguments
 from .comparison import Comparison, Side
 from .devices import checked_devices, watched_kernels
+from .evidence import Block, Evidence
 from .inputs import read_inputs
 from .ports import Ports, listed
 from .report import Details, Finding, Report
@@ -34,7 +35,7 @@ def compare(
     tops: int | None = None,
     skip: Collection[str] = (),
     dtype: DTypeLike | None = None,
-    device: str | Sequence[str] = "cpu",
+    device: str | Sequence[str] | None = None,
     rtol: float | None = None,
     seed: int = 1701,
     raise_exception: bool = True,
@@ -50,10 +51,8 @@ def compare(
     arguments.require_layer(reference)
     seed, rtol = arguments.checked_seed(seed), arguments.checked_rtol(rtol)
     tops = checked("tops", NonNegative | None, tops)
-    inputs, devices = (
-        read_inputs(bottom, dtype, np.random.default_rng(seed)),
-        checked_devices(device),
-    )
+    inputs = read_inputs(bottom, dtype, np.random.default_rng(seed))
+    devices = checked_devices(inputs.device if device is None else device)
     options = {
         "tops": tops,
         "skip": skip,
@@ -106,7 +105,7 @@ def _is_plain_function(layer: Layer) -> bool:
 def _has_gpu_code(layer: Layer, device: str) -> bool:
     if isinstance(layer, Adapter) and device != "cuda":
         return False
-    return type(layer).forward_gpu is not Layer.forward_gpu
+    return overrides(layer, "forward_gpu")
 
 
 def _counterpart(first: Side, layer: Layer, device: str, skip: Collection[str]) -> Side:
@@ -128,9 +127,21 @@ def _add(report: Report, comparison: Comparison, named_by: Side) -> list[Finding
     details.skipped = comparison.layer.skipped | comparison.reference.skipped
     details.doubts = [*details.doubts, *comparison.doubts]
     details.entries += comparison.entries
+    if not report.mismatch_count:  # the picture is of the first device that differs
+        details.evidence = _end_to_end(comparison)
     report.mismatches += comparison.mismatches
     report.mismatch_count += comparison.mismatch_count
     for side in (comparison.layer, comparison.reference):
         report.forward_calls += side.subject.calls.forward
         report.backward_calls += side.subject.calls.backward
     return comparison.findings
+
+
+def _end_to_end(comparison: Comparison) -> Evidence:
+    """There is no Jacobian, so the tops and the gradients make one row."""
+    blobs = Ports((name, -1, tables[0].shape) for name, tables in comparison.compared.items())
+    evidence = Evidence(Ports([("", -1, ())]), blobs)
+    for port, (ours, theirs, wrong) in zip(blobs, comparison.compared.values(), strict=True):
+        columns = np.arange(port.span.start, port.span.stop)
+        evidence.add(Block(np.zeros(1, int), columns, ours[None], theirs[None], wrong[None]))
+    return evidence

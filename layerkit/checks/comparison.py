@@ -66,6 +66,7 @@ class Comparison:
     mismatches: list[Mismatch] = field(default_factory=list)
     mismatch_count: int = 0
     entries: int = 0
+    compared: dict[str, tuple[Array, Array, Array]] = field(default_factory=dict)  # a, b, wrong
 
     def run(self, named_by: Side) -> None:
         skipped = self.layer.skipped | self.reference.skipped
@@ -107,6 +108,7 @@ class Comparison:
                     theirs,
                     32 * (self.layer.noise(port.name) + self.reference.noise(port.name)),
                 )
+            self.compared[port.name] = ours, theirs, wrong
             if wrong.any():
                 problems[port.name] = self._record(port, ours, theirs, wrong)
             elif not np.isfinite(theirs).all():
@@ -128,6 +130,8 @@ class Comparison:
                     # It may cancel to nothing but rounding, which another top diff rounds anew.
                     again = self.reference.gradients(top_diffs, 1 + 1.37 * 2**-14)[port.name]
                     wrong = self._differ(a, b, 16 * largest(again - b))
+                if port.name not in problems:
+                    self.compared[f"{port.name}.diff"] = a, b, wrong
                 if wrong.any() and port.name not in problems:
                     problems[port.name] = self._record(port, a, b, wrong)
                 silent += [port.name] * (top_diffs is drawn and not (a.any() or b.any()))

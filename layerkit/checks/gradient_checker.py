@@ -187,8 +187,12 @@ class GradientChecker:
     ) -> Report:
         columns = self._columns_off_the_kink(harness)
         with watched_kernels() as findings:
-            found = caffe_rule.mismatches(
+            found, evidence = caffe_rule.mismatches(
                 harness, objectives, columns, self.stepsize, self.threshold, eltwise
+            )
+        if found:
+            evidence.sweep = caffe_rule.sweep_worst(
+                harness, objectives, found, self.stepsize, self.threshold
             )
         checked_names = {port.name for port in (*harness.inputs, *harness.outputs)}
         skipped = {
@@ -207,6 +211,7 @@ class GradientChecker:
             entries=len(columns) * len(objectives.labels),
             skipped=skipped,
             remarks=harness.layer._remarks,
+            evidence=evidence,
         )
         calls = harness.calls.forward, harness.calls.backward
         if found:

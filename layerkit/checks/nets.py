@@ -1,7 +1,7 @@
 """Checking a net: each layer at its own activations, and then the whole loss."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -50,9 +50,16 @@ def check_net(
             in_place = bool(step.bottom) and step.top[0] is step.bottom[0]
             return run(step.layer, arrays, tops=len(step.top), skip=labels, in_place=in_place)
 
-        parts = list(_each_layer(filled, check_step, skip))
-        parts.append(_whole_loss(filled, run, skipped=bool(skip)))
+        parts = _lightened(_each_layer(filled, check_step, skip))
+        parts = _lightened([*parts, _whole_loss(filled, run, skipped=bool(skip))])
     remarks = [f"Drew {_few(filled.drawn)} at random."] if filled.drawn else []
+    faulty = [part.name for part in parts if part.report and part.report.verdict == "fail"]
+    in_place = [step.name for step in net._steps if set(step.top_names) & set(step.bottom_names)]
+    if faulty == [parts[-1].name] and in_place:
+        remarks.append(
+            "Each layer is right alone. One that works in place may overwrite a top that the layer "
+            f"before it needs in backward: look at {_few(in_place)}."
+        )
     return _combined(net, parts, f"{model.dtype}, {model.device}", replay, remarks)
 
 
@@ -63,7 +70,7 @@ def check_each_layer(net: Net, check_step: LayerCheck, method: str, replay: str)
     with preserved_randomness([]), np.errstate(all="ignore"):
         reseed([], 0)
         filled = filled_copy(net, {n: net.blobs[n] for n in net._inputs}, None, None, None, None)
-        parts = list(_each_layer(filled, check_step, ()))
+        parts = _lightened(_each_layer(filled, check_step, ()))
     return _combined(net, parts, method, replay, [])
 
 
@@ -89,6 +96,18 @@ def _each_layer(filled: FilledNet, check_step: LayerCheck, skip: Collection[str]
             step.layer.forward(step.bottom, step.top)
             for blob, old in zip(step.layer.blobs, values, strict=True):
                 blob.data = old
+
+
+def _lightened(parts: Iterable[Part]) -> list[Part]:
+    """Only the first part with each verdict can be pictured, so the others' Jacobians go."""
+    kept, verdicts = [], set()
+    for part in parts:
+        if part.report:
+            if part.report.verdict in verdicts:
+                part.report._details.evidence = None
+            verdicts.add(part.report.verdict)
+        kept.append(part)
+    return kept
 
 
 def _has_gradient(step: Step, left_out: list[str]) -> bool:
@@ -131,6 +150,8 @@ def _whole_loss(filled: FilledNet, run: Callable[..., Report], skipped: bool) ->
     details.doubts = [renamed(doubt) for doubt in details.doubts]
     details.skipped = {renamed(blob): "no gradient" for blob in details.skipped}
     details.inputs = details.inputs.renamed(names)
+    if details.evidence:
+        details.evidence.inputs = details.inputs
     return Part(name, kind, report)
 
 
@@ -155,6 +176,8 @@ def _combined(net: Net, parts: list[Part], method: str, replay: str, remarks: li
     ]
     remarks = [*dict.fromkeys(r for layer in net.layers.values() for r in layer._remarks), *remarks]
     first = next(report for report in reports.values() if report.verdict == verdict)
+    doubts = [f"In {name}: {d}" for name, report in reports.items() for d in report._details.doubts]
+    doubts += _dead_ends(net, {part.name for part in parts if part.why_not == "skipped"})
     details = replace(
         first._details,
         layer=f"Net {net.name}".strip(),
@@ -162,16 +185,47 @@ def _combined(net: Net, parts: list[Part], method: str, replay: str, remarks: li
         replay=replay,
         remarks=remarks,
         parts=parts,
-        doubts=[
-            f"In {name}: {d}" for name, report in reports.items() for d in report._details.doubts
-        ],
+        doubts=doubts,
         resolution=max((r._details.resolution or 0 for r in reports.values()), default=0) or None,
     )
     count, forwards, backwards = (
         sum(getattr(report, field) for report in reports.values())
         for field in ("mismatch_count", "forward_calls", "backward_calls")
     )
+    verdict = "inconclusive" if doubts and verdict == "pass" else verdict
     return Report(verdict, findings, first.mismatches, count, forwards, backwards, details)
+
+
+def _dead_ends(net: Net, skipped: Collection[str]) -> list[str]:
+    """Layers with no backward that cut parameters off from a loss, and do not say that they mean to."""
+    feeds_a_loss: set[str] = set()
+    for step in reversed(net._steps):
+        if any(step.loss_weights) or feeds_a_loss.intersection(step.top_names):
+            feeds_a_loss.update(step.top_names, step.bottom_names)
+    learnt: set[str] = set()
+    doubts = []
+    for step in net._steps:
+        asked = [] if step.automatic else step.spec.propagate_down
+        cut = [
+            f"bottom[{i}]"
+            for i, name in enumerate(step.bottom_names)
+            if name in learnt
+            and f"bottom[{i}]" not in no_gradient(step.layer)
+            and (not asked or asked[i])
+        ]
+        if (
+            cut
+            and feeds_a_loss.intersection(step.top_names)
+            and not has_backward(step.layer)
+            and step.name not in skipped
+        ):
+            doubts.append(
+                f"{step.name} has no backward, so the layers below it get no gradient through it. "
+                f"If that is meant, list {listed(cut)} in its no_gradient, or set propagate_down."
+            )
+        if cut or any(step.layer.param_propagate_down):
+            learnt.update(step.top_names)
+    return doubts
 
 
 def _few(names: list[str]) -> str:

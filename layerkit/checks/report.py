@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from os import PathLike
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ..errors import GradientError, InconclusiveError
+from .evidence import Evidence
+from .html_form import report_html
 from .json_form import report_json
 from .ports import Ports
 from .text import report_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Severity = Literal["error", "warning", "note"]
@@ -70,6 +76,23 @@ class Report:
         """The report as JSON text. Numbers that are not finite become null."""
         return report_json(self)
 
+    def plot(self, path: str | PathLike[str] | None = None) -> Figure:
+        """A matplotlib Figure of the evidence, also saved if `path` is given. No display is needed.
+
+        It shows estimated against computed, the error against the step for the worst mismatch,
+        and the two Jacobians with their difference. For a net, these are of its first layer with
+        the net's verdict. It needs the `plot` extra.
+        """
+        from .picture.figure import draw
+
+        figure = draw(self)
+        if path is not None:
+            figure.savefig(path)
+        return figure
+
+    def _repr_html_(self) -> str:
+        return report_html(self)
+
     def _conclude(self, raise_exception: bool) -> Report:
         __tracebackhide__ = True
         if raise_exception and self.verdict != "pass":
@@ -103,6 +126,7 @@ class Details:
     parts: Sequence[Part] = ()  # for a net, whose ports are those of its first faulty part
     columns: tuple[str, str] = ("computed", "estimated")
     resolution: float | None = None  # the smallest error that the check would have seen
+    evidence: Evidence | None = None
 
     def names(self, mismatch: Mismatch) -> tuple[str, str]:
         """The output and the input of an entry, with n-d indices."""

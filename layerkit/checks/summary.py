@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from .devices import DeviceResult, all_findings
+from .evidence import Block, Evidence, position, sweep_steps
 from .examination import Examination
 from .ports import Ports, listed
 from .report import Details, Finding, Mismatch, Report, Verdict
 from .subject import Subject
+from .text import badness
 
 _MISMATCHES_KEPT = 50
 
@@ -63,6 +65,25 @@ def _add_evidence(report: Report, examination: Examination) -> None:
         _worst_mismatches(examination),
         _mismatch_count(examination),
     )
+    details.evidence = _for_the_picture(examination, report.mismatches)
+
+
+def _for_the_picture(examination: Examination, mismatches: list[Mismatch]) -> Evidence | None:
+    harness, settings = examination.harness, examination.settings
+    if not examination.jacobian:
+        return None
+    weight = settings.loss_weight
+    evidence = Evidence(harness.outputs, harness.inputs, weight, projected=not settings.exhaustive)
+    for each in examination.outcome.entries:
+        evidence.add(Block(each.rows, each.columns, each.given, each.slopes, each.wrong))
+    if mismatches:
+        worst = max(mismatches, key=badness)
+        row = position(harness.outputs, worst.top_id, worst.top_data_id)
+        column = position(harness.inputs, worst.blob_id, worst.feat_id)
+        evidence.sweep = sweep_steps(
+            examination.jacobian.numeric, column, lambda tops: weight * tops[:, row], worst.computed
+        )
+    return evidence
 
 
 def call_text(
