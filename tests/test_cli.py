@@ -57,6 +57,7 @@ def run(tmp_path, monkeypatch, capfd):
     Path("imports.py").write_text("import no_such_module\n")
     Path("net.prototxt").write_text(NET)
     Path("relu.prototxt").write_text('layer { type: "ReLU" relu_param { negative_slope: 0.1 } }')
+    Path("slice.prototxt").write_text('type: "Slice" bottom: "a" top: "b" top: "c"')
     np.save("labels.npy", [0.0, 2, 1, 2])
     np.savez("both.npz", x=np.linspace(-1, 1, 12, dtype=np.float32).reshape(4, 3), y=[0, 2, 1, 2])
     np.save("objects.npy", np.array([{}]), allow_pickle=True)
@@ -93,6 +94,7 @@ def run(tmp_path, monkeypatch, capfd):
             0,
             "against param[0] (2, 1, 3, 2), bottom[0]",
         ),
+        ("check slice.prototxt -b 2x4", 0, "top[1] (2, 2)"),
         ("check relu.prototxt -b 2x3", 0, "Replay: layerkit check relu.prototxt -b 2x3"),
         ("check net.prototxt -b data=2x4 -b label=2", 0, "(whole loss) pass"),
         ("check net.prototxt -b data=2x4 -b label=2 --stepsize 1e-3", 0, "fc InnerProduct pass"),
@@ -119,6 +121,7 @@ def test_verdicts(run, command, status, says):
         ("check Relu6 -b 2", "Did you mean 'ReLU'"),
         ("check ReLU", "needs inputs"),
         ("check ReLU -b 2x", "malformed"),
+        ("check ReLU -b 2 --seed -1", "seed must be from 0"),
         ("check ReLU -b 2:1..0", "from low to high"),
         ("check ReLU -b 99999x99999", "2^31 - 1"),
         ("check ReLU -b missing.npy", "cannot read --bottom missing.npy"),
@@ -160,3 +163,21 @@ def test_a_terminal_shows_progress():
 def test_help_loads_no_numpy():
     code = "import sys, layerkit.cli; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("command", ["check TanH", "compare TanH Sigmoid"])
+def test_plot_leaves_json_alone(run, command):
+    status, out, _ = run(f"{command} -b 2x3 --json --plot out.png")
+    assert status == {"pass": 0, "fail": 1}[json.loads(out)["verdict"]]
+    assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [("out.txt", "formats are .png"), ("absent/out.png", "no folder"), ("dir.png", "a folder")],
+)
+def test_a_bad_plot_file_is_refused_before_the_check(run, path, reason):
+    Path("dir.png").mkdir()
+    status, out, err = run(f"check layers.py:Pick -b 4x3 -b 4:labels=3 --plot {path}")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert reason in err

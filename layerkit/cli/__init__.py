@@ -59,6 +59,9 @@ Python = Annotated[
     int | None, Option(metavar="2|3", help="The file's Python. By default its contents decide.")
 ]
 Json = Annotated[bool, Option("--json", help="Write the report, and nothing else, as JSON.")]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", help="Also draw the report, as .png, .svg, .pdf or .jpg.")
+]
 
 
 @app.command()
@@ -84,6 +87,7 @@ def check(
     load: Load = None,
     python: Python = None,
     json: Json = False,
+    plot: Plot = None,
 ) -> None:
     """Check a layer's or a net's backward, and name what is wrong."""
     request = Request.of(locals())
@@ -109,6 +113,7 @@ def compare(
     load: Load = None,
     python: Python = None,
     json: Json = False,
+    plot: Plot = None,
 ) -> None:
     """Compare two layers' tops and gradients. Each gets the options that are of its kind."""
     request = Request.of(locals())

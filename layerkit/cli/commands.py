@@ -20,6 +20,7 @@ from ..layer import Layer
 from ..pycaffe.loading import load_module
 from . import advice, console, targets
 from .bottoms import Bottom, read_bottoms
+from .plot_file import checked_plot_file
 from .request import Request
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -29,6 +30,7 @@ _CAFFE_DEFAULT = 1e-2  # the step and the threshold of most of Caffe's own tests
 
 def run(command: Callable[[Request], Report], request: Request) -> int:
     try:
+        plot = request.plot and checked_plot_file(request.plot)
         with console.reserved_stdout(request.json), console.progress():
             for path in request.load:
                 load_module(path, request.python)
@@ -38,6 +40,12 @@ def run(command: Callable[[Request], Report], request: Request) -> int:
         return _BAD_INPUT
     report._details.replay = shlex.join(["layerkit", *sys.argv[1:]])
     print(report.to_json() if request.json else report)
+    if plot:
+        try:
+            report.plot(plot)
+        except Exception as error:  # uncaught, its status of 1 would look like a fail
+            console.explain_failure(error)
+            return _BAD_INPUT
     return _EXIT_STATUS[report.verdict]
 
 
@@ -45,6 +53,7 @@ def check(request: Request) -> Report:
     bottoms = read_bottoms(list(request.bottom), request.dtype, request.seed)
     if targets.is_net(request.target):
         return _check_net(request, bottoms)
+    request = _with_tops(request)
     (layer,) = targets.load_layers(request, request.target)
     arrays = _for_layer(layer, bottoms)
 
@@ -57,6 +66,7 @@ def check(request: Request) -> Report:
 
 
 def compare(request: Request) -> Report:
+    request = _with_tops(request)
     layer, reference = targets.load_layers(request, request.target, request.reference)
     arrays = _for_layer(layer, read_bottoms(list(request.bottom), request.dtype, request.seed))
 
@@ -65,6 +75,11 @@ def compare(request: Request) -> Report:
         return comparing.compare(layer, reference, arrays, **options)
 
     return advice.with_advice(attempt, list(request.skip), arrays)
+
+
+def _with_tops(request: Request) -> Request:
+    tops = targets.declared_tops(request.target) if request.tops is None else request.tops
+    return replace(request, tops=tops)
 
 
 def _for_layer(layer: Layer, bottoms: list[tuple[str, Bottom]]) -> list[Bottom]:

@@ -28,6 +28,7 @@ class Request:
     load: Sequence[Path] = ()
     python: int | None = None
     json: bool = False
+    plot: Path | None = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
