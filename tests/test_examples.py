@@ -18,6 +18,17 @@ EXPECTED = {
     "chamfer_diagnosis.py": ["FAIL: ReportedChamfer", "PASS: ChamferDistanceLoss"],
     "earth_mover_noise.py": ["FAIL: Float32Inside", "PASS: Float32Inside", "low-precision"],
     "float32_inner_product.py": ["The layer is right", "PASS: Classifier", "1.01 times the true"],
+    "loss_weight.py": [
+        "top[0].diff after setup: 0.25",
+        "checker's loss_weight 1: pass",
+        "checker's loss_weight 2: fail",
+        "Forgetful, loss_weight 0.25: loss 0.625, gradient [1. 2.]",
+        "HalfSquare, loss_weight 0.25: loss 0.625, gradient [0.25 0.5 ]",
+        "weight 2: computed 0.004, estimated 0.008: pass",
+        "weight 10: computed 0.004, estimated 0.04: fail lk.check, which has no floor: fail",
+        "ReLU, weight 1: computed 0, estimated 0.008: pass",
+        "ReLU, weight 2: computed 0, estimated 0.016: fail lk.check, which has no floor: pass",
+    ],
     "port_smooth_l1.py": [
         "ignores-top-diff",
         "xrange",
