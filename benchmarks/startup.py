@@ -7,7 +7,10 @@ from pathlib import Path
 
 import timing
 
-FIRST_CHECK = "import layerkit as lk; lk.check(lk.layers.Convolution(num_output=4, kernel_size=3), [(2, 3, 8, 8)])"
+FIRST_CHECK = """
+import layerkit as lk
+lk.check(lk.layers.Convolution(num_output=4, kernel_size=3), [(2, 3, 8, 8)])
+"""
 COMMANDS = {
     "the first check, of a Convolution": [sys.executable, "-c", FIRST_CHECK],
     "`layerkit --help`": [Path(sys.executable).with_name("layerkit"), "--help"],

@@ -38,7 +38,8 @@ class Adapter(Layer):
     def _inputs(self, bottom: Blobs) -> list[Array]:
         arrays = [blob.data.astype(bottom[0].dtype, copy=False) for blob in (*bottom, *self.blobs)]
         return [
-            x.astype(np.int64) if i in self._integer_bottoms else x for i, x in enumerate(arrays)
+            x.astype(self._integer_bottoms.get(i, x.dtype), copy=False)
+            for i, x in enumerate(arrays)
         ]
 
     def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
@@ -205,7 +206,11 @@ def _wide(inputs: list[Array]) -> bool:
 
 
 def _as_tuple(result: Any) -> tuple[Any, ...]:
-    return tuple(result) if isinstance(result, (tuple, list)) else (result,)
+    """The arrays in a result, which may nest. A list of plain numbers is one array."""
+    is_array = isinstance(result, list) and all(isinstance(x, (int, float, list)) for x in result)
+    if is_array or not isinstance(result, (tuple, list)):
+        return (result,)
+    return tuple(array for item in result for array in _as_tuple(item))
 
 
 def _library(name: str) -> Any:

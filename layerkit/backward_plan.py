@@ -1,7 +1,7 @@
 """Which steps of a net run backward, and for which bottoms and parameters."""
 
 from .blob_rules import no_gradient
-from .layer import Layer
+from .layer import Layer, overrides
 from .pycaffe import PythonLayer
 from .wiring import Step
 
@@ -9,13 +9,22 @@ from .wiring import Step
 def plan_backward(steps: list[Step], force: bool) -> None:
     """A gradient is computed where something wants it and a loss can be reached."""
     _mark_wanted(steps, force)
-    _keep_what_reaches_a_loss(steps)
+    _keep_what_reaches_a_loss(steps, outputs(steps) if force else set())
+
+
+def outputs(steps: list[Step]) -> set[str]:
+    """The blobs that no layer reads after the last has written them."""
+    names: set[str] = set()
+    for step in steps:
+        names.difference_update(step.bottom_names)
+        names.update(step.top_names)
+    return names
 
 
 def has_backward(layer: Layer) -> bool:
     if isinstance(layer, PythonLayer):
         return layer._has_backward()
-    return type(layer).backward_cpu is not Layer.backward_cpu
+    return overrides(layer, "backward_cpu") or overrides(layer, "backward_gpu")
 
 
 def _mark_wanted(steps: list[Step], force: bool) -> None:
@@ -37,8 +46,8 @@ def _mark_wanted(steps: list[Step], force: bool) -> None:
             wanted[name] = step.needs_backward and _has_gradient(step, f"top[{i}]")
 
 
-def _keep_what_reaches_a_loss(steps: list[Step]) -> None:
-    written: set[str] = set()  # the blobs whose diff a later step writes
+def _keep_what_reaches_a_loss(steps: list[Step], written: set[str]) -> None:
+    """`written` are the blobs whose diff a later step writes, or at first the user."""
     for step in reversed(steps):
         reached = [
             (name in written or weight != 0) and _has_gradient(step, f"top[{i}]")

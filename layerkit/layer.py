@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from operator import attrgetter
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -41,7 +42,7 @@ class Layer:
 
     _name = "Layer"  # in messages; a wrapper takes the name of what it wraps
     _remarks: Sequence[str] = ()  # for reports, such as how old code was adapted
-    _integer_bottoms: Collection[int] = ()  # those that a check was given as integers
+    _integer_bottoms: Mapping[int, type] = MappingProxyType({})  # what a check was given them as
     _always_reshapes = True  # false where the blobs' shapes alone decide what reshape does
     _copies_values = False  # true where the tops hold nothing but values of the bottoms
     _runs_on = "cpu"
@@ -259,3 +260,7 @@ class LossLayer(Layer):
 
     def _default_loss_weights(self, tops: int) -> list[float]:
         return [float(i == 0) for i in range(tops)]
+
+
+def overrides(layer: Layer, hook: str) -> bool:
+    return hook in vars(layer) or getattr(type(layer), hook) is not getattr(Layer, hook)

@@ -1,6 +1,8 @@
 """Net: the layers of a prototxt, run forward and backward by Caffe's rules."""
 
+import copy
 import os
+from types import MethodType
 from typing import Self, TypeVar
 
 import numpy as np
@@ -83,10 +85,10 @@ class Net:
                     step.layer.backward(step.top, step.propagate_down, step.bottom)
 
     def _rebuilt(self, dtype: DTypeLike, device: str, inputs: InputShapes | None = None) -> Self:
-        """A fresh net from the same text and phase. Other inputs keep their present shapes."""
+        """A fresh net with the same text, phase and settings. Other inputs keep their shapes."""
         shapes: InputShapes = {name: self.blobs[name].shape for name in self._inputs}
         net = type(self).__new__(type(self))
-        net._build(self._message, self._phase, dtype, device, {**shapes, **(inputs or {})})
+        net._build(self._message, self._phase, dtype, device, {**shapes, **(inputs or {})}, self)
         return net
 
     def _build(
@@ -96,6 +98,7 @@ class Net:
         dtype: DTypeLike,
         device: str,
         inputs: InputShapes | None,
+        model: "Net | None" = None,
     ) -> None:
         if np.dtype(dtype) not in FLOATS:
             raise TypeError(f"a Net runs in float32 or float64, not {np.dtype(dtype)}")
@@ -106,6 +109,8 @@ class Net:
         self.name = spec.name
         self.blobs = _ByName()
         for step in self._steps:
+            if model and step.bottom_names:
+                _copy_settings(model.layers[step.name], step.layer)
             step.bottom = [self.blobs[name] for name in step.bottom_names]
             step.top = [
                 self.blobs.setdefault(name, Blob(dtype=dtype, device=device))
@@ -124,3 +129,19 @@ class Net:
             for blob, weight in zip(step.top, step.loss_weights, strict=True):
                 if weight and blob in step.bottom:
                     blob.diff[...] = weight
+
+
+def _copy_settings(source: Layer, target: Layer) -> None:
+    """Carry over what a user may have set on a layer since it was built, but not its parts."""
+    for name, value in vars(source).items():
+        items = value.values() if isinstance(value, dict) else value
+        parts = items if isinstance(value, (dict, list, tuple)) else [value]
+        is_part = name in ("blobs", "param_propagate_down") or any(
+            isinstance(part, (Blob, Layer)) for part in parts
+        )
+        if isinstance(value, MethodType) and value.__self__ is source:
+            vars(target)[name] = MethodType(value.__func__, target)
+        elif not (is_part or name.startswith("_")):
+            vars(target)[name] = (
+                copy.copy(value) if isinstance(value, (dict, list, np.ndarray)) else value
+            )

@@ -11,10 +11,10 @@ from .adapters import FunctionLayer
 from .blob import Array
 from .checks.check import check
 from .checks.compare import compare
-from .checks.inputs import read_inputs
+from .checks.inputs import Inputs, read_inputs
 from .checks.report import Report
 from .checks.subject import Subject, borrowed
-from .layer import Layer
+from .layer import Layer, overrides
 
 __all__ = ["LayerTest"]
 
@@ -47,13 +47,16 @@ class LayerTest:
         __tracebackhide__ = True
         options = {name: self.options[name] for name in _FOR_COMPARE if name in self.options}
         bottom, layer = self._bottom(), self.layer()
-        tops, params = _setup_results(layer, bottom, layer_dtype, options)
-        expected = getattr(self, "expected", lambda *_: tops)
-        count = len(read_inputs(bottom, layer_dtype, np.random.default_rng(0)).arrays)
-        if not _takes(expected, count + len(params)):  # it knows the values that setup gives them
-            options["params"], expected = params, _on_first(expected, count)
-        elif not hasattr(self, "expected"):
-            options["params"] = params
+        _require_code(layer, layer_device)
+        home = "cpu" if overrides(layer, "forward_cpu") else layer_device
+        expected = getattr(self, "expected", None)
+        inputs = read_inputs(bottom, layer_dtype, np.random.default_rng(options.get("seed", 1701)))
+        tops, params = _results(layer, inputs, home, options, draws_parameters=expected is None)
+        if expected is None:
+            options["params"], expected = params, lambda *_: tops
+        elif not _takes(expected, len(inputs.arrays) + len(params)):
+            # Then it knows the values that setup gives them.
+            options["params"], expected = params, _on_first(expected, len(inputs.arrays))
         report = compare(
             layer,
             _Expected(expected),
@@ -68,7 +71,14 @@ class LayerTest:
     def test_gradient(self, layer_dtype: Any, layer_device: str) -> None:
         __tracebackhide__ = True
         options = {**self.options, "dtype": layer_dtype, "device": layer_device}
-        _require_pass(check(self.layer(), self._bottom(), raise_exception=False, **options))
+        layer = self.layer()
+        _require_code(layer, layer_device)
+        if all(f"bottom[{i}]" in layer.no_gradient for i in range(len(self._bottom()))):
+            if not overrides(layer, "layer_setup") and not layer.blobs:
+                pytest.skip(
+                    f"{layer._name} has no parameter, and lists every bottom in no_gradient"
+                )
+        _require_pass(check(layer, self._bottom(), raise_exception=False, **options))
 
     def _bottom(self) -> Sequence[Any]:
         return self.bottom(np.random.default_rng(self.options.get("seed", 1701)))
@@ -84,16 +94,21 @@ class _Expected(FunctionLayer):
         self.no_gradient = [f"bottom[{i}]" for i in range(len(bottom))]
 
 
-def _setup_results(
-    layer: Layer, bottom: Any, dtype: Any, options: Mapping[str, Any]
+def _require_code(layer: Layer, device: str) -> None:
+    if device == "cpu" and overrides(layer, "forward_gpu") and not overrides(layer, "forward_cpu"):
+        pytest.skip(f"{layer._name} has GPU code alone")
+
+
+def _results(
+    layer: Layer, inputs: Inputs, device: str, options: Mapping[str, Any], draws_parameters: bool
 ) -> tuple[tuple[Array, ...], list[Array]]:
-    """The tops on the CPU, and the parameters as given or as setup leaves them."""
-    seed = options.get("seed", 1701)
-    inputs = read_inputs(bottom, dtype, np.random.default_rng(seed))
+    """The tops, and the parameters that gave them."""
     with borrowed(layer):
-        subject = Subject(layer, inputs, options.get("params"), options.get("tops"), (), seed)
-        subject.draws_parameters = False
-        harness = subject.harness(inputs.dtype, "cpu")
+        subject = Subject(
+            layer, inputs, options.get("params"), options.get("tops"), (), options.get("seed", 1701)
+        )
+        subject.draws_parameters &= draws_parameters
+        harness = subject.harness(inputs.dtype, device)
         params = [values for name, values in harness.values.items() if name.startswith("param")]
         return tuple(blob.data.copy() for blob in harness.top), params
 

@@ -101,3 +101,16 @@ def test_on_a_gpu_jax_runs_there(jax, cuda):
     assert (
         lk.compare(lk.layers.TanH(), JaxLayer(jax.numpy.tanh), [(2, 3)], device=cuda).findings == []
     )
+
+
+def test_masks_stay_masks_and_params_trail():
+    def gradients(dy, x, mask, weight):
+        return dy * weight * mask, dy * x[mask].sum()
+
+    layer = FunctionLayer(lambda x, mask, weight: weight * x[mask].sum(), gradients)
+    report = lk.check(layer, [(3,), np.array([True, False, True])], params=[np.array(2.5)])
+    assert "against param[0] (), bottom[0] (3,)" in str(report) and layer.blobs == []
+
+
+def test_nested_outputs_are_flattened(torch):
+    assert "top[2]" in str(lk.check(TorchLayer(torch.nn.LSTM(2, 2)), [(2, 1, 2)]))

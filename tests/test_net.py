@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
+from layerkit.backward_plan import outputs
 from tests.helpers import DTYPES, normal
 from tests.recorded import assert_close, read_cases
 
@@ -102,7 +103,8 @@ def test_gradients_are_true_whatever_the_diffs_held(case):
         for blob, weight in zip(step.top, step.loss_weights, strict=True)
         if weight
     }
-    for blob in set(net.blobs.values()) - weighted:
+    given = {net.blobs[name] for name in outputs(net._steps)}  # force_backward starts from these
+    for blob in set(net.blobs.values()) - weighted - given:
         blob.diff = np.nan
     assert run(net) == run(net) != 0
     x, weights = net.blobs["x"], net.params["a"][0]
@@ -216,3 +218,16 @@ def test_the_examples_in_the_docs_run():
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert blocks
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], check=True)
+
+
+def test_force_backward_starts_at_the_outputs_diffs():
+    net = lk.Net(
+        """force_backward: true input: "x" input_shape { dim: 2 }
+        layer { type: "Power" bottom: "x" top: "y" power_param { scale: 3 } }
+        layer { type: "ReLU" bottom: "y" top: "y" }"""
+    )
+    net.blobs["x"].data = [1, -1]
+    net.forward()
+    net.blobs["y"].diff = 2
+    net.backward()
+    assert net.blobs["x"].diff.tolist() == [6, 0]

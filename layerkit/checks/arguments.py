@@ -49,7 +49,8 @@ def require_something_to_check(harness: Harness) -> None:
     for role, ports in (("top", harness.outputs), ("bottom and parameter", harness.inputs)):
         if not ports.size:
             raise harness.layer._error(
-                f"nothing to check: every {role} is skipped, empty or listed in no_gradient"
+                f"nothing to check: every {role} is skipped, empty, in no_gradient, "
+                "or given as integers, which count as labels"
             )
 
 

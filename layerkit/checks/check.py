@@ -33,7 +33,7 @@ def check(
     tops: int | None = None,
     skip: Collection[str] = (),
     dtype: DTypeLike | None = None,
-    device: str | Sequence[str] = "cpu",
+    device: str | Sequence[str] | None = None,
     mode: Mode = "auto",
     loss_weight: float = 2.0,
     rtol: float | None = None,
@@ -50,6 +50,7 @@ def check(
     skip: blobs to leave out, such as "bottom[1]", "param[0]" or "top[1]".
     dtype: float32 or float64. By default that of the float bottoms, else float64.
     device: "cpu", "cuda", "cuda-emulated", or a list of them to hold against one numeric side.
+        By default that of the Blobs or the net, else "cpu".
     mode: "exhaustive" visits every entry of the Jacobian, "projected" takes a few random
         projections of it, and "auto" chooses by size.
     loss_weight: the top diff of the Jacobian's rows.
@@ -89,7 +90,7 @@ def check(
 
     arguments.require_layer(layer)
     inputs = read_inputs(bottom, dtype, np.random.default_rng(seed))
-    devices = checked_devices(device)
+    devices = checked_devices(inputs.device if device is None else device)
 
     def settings(harness: Harness) -> Settings:
         return Settings(_is_exhaustive(harness, mode), loss_weight, rtol, in_place)

@@ -17,6 +17,8 @@ class Inputs:
     dtype: np.dtype[Any]
     labels: list[str]  # the bottoms that were given as integers
     drawn: list[str]  # the bottoms that were given as shapes
+    masks: list[str]  # the labels that were given as booleans
+    device: str
 
 
 def read_inputs(bottom: Any, dtype: DTypeLike | None, rng: np.random.Generator) -> Inputs:
@@ -40,7 +42,10 @@ def read_inputs(bottom: Any, dtype: DTypeLike | None, rng: np.random.Generator) 
     for name in labels:
         if (arrays[name].astype(chosen).astype(arrays[name].dtype) != arrays[name]).any():
             raise ValueError(f"{name} holds integers that {chosen} cannot hold exactly")
-    return Inputs([array.astype(chosen) for array in arrays.values()], chosen, labels, drawn)
+    masks = [name for name in labels if arrays[name].dtype == bool]
+    device = next((item.device for item in bottom if isinstance(item, Blob)), "cpu")
+    cast = [array.astype(chosen) for array in arrays.values()]
+    return Inputs(cast, chosen, labels, drawn, masks, device)
 
 
 def as_array(name: str, item: Any) -> Array:
@@ -54,7 +59,8 @@ def as_array(name: str, item: Any) -> Array:
 
 
 def looks_like_labels(values: Array) -> bool:
-    return bool(values.size and ((values >= 0) & (values < 2**16) & (values % 1 == 0)).all())
+    small = values.size and 0 <= values.min() <= float(values.max()) < 2**16
+    return bool(small and (values == np.floor(values)).all())
 
 
 def _is_shape(item: Any) -> bool:

@@ -115,7 +115,8 @@ class Ladder:
         powers = range(3 if origin is None else 2, -1, -1)
         rungs = [self.sample(lines, steps * 4**power) for power in powers]
         slope, drift, rounding = self._estimate(rungs, origin)
-        bar, settled = drift / 2 + rounding, drift <= rounding
+        # Among very many outputs, a few have had their noise underestimated.
+        bar, settled = drift / 2 + rounding, drift <= rounding * (4 if self.patience else 1)
         self._climb(lines, steps, rungs, origin, slope, bar, settled.copy())
         self._descend(lines, steps, rungs, origin, slope, bar, ~settled, drift)
         return slope, bar

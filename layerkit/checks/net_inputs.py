@@ -96,4 +96,7 @@ def _fill_parameters(
             if rng and learnt and name not in params and array.size and not np.ptp(array):
                 blob.data = drawn_parameter(blob, rng)
                 drawn.append(f"{name}/param[{i}]")
+            elif rng and not (learnt or name in params or array.any()):
+                blob.data = rng.uniform(0.5, 1.5, blob.shape)  # a variance of 0 would saturate all
+                drawn.append(f"{name}/param[{i}]")
     return drawn

@@ -197,7 +197,7 @@ def _combined(net: Net, parts: list[Part], method: str, replay: str, remarks: li
 
 
 def _dead_ends(net: Net, skipped: Collection[str]) -> list[str]:
-    """Layers with no backward that cut parameters off from a loss, and do not say that they mean to."""
+    """Layers with no backward that cut parameters off from a loss, without saying so."""
     feeds_a_loss: set[str] = set()
     for step in reversed(net._steps):
         if any(step.loss_weights) or feeds_a_loss.intersection(step.top_names):

@@ -26,8 +26,13 @@ def check_projected(judge: Judge, settled: list[str]) -> Outcome:
     locator = Locator(projector, outcome)
     ports = [port for port in judge.inputs if port.count and port.name not in settled]
     free = np.zeros(judge.inputs.size, bool)
-    for port in ports:
-        free[port.span] = _check_blob(port, projector, locator, outcome)
+    for k, port in enumerate(ports):
+        direction, slopes = _first_move(port, projector)
+        if k == 0 and len(ports) > 1 and _is_crowded(port, slopes):
+            if (unmoved := _all_around_kinks(ports, projector, locator, outcome)) is not None:
+                free = unmoved
+                break
+        free[port.span] = _check_blob(port, direction, slopes, projector, locator, outcome)
         free[port.span] &= not outcome.is_faulty(port)
     if free.any():
         direction = _keeping_ties(projector) * free
@@ -37,10 +42,7 @@ def check_projected(judge: Judge, settled: list[str]) -> Outcome:
     return outcome
 
 
-def _check_blob(
-    port: Port, projector: Projector, locator: Locator, outcome: Outcome
-) -> Array | bool:
-    """Returns the elements that may go on to move together, in the test of ties."""
+def _first_move(port: Port, projector: Projector) -> tuple[Array, Slopes]:
     direction = projector.random_direction(port)
     slopes = projector.slopes(direction, rungs_down=0)
     if np.isnan(slopes.bar).any():  # the layer's domain may end at zero
@@ -48,12 +50,60 @@ def _check_blob(
         slopes = projector.slopes(direction, rungs_down=0)
     if np.isinf(slopes.bar).any() and looks_like_labels(projector.numeric.x[port.span]):
         slopes = projector.numeric.along(direction, rungs_down=0)  # which steps over jumps
-    if slopes.kink.mean() > 0.01 and len(slopes.kink) < port.count / 4:
-        if projections := list(_around_kinks(port, direction, projector, outcome)):
-            _record(port, projections, locator, outcome)
-            moved = np.any([projection.direction[port.span] for projection in projections], axis=0)
-            x = projector.numeric.x[port.span]
-            return np.asarray(np.isin(x, x[~moved]))
+    return direction, slopes
+
+
+def _is_crowded(port: Port, slopes: Slopes) -> bool:
+    """Whether a few outputs each sum over many kinks, as a loss does."""
+    return bool(slopes.kink.mean() > 0.01 and len(slopes.kink) < port.count / 4)
+
+
+def _all_around_kinks(
+    ports: list[Port], projector: Projector, locator: Locator, outcome: Outcome
+) -> Array | None:
+    """Save calls by passing all blobs in one move, if that finds nothing and sees each sharply."""
+    direction = np.sum([projector.random_direction(port) for port in ports], axis=0)
+    projections = list(_around_kinks(direction, projector))
+    if not projections or not all(projection.excess() <= 1 for projection in projections):
+        return None
+    first = projections[0]
+    if not all(
+        first.direction[p.span].any() and _resolution(first, p) <= _GOOD_ENOUGH for p in ports
+    ):
+        return None
+    free = np.zeros(len(direction), bool)
+    for port in ports:
+        free[port.span] = _record_around_kinks(port, projections, projector, locator, outcome)
+    return free
+
+
+def _record_around_kinks(
+    port: Port,
+    projections: list[Projection],
+    projector: Projector,
+    locator: Locator,
+    outcome: Outcome,
+) -> Array:
+    """Returns the elements that never moved, and those that they may be tied with."""
+    _record(port, projections, locator, outcome)
+    if held := int(np.count_nonzero(projections[0].direction[port.span] == 0)):
+        outcome.kinks[port.name] = held
+    moved = np.any([projection.direction[port.span] for projection in projections], axis=0)
+    x = projector.numeric.x[port.span]
+    return np.asarray(np.isin(x, x[~moved]))
+
+
+def _check_blob(
+    port: Port,
+    direction: Array,
+    slopes: Slopes,
+    projector: Projector,
+    locator: Locator,
+    outcome: Outcome,
+) -> Array | bool:
+    """Returns the elements that may go on to move together, in the test of ties."""
+    if _is_crowded(port, slopes) and (projections := list(_around_kinks(direction, projector))):
+        return _record_around_kinks(port, projections, projector, locator, outcome)
     if np.isfinite(slopes.bar).mean() < 0.99:
         slopes = projector.slopes(direction, step=projector.numeric.step / 32)
     if _is_all_ties(slopes) and _along_ties(port, direction, slopes, projector, locator, outcome):
@@ -146,17 +196,15 @@ def _resolution(projection: Projection, port: Port) -> float:
     return float(projection.bar / smallest_effect) if smallest_effect else np.inf
 
 
-def _around_kinks(
-    port: Port, direction: Array, projector: Projector, outcome: Outcome
-) -> Iterator[Projection]:
-    """For an output that sums over many kinks, as a loss does: hold still the inputs near one.
+def _around_kinks(direction: Array, projector: Projector) -> Iterator[Projection]:
+    """For an output that sums over many kinks: hold still the inputs that are near one.
 
     They are the inputs whose gradient jumps within the move. They get a shorter move of their own.
     """
     top_diff = projector.rng.uniform(1, 2, len(projector.numeric.y))
     here = projector.judge.analytic.gradient(top_diff)
     for radius in _KINK_RADII:
-        jumps = projector.jumps(port, radius * direction, top_diff, here)
+        jumps = projector.jumps(radius * direction, top_diff, here)
         calm, direction = direction * ~jumps, direction * jumps
         if not calm.any():
             return
@@ -166,7 +214,6 @@ def _around_kinks(
         yield projector.project(calm, slopes, top_diff, here)
         if not direction.any():
             return
-        outcome.kinks.setdefault(port.name, int(np.count_nonzero(direction)))
 
 
 def _keeping_ties(projector: Projector) -> Array:

@@ -111,9 +111,12 @@ class Projector:
         eps = EPS32 / 8 if coarse else judge.analytic.eps
         return Projection(direction, top_diff, slopes, gradient, eps)
 
-    def jumps(self, port: Port, move: Array, top_diff: Array, here: Array) -> Array:
+    def jumps(self, move: Array, top_diff: Array, here: Array) -> Array:
         """The inputs whose gradient is far from what it is `here`, a `move` away on either side."""
-        least = np.abs(here) / 16 + np.abs(np.nan_to_num(here[port.span])).mean() / 16
+        inputs, size = self.judge.inputs, np.abs(np.nan_to_num(here))
+        least = (
+            size + inputs.per_element(size[p.span].sum() / max(p.count, 1) for p in inputs)
+        ) / 16
         jumps = np.zeros(len(here), bool)
         for sign in (1, -1):
             try:
@@ -134,7 +137,7 @@ class Projector:
         )
         if clearance:
             x = self.numeric.x
-            direction *= ~np.isin(x, x[self.jumps(port, clearance * direction, top_diff, first)])
+            direction *= ~np.isin(x, x[self.jumps(clearance * direction, top_diff, first)])
         slopes = self.slopes(direction, wanted=0)
         if not slopes.kink.any():
             return self.project(direction, slopes, top_diff, first)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..adapters import Adapter
 from ..blob import Array, Blob
 from ..blob_rules import no_gradient
 from ..errors import add_context, counted, suggestion
@@ -52,9 +53,13 @@ class Subject:
         self.skipped: dict[str, str] = {}
         self.drawn_parameters: list[str] = []
         self.draws_parameters = not layer.blobs
-        layer._integer_bottoms = [
-            i for i in range(len(inputs.arrays)) if f"bottom[{i}]" in inputs.labels
-        ]
+        layer._integer_bottoms = {
+            i: np.bool_ if name in inputs.masks else np.int64
+            for i in range(len(inputs.arrays))
+            if (name := f"bottom[{i}]") in inputs.labels
+        }
+        if isinstance(layer, Adapter) and params is not None and not layer.blobs:
+            layer.blobs = [Blob.from_array(as_array("params", values)) for values in params]
         self._tops = tops
         self._given_params, self._skip = params, [skip] if isinstance(skip, str) else list(skip)
         self._params: list[Array] | None = None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..backward_plan import plan_backward
+from ..backward_plan import outputs, plan_backward
 from ..blob import Array, Blob
 from ..blob_rules import no_gradient
 from ..layer import Blobs, Flags, Layer, LossLayer
@@ -22,10 +22,10 @@ class WholeNet(LossLayer):
         shapes = {name: blob.shape for name, blob in zip(self._model._inputs, bottom, strict=True)}
         self._net = net = self._model._rebuilt(top[0].dtype, top[0].device, shapes)
         if not self.has_loss:
-            unread: set[str] = set()
+            unread = outputs(net._steps)
             for step in reversed(net._steps):
-                step.loss_weights = [float(name not in unread) for name in step.top_names]
-                unread.update(step.bottom_names)
+                step.loss_weights = [float(name in unread) for name in step.top_names]
+                unread.difference_update(step.top_names)
             plan_backward(net._steps, force=True)
         for step in net._steps:
             flags = zip(step.bottom_names, step.propagate_down, strict=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..blob import Array, Blob, Shape
+from ..checks.arguments import checked_seed
 from ..errors import suggestion
 
 Bottom = Array | Shape
@@ -16,7 +17,7 @@ _FORMS = "a shape (2x10x3), a range (2x3:0..1), labels (8:labels=10), or a .npy 
 
 def read_bottoms(specs: list[str], dtype: str | None, seed: int) -> list[tuple[str, Bottom]]:
     """Each bottom with its name, which is empty unless the spec or an .npz file gives one."""
-    rng = np.random.default_rng([seed, 5])
+    rng = np.random.default_rng([checked_seed(seed), 5])
     named = [_split_name(spec) for spec in specs]
     files = {
         spec: _read_file(spec) for _, spec in named if re.search(r"\.np[yz](:.+)?$", spec, re.I)
@@ -51,7 +52,7 @@ def _draw(spec: str, dtype: np.dtype[np.generic], rng: np.random.Generator) -> B
         low, high = map(float, values.split(".."))
     except ValueError:
         raise malformed from None
-    if not -np.inf < low <= high < np.inf:
+    if not 0 <= high - low < np.inf:
         raise ValueError(f"--bottom {spec!r} has a range that does not run from low to high")
     return np.asarray(rng.uniform(low, high, shape), dtype)
 

@@ -27,6 +27,14 @@ def is_net(target: str) -> bool:
     return len(layer_blocks(message)) > 1 or "input" in message.fields
 
 
+def declared_tops(target: str) -> int | None:
+    """How many tops the prototxt of one layer names."""
+    if not _is_prototxt(target):
+        return None
+    message = parse(Source.from_file(target))
+    return len(next(iter(layer_blocks(message)), message).all("top", str)) or None
+
+
 def load_net(request: Request, shapes: dict[str, Shape]) -> Net:
     if request.option or request.param_str is not None:
         raise ValueError("--option and --param-str do not apply to a net, whose text gives them")

@@ -1,5 +1,6 @@
 """What the built-in layers share: declared options, and checks of shapes, axes and labels."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -10,10 +11,31 @@ from ..blob import Array, Blob, Shape
 from ..cuda import DeviceArray
 from ..fillers import Filler
 from ..layer import BlobCount, Blobs, Flags, Layer, LossLayer
-from ..options import checked_options
+from ..options import checked, checked_options, declared_options
 from .gpu import copy_of
 
 Engine = Literal["DEFAULT", "CAFFE", "CUDNN"]  # read from prototxts; all give the same numbers
+
+
+class _Option:
+    """Setting one checks it, and has the next forward work out again what follows from it."""
+
+    def __init__(self, name: str, default: list[Any]) -> None:
+        self._name, self._default = name, default  # empty for a required option
+
+    def __get__(self, layer: "BuiltinLayer | None", owner: type) -> Any:
+        if layer is not None and self._name in layer.__dict__:
+            return layer.__dict__[self._name]
+        if not self._default:
+            raise AttributeError(f"{owner.__name__} needs the option {self._name}")
+        return self._default[0]
+
+    def __set__(self, layer: "BuiltinLayer", value: Any) -> None:
+        cls: type = type(layer)
+        hint = declared_options(cls, Layer)[self._name]
+        vars(layer)[self._name] = checked(f"{layer._name}: {self._name}", hint, value)
+        layer._layouts = None
+        layer._check_options()
 
 
 class BuiltinLayer(Layer):
@@ -30,8 +52,12 @@ class BuiltinLayer(Layer):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        is_ours = cls.__module__.startswith(f"{__package__}.")
         if "_always_reshapes" not in vars(cls):  # a user's subclass may do anything in reshape
-            cls._always_reshapes = not cls.__module__.startswith(f"{__package__}.")
+            cls._always_reshapes = not is_ours
+        for name in inspect.get_annotations(cls) if is_ours else ():
+            if not (name.startswith("_") or hasattr(Layer, name)):
+                setattr(cls, name, _Option(name, [vars(cls)[name]] if name in vars(cls) else []))
 
     def __init__(
         self,

@@ -27,8 +27,6 @@ class _Convolving(Windowed):
     _reverse: bool  # whether the bottom is the grid
 
     def _check_options(self) -> None:
-        if "num_output" not in vars(self):
-            raise TypeError(f"{type(self).__name__} needs the option num_output")
         if self.num_output % self.group:
             raise self._error(f"group ({self.group}) must divide num_output ({self.num_output})")
 

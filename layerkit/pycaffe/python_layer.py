@@ -82,7 +82,12 @@ class PythonLayer(Layer):
             raise NotImplementedError(
                 f"{self._name} has no backward(self, top, propagate_down, bottom)"
             )
+        # pycaffe's layers cannot see which parameters are frozen.
+        flags = zip(self.blobs, self.param_propagate_down, strict=True)
+        frozen = [(blob, blob.diff.copy()) for blob, learns in flags if not learns]
         self._call("backward", views(top), list(propagate_down), views(bottom))
+        for blob, diff in frozen:
+            blob.diff = diff
 
     def _has_backward(self) -> bool:
         return hasattr(self._cls, "backward")

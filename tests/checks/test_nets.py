@@ -117,3 +117,49 @@ def test_check_gradient_net():
 def test_misuse(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         lk.check(lk.Net(REGRESSION % "EuclideanLoss"), **options)
+
+
+@lk.register("GpuCopy")
+class GpuCopy(lk.Layer):
+    right = True
+
+    def reshape(self, bottom, top):
+        top[0].reshape_like(bottom[0])
+
+    def forward_gpu(self, bottom, top):
+        top[0].gpu_data.set(bottom[0].gpu_data)
+
+    def backward_gpu(self, top, propagate_down, bottom):
+        bottom[0].gpu_diff.set(top[0].gpu_diff if self.right else 2 * top[0].diff)
+
+
+@lk.register("Misspelt")
+class Misspelt(lk.Layer):
+    reshape = GpuCopy.reshape
+
+    def forward_cpu(self, bottom, top):
+        top[0].data = bottom[0].data
+
+
+def with_middle(kind, extra=""):
+    middle = f'layer {{ name: "middle" type: "{kind}" bottom: "fc" top: "middle" {extra} }}'
+    text = REGRESSION.replace('bottom: "fc"', 'bottom: "middle"') % "EuclideanLoss"
+    return text.replace('layer { name: "loss"', f'{middle} layer {{ name: "loss"')
+
+
+def test_a_net_is_checked_on_its_own_device_with_its_layers_as_they_are_now(gpu_device):
+    net = lk.Net(with_middle("GpuCopy"), device=gpu_device)
+    assert verdicts(lk.check(net))["middle"] == "pass"
+    net.layers["middle"].right = False
+    assert codes(verdict_on(net, {})) == ["wrong-scale"]
+
+
+def test_a_missing_backward_is_no_pass_unless_it_is_meant():
+    with pytest.raises(lk.InconclusiveError, match="middle has no backward"):
+        lk.check(lk.Net(with_middle("Misspelt")))
+    assert lk.check(lk.Net(with_middle("Misspelt", "propagate_down: false"))).verdict == "pass"
+
+
+def test_unset_statistics_do_not_saturate_the_loss():
+    head = LOSS.replace('"Dropout"', '"BatchNorm"')
+    assert lk.check(lk.Net(digit_net(2, 16, (2, 3, 16), head), phase="TEST")).verdict == "pass"

@@ -90,3 +90,11 @@ def test_memory_is_a_constant_multiple_of_the_blobs():
         multiples.append(tracemalloc.get_traced_memory()[1] / x.nbytes)
         tracemalloc.stop()
     assert multiples[1] <= 1.1 * multiples[0]
+
+
+def test_a_loss_on_two_blobs_needs_no_more_calls():
+    def gradients(dy, a, b):
+        return dy * np.sign(a - b), -dy * np.sign(a - b)
+
+    report = verdict_on(Formula(lambda a, b: np.abs(a - b).sum(), gradients), [(500, 1000)] * 2)
+    assert report.verdict == "pass" and calls(report) <= 100, report

@@ -73,3 +73,14 @@ class TestDropout(LayerTest):
 
     def bottom(self, rng):
         return [(4, 5)]
+
+
+class TestThreshold(LayerTest):
+    def layer(self):
+        return lk.layers.Threshold()
+
+    def bottom(self, rng):
+        return [np.array([1.0, -1.0])]
+
+    def expected(self, x):
+        return [1.0, 0.0]

@@ -124,3 +124,18 @@ def test_a_large_convolution_equals_the_formula():
 def test_threaded_sizes(name, options):
     shape = (4, 3, 280, 250) if name == "Softmax" else (3, 7, 100, 100)
     assert lk.check(getattr(layers, name)(**options), [shape]).verdict == "pass"
+
+
+def test_an_option_that_is_set_later_is_checked_and_used():
+    layer = layers.ReLU()
+    bottom, top = run_forward(layer, [-1])
+    layer.negative_slope = 0.5
+    layer.forward(bottom, top)
+    assert top[0].data == -0.5
+    with pytest.raises(TypeError, match="negative_slope must be a number"):
+        layer.negative_slope = "steep"
+
+
+def test_a_nan_anywhere_in_a_long_softmax_row_is_not_hidden():
+    rows = np.where(np.eye(70), np.nan, normal(70, 70))
+    assert np.isnan(top_of(layers.Softmax(), rows)).all()

@@ -23,7 +23,7 @@ def probe_batch_size(subject: Subject, baseline: Baseline) -> list[Finding]:
     if not (arrays and arrays[0].ndim and len(arrays[0])) or subject.forgetful:
         return []
     old, findings = len(arrays[0]), []
-    sizes = [size for size in (old - 1, old + 1) if size]
+    sizes = [size for size in (old - 1, old + 1) if size > 1]  # 1 would broadcast
     results: dict[int, tuple[Array, Array, Array] | Finding] = {}
     harness = main
     for size in sizes:
