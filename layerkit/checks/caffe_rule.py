@@ -13,7 +13,7 @@ from .ports import Ports
 from .report import Mismatch
 from .text import badness
 
-_ENTRIES_AT_ONCE = 2**13
+_ENTRIES_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from .numeric import Numeric
 from .outcome import Outcome
 from .ports import Port, largest
 
-_ENTRIES_AT_ONCE = 2**13  # so that temporaries stay in the cache, and need no fresh pages
+_ENTRIES_AT_ONCE = 2**15  # so that temporaries stay in the cache
 _FINE_ENOUGH = 2**-20  # of a blob's largest gradient
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -88,6 +89,9 @@ class Harness:
         self._start = [(_raw(blob.data), _raw(values)) for blob, values in pairs]
         self._mirrored = [blob for blob, _ in pairs if self.device != "cpu"]
         self._input_blobs = [(self.blobs[port.name], port) for port in self.inputs]
+        self._input_values: list[Any] = [
+            blob.data.reshape(-1).data for blob, _ in self._input_blobs
+        ]
         self._output_blobs = [(self.top[port.id], port) for port in self.outputs]
         layers = with_inner_layers(self.layer)
         self._forward_draws.bind(layers)
@@ -101,7 +105,7 @@ class Harness:
         self, x: Array | None = None, stale: Array | None = None, bottom_diffs: bool = True
     ) -> Array:
         """The tops. The input diffs start at `stale` or zero; the bottoms' may be left alone."""
-        self._start_forward(x, stale, bottom_diffs)
+        self._forward_or_explain(x, stale, bottom_diffs)
         return self._read_tops()
 
     def forward_each(
@@ -111,11 +115,9 @@ class Harness:
         tops = np.empty((len(positions), self.outputs.size))
         targets = _by_blob(tops, self.outputs)
         places = self.inputs.locate_all(positions)
-        for k, ((number, offset), value) in enumerate(zip(places, values.tolist(), strict=True)):
-            self._restart()
-            self._input_blobs[number][0]._data_memory.host[offset] = value
+        for k, (place, value) in enumerate(zip(places, values.tolist(), strict=True)):
             try:
-                self._run_forward()
+                self._run_forward(place, value)
             except Exception as error:
                 start = self.x[positions[k]]
                 moved = f"{self.inputs.element(positions[k])} moved from {start:.9g} to {value:.9g}"
@@ -150,7 +152,7 @@ class Harness:
         gradients = np.empty((len(rows), self.inputs.size))
         targets = _by_blob(gradients, self.inputs)
         for k, (number, offset) in enumerate(self.outputs.locate_all(rows)):
-            self._start_forward(None, None, bottom_diffs)
+            self._forward_or_explain(None, None, bottom_diffs)
             for blob in self.top:
                 blob.diff.fill(0)
             self._output_blobs[number][0].diff.ravel()[offset] = weight
@@ -170,38 +172,44 @@ class Harness:
     def _read_tops(self) -> Array:
         return flatten([blob.data for blob, _ in self._output_blobs])
 
-    def _restart(self) -> None:
-        if self.resume:
+    def _forward_or_explain(self, x: Array | None, stale: Array | None, bottom_diffs: bool) -> None:
+        if self.resume:  # first, or its setup would undo the diffs
+            self.resume(self)
+        for blob in self.layer.blobs:
+            blob.diff.fill(0)
+        for blob, port in self._input_blobs if bottom_diffs else ():
+            if stale is None:
+                blob.diff.fill(0)
+            else:
+                blob.diff.ravel()[:] = stale[port.span]
+        try:
+            self._run_forward(None, x)
+        except Exception as error:
+            self._explain(error, "forward", "the given inputs" if x is None else "moved inputs")
+            raise
+
+    def _run_forward(self, place: tuple[int, int] | None, moved: Any) -> None:
+        """`moved` is the value of the one input at `place`, or else all of x, or None.
+
+        This is the inner loop of every check, so it makes no calls that it can do without.
+        """
+        if place and self.resume:
             self.resume(self)
         for blob in self._mirrored:
             blob._data_memory.forget_device()
         for view, values in self._start:
             view[:] = values
-
-    def _start_forward(self, x: Array | None, stale: Array | None, bottom_diffs: bool) -> None:
-        self._restart()
-        for blob in self.layer.blobs:
-            blob.diff.fill(0)
-        for blob, port in self._input_blobs:
-            if x is not None:
-                blob.data.ravel()[:] = x[port.span]
-            if stale is not None:
-                blob.diff.ravel()[:] = stale[port.span]
-            elif bottom_diffs:
-                blob.diff.fill(0)
-        try:
-            self._run_forward()
-        except Exception as error:
-            self._explain(error, "forward", "the given inputs" if x is None else "moved inputs")
-            raise
-
-    def _run_forward(self) -> None:
-        draws = self._forward_draws
+        if place:
+            self._input_values[place[0]][place[1]] = moved
+        elif moved is not None:
+            for blob, port in self._input_blobs:
+                blob.data.ravel()[:] = moved[port.span]
+        layer, draws = self.layer, self._forward_draws
         for rewind in draws.rewinds:
             rewind()
-        self.layer.reset()
+        layer.reset()
         self.calls.forward += 1
-        self.layer.forward(self.bottom, self.top)
+        layer.forward(self.bottom, self.top)
         if draws.watching:
             draws.notice_use()
         for blob, port in self._output_blobs:

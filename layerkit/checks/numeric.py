@@ -22,7 +22,7 @@ class Numeric:
         self.errors: list[Exception] = []  # the latest that a moved input caused
         ports = harness.inputs
         self.typical = ports.per_element(_typical(self.x[port.span]) for port in ports)
-        size = np.abs(np.nan_to_num(self.x, posinf=0, neginf=0))
+        size = np.where(np.isfinite(self.x), np.abs(self.x), 0)
         self.scale = np.where(size > 0, np.maximum(size, self.typical * 2**-50), self.typical)
 
     @cached_property

@@ -82,7 +82,7 @@ class Ports:
 
 def largest(values: Array) -> float:
     """The largest finite magnitude, or 0."""
-    size = float(np.abs(values).max(initial=0))
+    size = max(float(values.max(initial=0)), -float(values.min(initial=0)))  # with no temporary
     return size if math.isfinite(size) else largest(values[np.isfinite(values)])
 
 

@@ -49,7 +49,7 @@ def verdict_of(findings: list[Finding], doubts: Sequence[str]) -> Verdict:
 
 
 def _mismatch_count(examination: Examination) -> int:
-    return sum(int(entries.wrong.sum()) for entries in examination.outcome.entries)
+    return sum(int(np.count_nonzero(entries.wrong)) for entries in examination.outcome.entries)
 
 
 def _add_evidence(report: Report, examination: Examination) -> None:

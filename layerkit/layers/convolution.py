@@ -11,7 +11,7 @@ from ..cuda import DeviceArray
 from ..layer import BlobCount, Blobs, Flags
 from ..options import Positive
 from . import gpu
-from .loops import reduction, threaded
+from .loops import compiled, reduction, threaded
 from .patches import Windowed
 
 _COLUMNS_AT_ONCE = 2**20  # elements; small images share one product, and large ones stay in cache
@@ -24,6 +24,7 @@ class _Convolving(Windowed):
     num_bottoms: BlobCount = (1, None)
     num_tops: BlobCount = (1, None)
     num_output: Positive
+    _columns_are_fresh = False  # whether they still hold what forward unfolded
     _reverse: bool  # whether the bottom is the grid
 
     def _check_options(self) -> None:
@@ -97,15 +98,16 @@ class _Convolving(Windowed):
         diff = self.blobs[0].diff.reshape(self._matrix_shape)
         images, grids = images.reshape(self._plane_shape), grids.reshape(self._grid_shape)
         for planes, samples, columns in self._chunks:
-            self._patches.unfold(images[planes], columns.reshape(self._by_plane))
-            for product in grids[samples] @ columns.mT:
-                diff += product
+            if not self._columns_are_fresh:
+                self._patches.unfold(images[planes], columns.reshape(self._by_plane))
+            _add_all(np.ascontiguousarray(grids[samples] @ columns.mT), diff)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         for x, y in zip(bottom, top, strict=True):
             (self._to_image if self._reverse else self._to_grid)(x.data, y.data)
             if self.bias_term:
                 _add_bias(y.data.reshape(self._top_shape), (self.blobs[1].data,))
+        self._columns_are_fresh = len(bottom) == len(self._chunks) == 1 and not self._reverse
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         for x, y, wanted in zip(bottom, top, propagate_down, strict=True):
@@ -117,6 +119,7 @@ class _Convolving(Windowed):
                 )
             if wanted:
                 (self._to_grid if self._reverse else self._to_image)(y.diff, x.diff)
+        self._columns_are_fresh = False
 
     def _gpu_chunks(
         self, images: DeviceArray, grids: DeviceArray
@@ -259,3 +262,11 @@ def _add_bias_gradient(dy: Array, diff: Array) -> None:
             for i in range(dy.shape[2]):
                 total += dy[n, c, i]
         diff[c] += total
+
+
+@compiled
+def _add_all(terms: Array, total: Array) -> None:
+    flat = total.reshape(-1)
+    for term in terms.reshape(len(terms), -1):
+        for i in range(len(flat)):
+            flat[i] += term[i]

@@ -39,18 +39,19 @@ class InnerProduct(BuiltinLayer):
             rule = f"the weights need {self._inputs} values from axis {axis} on"
             raise self._shape_error(bottom, 0, rule)
         self._rows = math.prod(bottom[0].shape[:axis])
+        self._x_shape, self._y_shape = (self._rows, self._inputs), (self._rows, self.num_output)
         top[0].reshape(*bottom[0].shape[:axis], self.num_output)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        x = bottom[0].data.reshape(self._rows, self._inputs)
-        y = top[0].data.reshape(self._rows, self.num_output)
+        x = bottom[0].data.reshape(self._x_shape)
+        y = top[0].data.reshape(self._y_shape)
         np.dot(x, self._by_output(self.blobs[0].data).T, out=y)
         if self.bias_term:
             y += self.blobs[1].data
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        x = bottom[0].data.reshape(self._rows, self._inputs)
-        dy = top[0].diff.reshape(self._rows, self.num_output)
+        x = bottom[0].data.reshape(self._x_shape)
+        dy = top[0].diff.reshape(self._y_shape)
         if self.param_propagate_down[0]:
             self._by_output(self.blobs[0].diff)[...] += dy.T @ x
         if self.bias_term and self.param_propagate_down[1]:

@@ -73,7 +73,8 @@ class BatchNorm(_Standardise):
         return self._around(bottom[0], 1) if bottom[0].num_axes > 1 else (bottom[0].count, 1, 1)
 
     def _uses_stored(self) -> bool:
-        return self.phase == "TEST" if self.use_global_stats is None else self.use_global_stats
+        given = self.use_global_stats
+        return self.phase == "TEST" if given is None else given
 
     def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
         channels = self._by_channel(bottom)[1]
@@ -87,7 +88,7 @@ class BatchNorm(_Standardise):
                 bottom, 0, f"its statistics are of {self.blobs[0].count} channels"
             )
         samples = self._shape[0] * self._shape[2]
-        self._unbias = samples / max(samples - 1, 1)
+        self._options = self.moving_average_fraction, samples / max(samples - 1, 1), self.eps
         self._make_room()
         top[0].reshape_like(bottom[0])
 
@@ -95,7 +96,7 @@ class BatchNorm(_Standardise):
         self._x = x = self._kept_input(bottom, top).reshape(self._shape)
         means, variances, weight = self.blobs
         whole = x, top[0].data.reshape(self._shape), weight.data
-        options = self._uses_stored(), self.moving_average_fraction, self._unbias, self.eps
+        options = self._uses_stored(), *self._options
         _batch_norm(
             self._groups, whole, self._host_stats, means.data, variances.data, *options, work=x.size
         )
@@ -112,7 +113,7 @@ class BatchNorm(_Standardise):
         self._stats = gpu.scratch(top[0], 4 * groups, np.float64)
         if not stored:
             self._measure_on_gpu(bottom, top)
-        options = stored, self.moving_average_fraction, self._unbias, self.eps
+        options = stored, *self._options
         arrays = *(blob.gpu_data for blob in self.blobs), self._stats
         _kernels.launch("batch_norm_gains", groups, *options, *arrays, threads=groups)
         self._apply_on_gpu(bottom[0].gpu_data, top[0].gpu_data)

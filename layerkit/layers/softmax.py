@@ -81,9 +81,16 @@ def _softmax_of_many(x: Array, prob: Array, copy: Array) -> None:
 
 @compiled
 def _softmax_of_few(x: Array, prob: Array, copy: Array) -> None:
-    _subtract_maximum(x, prob)
-    np.exp(prob, prob)
-    _normalise(prob, copy)
+    _, classes, inner = x.shape
+    for n, i in np.ndindex(len(x), inner):
+        largest, total = x[n, 0, i], 0.0
+        for c in range(classes):
+            largest = max(largest, x[n, c, i])
+        for c in range(classes):
+            prob[n, c, i] = np.exp(x[n, c, i] - largest)
+            total += float(prob[n, c, i])
+        for c in range(classes):
+            prob[n, c, i] = copy[n, c, i] = prob[n, c, i] / total
 
 
 @reduction
