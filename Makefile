@@ -6,7 +6,7 @@ STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_r
 # `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
 extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
 
-.PHONY: demo test test-standin test-gpu lint clean
+.PHONY: demo test test-standin test-gpu benchmark lint clean
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
@@ -22,6 +22,9 @@ test-standin: $(call extras,test)
 
 test-gpu: $(call extras,test cuda)
 	LAYERKIT_REQUIRE=cuda $(BIN)/python -m pytest -m gpu --ignore=tests/prototxt
+
+benchmark: $(call extras,peers)
+	for name in checkers layers startup; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 lint: $(call extras,lint)
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Exhaustive checks in float64: beside torch's gradcheck, and beside the bare layer calls."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -66,6 +67,20 @@ def measure(name: str) -> tuple[object, ...]:
     return name, ours, theirs, theirs / ours, by_rule, bare, by_rule / bare
 
 
+def growth(name: str) -> tuple[object, ...]:
+    """At ten times the batch. The job is the Jacobian, so it grows up to a hundredfold."""
+    make, _, ((batch, *rest), *parameters) = JOBS[name]
+    runs, entries = [], []
+    for shape in (batch, *rest), (10 * batch, *rest):
+        runs.append(lambda shape=shape: lk.check(make(), [shape], mode="exhaustive"))
+        top = [lk.Blob()]
+        make().setup([lk.Blob(shape)], top)
+        entries.append(top[0].count * sum(map(math.prod, (shape, *parameters))))
+    small, large = timing.best_times(*runs, rounds=2)
+    less, more = map(timing.peak_megabytes, runs)
+    return name, entries[1] / entries[0], large / small, less, more / less
+
+
 if __name__ == "__main__":
     header = (
         "layer",
@@ -77,3 +92,5 @@ if __name__ == "__main__":
         "ratio",
     )
     timing.print_table(header, *map(measure, JOBS))
+    header = "layer", "entries grow", "time grows", "peak, MB", "peak grows"
+    timing.print_table(header, *map(growth, JOBS))

@@ -1,7 +1,5 @@
 """Forward and backward in float32, beside torch and scipy, and at ten times the batch."""
 
-import tracemalloc
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -72,21 +70,13 @@ def beside_peers(name: str) -> list[tuple[object, ...]]:
     return [(name, own, peer, time, own / time) for peer, time in zip(peers, others, strict=True)]
 
 
-def peak_megabytes(prepare: Callable[[], Callable[[], object]]) -> float:
-    tracemalloc.start()
-    prepare()()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
 def growth(name: str, axis: int = 0) -> tuple[object, ...]:
     make, _, shapes = JOBS[name]
     sizes = [draw(shapes, axis, times) for times in (1, 10)]
     small, large = timing.best_times(
         *(timing.both_passes(make(), arrays) for arrays in sizes), rounds=3
     )
-    less, more = (peak_megabytes(partial(timing.both_passes, make(), arrays)) for arrays in sizes)
+    less, more = (timing.peak_megabytes(lambda a=a: timing.both_passes(make(), a)()) for a in sizes)
     return name, ("batch", "points")[axis], large / small, less, more / less
 
 

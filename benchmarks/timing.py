@@ -1,6 +1,7 @@
 """Timing rivals in turn, so that a busy moment of the machine hurts each alike."""
 
 import time
+import tracemalloc
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 import layerkit as lk
 
 
-def best_times(*rivals: Callable[[], object], rounds: int = 5, seconds: float = 0.1) -> list[float]:
+def best_times(*rivals: Callable[[], object], rounds: int = 9, seconds: float = 0.1) -> list[float]:
     """The least time of a call to each, in milliseconds, after one call to warm up."""
     best = [np.inf] * len(rivals)
     for rival in rivals:
@@ -39,19 +40,23 @@ def both_passes(
     return run
 
 
+def peak_megabytes(run: Callable[[], object]) -> float:
+    tracemalloc.start()
+    run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
 def print_table(*rows: tuple[object, ...]) -> None:
     """In Markdown, for the docs. The first row is the header."""
-    cells = [
-        [
-            f"{x:.3g}"
-            if isinstance(x, float) and x < 1e3
-            else f"{x:.0f}"
-            if isinstance(x, float)
-            else str(x)
-            for x in row
-        ]
-        for row in rows
-    ]
+    cells = [list(map(_cell, row)) for row in rows]
     for row in (cells[0], ["---"] * len(cells[0]), *cells[1:]):
         print(f"| {' | '.join(row)} |", flush=True)
     print()
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.3g}" if value < 1000 else f"{value:.0f}"

@@ -89,9 +89,7 @@ class Harness:
         self._start = [(_raw(blob.data), _raw(values)) for blob, values in pairs]
         self._mirrored = [blob for blob, _ in pairs if self.device != "cpu"]
         self._input_blobs = [(self.blobs[port.name], port) for port in self.inputs]
-        self._input_values: list[Any] = [
-            blob.data.reshape(-1).data for blob, _ in self._input_blobs
-        ]
+        self._input_values: list[Any] = [b.data.reshape(-1).data for b, _ in self._input_blobs]
         self._output_blobs = [(self.top[port.id], port) for port in self.outputs]
         layers = with_inner_layers(self.layer)
         self._forward_draws.bind(layers)
