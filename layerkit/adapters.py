@@ -48,7 +48,7 @@ class Adapter(Layer):
     def _trial(self, bottom: Blobs) -> Sequence[Any]:
         """The outputs, from a call that leaves the bottoms alone."""
         if not bottom:
-            raise self._error("a function needs at least one bottom")
+            raise self._refusal("a function needs at least one bottom")
         self._runs_on = bottom[0].device
         return self._outputs([x.copy() for x in self._inputs(bottom)])
 
@@ -63,7 +63,7 @@ class Adapter(Layer):
         blobs, wanted = (*bottom, *self.blobs), (*propagate_down, *self.param_propagate_down)
         for i, (blob, flag, gradient) in enumerate(zip(blobs, wanted, gradients, strict=True)):
             if gradient is not None and np.shape(gradient) != blob.shape:
-                raise self._error(
+                raise self._refusal(
                     f"the gradient of argument {i} has shape {np.shape(gradient)}, not {blob.shape}"
                 )
             if flag:
@@ -73,7 +73,7 @@ class Adapter(Layer):
     def _write(self, outputs: Sequence[Any], top: Blobs) -> None:
         if len(outputs) != len(top):
             found = counted(len(outputs), "array")
-            raise self._error(
+            raise self._refusal(
                 f"the function returns {found}, but it has {counted(len(top), 'top')}"
             )
         for blob, values in zip(top, outputs, strict=True):
@@ -103,7 +103,7 @@ class FunctionLayer(Adapter):
                 gradients.insert(i, None)
         if len(gradients) != len(inputs):
             found = counted(len(gradients), "gradient")
-            raise self._error(f"backward returns {found} for {counted(len(inputs), 'input')}")
+            raise self._refusal(f"backward returns {found} for {counted(len(inputs), 'input')}")
         return gradients
 
 

@@ -1,4 +1,4 @@
-"""What `Layer` demands of its blobs and loss weights, and the errors that say so."""
+"""What `Layer` demands of its blobs, parameters and loss weights, and the errors that say so."""
 
 from __future__ import annotations
 
@@ -40,9 +40,9 @@ def check_blobs(layer: Layer, bottom: Blobs, top: Blobs) -> None:
         if not least <= len(blobs) <= most:
             bound, limit = ("at least", least) if len(blobs) < least else ("at most", int(most))
             bound = "exactly" if least == most else bound
-            raise layer._error(f"takes {bound} {counted(limit, role)}, got {len(blobs)}")
+            raise layer._refusal(f"takes {bound} {counted(limit, role)}, got {len(blobs)}")
     if len(set(top)) < len(top):
-        raise layer._error("one Blob is given as two tops; each top needs its own")
+        raise layer._refusal("one Blob is given as two tops; each top needs its own")
     check_alike(layer, bottom or top[:1], bottom, top)
 
 
@@ -55,8 +55,8 @@ def check_alike(layer: Layer, blobs: Blobs, bottom: Blobs, top: Blobs) -> None:
         names = {b: f"{role}[{i}]" for role, group in roles.items() for i, b in enumerate(group)}
         found = f"{names[blob]} is {blob.dtype} on {blob.device}"
         if blob.dtype not in FLOATS:
-            raise layer._error(f"{found}; layers take float32 or float64, labels too")
-        raise layer._error(
+            raise layer._refusal(f"{found}; layers take float32 or float64, labels too")
+        raise layer._refusal(
             f"{found}, but {names[first]} is {first.dtype} on {first.device}; a layer runs "
             "in one dtype on one device, which setup takes from the bottoms"
         )
@@ -69,23 +69,41 @@ def loss_weights(layer: Layer, tops: int) -> list[float]:
         return default
     given: list[Any] = np.ravel(layer.loss_weight).tolist()
     if not all(isinstance(weight, numbers.Real) and math.isfinite(weight) for weight in given):
-        raise layer._error(f"loss_weight must be finite numbers, not {layer.loss_weight!r}")
+        raise layer._refusal(f"loss_weight must be finite numbers, not {layer.loss_weight!r}")
     if np.ndim(layer.loss_weight) == 0:
         given = [given[0] * share for share in default] if any(default) else given * tops
     if len(given) != tops:
-        raise layer._error(
+        raise layer._refusal(
             f"loss_weight has {counted(len(given), 'value')} for {counted(tops, 'top')}; "
             "give a number, or one for each top"
         )
     return [float(weight) for weight in given]
 
 
-def adopt_parameters(layer: Layer, kept: Blobs, bottom: Blobs) -> None:
+def set_up_parameters(layer: Layer, bottom: Blobs, top: Blobs) -> None:
+    """Run `layer_setup`, and keep the parameters that there were, whatever it does."""
+    kept = list(layer.blobs)
+    values = [blob.data.copy() for blob in kept]
+    try:
+        layer.layer_setup(bottom, top)
+        layer.blobs = list(layer.blobs)
+        if not all(isinstance(blob, Blob) for blob in layer.blobs):
+            raise TypeError(f"{layer._name}: self.blobs must be a list of Blobs")
+        if kept:
+            _adopt(layer, kept, bottom)
+    finally:
+        layer.blobs = kept or layer.blobs
+        for blob, old in zip(kept, values, strict=True):
+            if blob.shape == old.shape:
+                blob.data = old
+
+
+def _adopt(layer: Layer, kept: Blobs, bottom: Blobs) -> None:
     """Make the parameters that `layer_setup` just created into other names for the `kept` ones."""
     made = [blob for blob in layer.blobs if blob not in kept] or kept
     needed, present = [blob.shape for blob in made], [blob.shape for blob in kept]
     if needed != present:
-        raise layer._error(
+        raise layer._refusal(
             f"its parameters have shapes {present}, but these bottoms need {needed}; "
             "use a new layer, or clear layer.blobs"
         )
@@ -100,7 +118,7 @@ def no_gradient(layer: Layer) -> Collection[str]:
     names = [layer.no_gradient] if isinstance(layer.no_gradient, str) else layer.no_gradient
     for name in names:
         if not re.fullmatch(r"(bottom|param|top)\[\d+\]", str(name)):
-            raise layer._error(
+            raise layer._refusal(
                 f"no_gradient lists {name!r}; names look like 'bottom[1]', 'param[0]' or 'top[1]'"
             )
     return names

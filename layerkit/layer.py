@@ -80,7 +80,7 @@ class Layer:
             hint = suggestion(name, ("loss_weight", "phase"))
             raise TypeError(f"{self._name} has no option {name!r}.{hint}")
         if phase not in ("TRAIN", "TEST"):
-            raise self._error(f"phase must be 'TRAIN' or 'TEST', not {phase!r}")
+            raise self._refusal(f"phase must be 'TRAIN' or 'TEST', not {phase!r}")
         self.phase = phase
         if loss_weight is not None:
             self.loss_weight = loss_weight
@@ -144,7 +144,7 @@ class Layer:
         dtype, device = blob_rules.placement(bottom, top)
         for blob in top:
             blob._convert(dtype, device)
-        self._create_parameters(bottom, top)
+        blob_rules.set_up_parameters(self, bottom, top)
         for blob in self.blobs:
             blob._convert(dtype, device)
         flags = [*self.param_propagate_down, *[True] * len(self.blobs)]
@@ -158,7 +158,7 @@ class Layer:
     def forward(self, bottom: Blobs, top: Blobs) -> float:
         """Compute the tops. Returns the loss: data times diff, summed over the weighted tops."""
         if self._weighted_tops is None:
-            raise self._error("call setup(bottom, top) before forward")
+            raise self._refusal("call setup(bottom, top) before forward")
         layouts, self._layouts = self._layouts, None
         changed = layouts != self._describe(bottom, top)
         if changed:
@@ -181,12 +181,12 @@ class Layer:
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         """From the top diffs, compute parameter diffs and the bottom diffs that are asked for."""
         if len(propagate_down) != len(bottom):
-            raise self._error(
+            raise self._refusal(
                 f"propagate_down has {counted(len(propagate_down), 'flag')} for "
                 f"{counted(len(bottom), 'bottom')}; it needs one for each"
             )
         if self._layouts != self._describe(bottom, top):
-            raise self._error("backward needs a forward before it, on blobs of the same shapes")
+            raise self._refusal("backward needs a forward before it, on blobs of the same shapes")
         if self._runs_on == "cpu":
             self.backward_cpu(top, propagate_down, bottom)
         else:
@@ -223,28 +223,11 @@ class Layer:
             blob_rules.check_blobs(self, bottom, top)
             raise
 
-    def _error(self, message: str) -> ValueError:
+    def _refusal(self, message: str) -> ValueError:
         return ValueError(f"{self._name}: {message}")
 
     def _default_loss_weights(self, tops: int) -> list[float]:
         return [0.0] * tops
-
-    def _create_parameters(self, bottom: Blobs, top: Blobs) -> None:
-        """Run `layer_setup`, and keep the parameters that there were, whatever it does."""
-        kept = list(self.blobs)
-        values = [blob.data.copy() for blob in kept]
-        try:
-            self.layer_setup(bottom, top)
-            self.blobs = list(self.blobs)
-            if not all(isinstance(blob, Blob) for blob in self.blobs):
-                raise TypeError(f"{self._name}: self.blobs must be a list of Blobs")
-            if kept:
-                blob_rules.adopt_parameters(self, kept, bottom)
-        finally:
-            self.blobs = kept or self.blobs
-            for blob, old in zip(kept, values, strict=True):
-                if blob.shape == old.shape:
-                    blob.data = old
 
 
 class LossLayer(Layer):

@@ -121,6 +121,14 @@ def test_calls_out_of_order_are_refused():
         layer.backward(top, [True], bottom)
 
 
+def test_a_layers_own_private_names_do_not_get_in_the_way():
+    layer = Square()
+    layer._error = layer._rng = layer._device = np.zeros(2)
+    assert lk.check(layer, [(2,)]).verdict == "pass"
+    with pytest.raises(ValueError, match="takes exactly 1 bottom"):
+        layer.setup([], new_tops())
+
+
 def test_the_registry():
     assert lk.register("TestSquare")(Square) is Square
     lk.register("TestSquare")(Square)
@@ -132,5 +140,5 @@ def test_the_registry():
 
 
 def test_importing_layerkit_loads_no_compiler():
-    code = "import sys, layerkit; print({'numba', 'pycuda'} & set(sys.modules))"
+    code = "import sys; from layerkit import check, Net, cuda; print({'numba', 'pycuda'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

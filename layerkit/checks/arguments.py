@@ -45,10 +45,10 @@ def checked_seed(seed: int) -> int:
 
 def require_something_to_check(harness: Harness) -> None:
     if not harness.top:
-        raise harness.layer._error("nothing to check: a check needs at least one top")
+        raise harness.layer._refusal("nothing to check: a check needs at least one top")
     for role, ports in (("top", harness.outputs), ("bottom and parameter", harness.inputs)):
         if not ports.size:
-            raise harness.layer._error(
+            raise harness.layer._refusal(
                 f"nothing to check: every {role} is skipped, empty, in no_gradient, "
                 "or given as integers, which count as labels"
             )
@@ -57,7 +57,7 @@ def require_something_to_check(harness: Harness) -> None:
 def require_small_jacobian(harness: Harness) -> None:
     rows, columns = harness.outputs.size, harness.inputs.size
     if rows * columns > MAX_JACOBIAN:
-        raise harness.layer._error(
+        raise harness.layer._refusal(
             f"the Jacobian has {rows:,} x {columns:,} entries, over the limit of 2^27 for an "
             'exhaustive check; use smaller blobs, or layerkit.check with mode="projected"'
         )

@@ -72,7 +72,7 @@ class Comparison:
         skipped = self.layer.skipped | self.reference.skipped
         tops = [port for port in named_by.all_tops if named_by.skipped.get(port.name) != "skip"]
         if not any(port.count for port in tops):
-            raise self.layer.subject.layer._error("nothing to compare: it has no top left")
+            raise self.layer.subject.layer._refusal("nothing to compare: it has no top left")
         if self._same_shapes(tops):
             self._compare_tops(tops)
             if self.layer.harness.dtype == np.float64 and self._is_nearly_equal(tops):

@@ -151,11 +151,11 @@ class GradientChecker:
         arguments.require_layer(layer)
         check_blobs(layer, bottom, top)
         if not top:
-            raise layer._error("nothing to check: a check needs at least one top")
+            raise layer._refusal("nothing to check: a check needs at least one top")
         if len(set(bottom)) < len(bottom):
-            raise layer._error("one Blob is given as two bottoms; each needs its own diff")
+            raise layer._refusal("one Blob is given as two bottoms; each needs its own diff")
         if checked("check_bottom", int, check_bottom) >= len(bottom):
-            raise layer._error(
+            raise layer._refusal(
                 f"check_bottom is {check_bottom}, but it has {counted(len(bottom), 'bottom')}"
             )
         with ExitStack() as stack, np.errstate(all="ignore"):
@@ -179,7 +179,9 @@ class GradientChecker:
         size = np.abs(harness.x)
         on_kink = (self.kink - self.kink_range <= size) & (size <= self.kink + self.kink_range)
         if on_kink.all():
-            raise harness.layer._error("nothing to check: every input is within kink_range of kink")
+            raise harness.layer._refusal(
+                "nothing to check: every input is within kink_range of kink"
+            )
         return np.flatnonzero(~on_kink)
 
     def _run(
@@ -233,21 +235,21 @@ def _top_position(harness: Harness, top_id: int, top_data_id: int) -> int:
     for port in harness.outputs:
         if port.id == top_id:
             if not 0 <= top_data_id < port.count:
-                raise harness.layer._error(
+                raise harness.layer._refusal(
                     f"top_data_id is {top_data_id}, but {port.name} has "
                     f"{counted(port.count, 'element')}"
                 )
             return int(port.span.start + top_data_id)
-    raise harness.layer._error(f"top_id is {top_id}, but it has no top[{top_id}] with a gradient")
+    raise harness.layer._refusal(f"top_id is {top_id}, but it has no top[{top_id}] with a gradient")
 
 
 def _require_eltwise(harness: Harness) -> None:
     if harness.layer.blobs:
-        raise harness.layer._error("an eltwise check takes a layer without parameters")
+        raise harness.layer._refusal("an eltwise check takes a layer without parameters")
     first = next(iter(harness.outputs))
     for port in (*harness.inputs, *harness.outputs):
         if port.count != first.count:
-            raise harness.layer._error(
+            raise harness.layer._refusal(
                 f"{port.name} has {port.count} elements and {first.name} has {first.count}; "
                 "an eltwise check needs equal counts"
             )

@@ -136,7 +136,7 @@ class Subject:
     def _choose_skipped(self, blobs: Collection[str]) -> None:
         for name in self._skip:
             if name not in blobs:
-                raise self.layer._error(
+                raise self.layer._refusal(
                     f"skip names {name!r}, but its blobs are {', '.join(blobs)}."
                     + suggestion(str(name), blobs)
                 )
@@ -153,7 +153,7 @@ class Subject:
     def _parameters(self) -> Iterator[Array]:
         blobs, given = self.layer.blobs, self._given_params
         if given is not None and len(given) != len(blobs):
-            raise self.layer._error(
+            raise self.layer._refusal(
                 f"params holds {counted(len(given), 'array')}, "
                 f"but the layer has {counted(len(blobs), 'parameter')}"
             )
@@ -163,7 +163,7 @@ class Subject:
             if given is not None:
                 values = as_array(f"params[{i}]", given[i])
                 if values.shape != blob.shape and not values.size == blob.count == 1:
-                    raise self.layer._error(
+                    raise self.layer._refusal(
                         f"params[{i}] has shape {values.shape}, but {name} has {blob.shape}"
                     )
             elif self.draws_parameters and self.skipped.get(name) != "no_gradient":

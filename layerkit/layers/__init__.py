@@ -5,13 +5,14 @@ from .chamfer import ChamferDistanceLoss
 from .class_losses import HingeLoss, MultinomialLogisticLoss
 from .concat import Concat, Slice
 from .contrastive_loss import ContrastiveLoss
-from .convolution import Convolution, Deconvolution, Im2col
+from .convolution import Convolution, Deconvolution
 from .copies import Silence, Split, Tile
 from .crop import Crop
 from .dropout import Dropout
 from .earth_mover import EarthMoverDistance
 from .eltwise import Eltwise
 from .euclidean_loss import EuclideanLoss
+from .im2col import Im2col
 from .inner_product import InnerProduct
 from .lrn import LRN
 from .lstm_unit import LSTMUnit

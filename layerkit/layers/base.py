@@ -77,7 +77,7 @@ class BuiltinLayer(Layer):
         super()._check_layouts(bottom, top)
         for i, blob in enumerate(top):
             if blob in bottom and not (self._works_in_place and i == 0 and blob is bottom[0]):
-                raise self._error(f"cannot work in place, but top[{i}] is also a bottom")
+                raise self._refusal(f"cannot work in place, but top[{i}] is also a bottom")
 
     def _add_parameters(self, *parameters: tuple[Shape, Filler]) -> None:
         self._parameter_shapes = [shape for shape, _ in parameters]
@@ -91,7 +91,7 @@ class BuiltinLayer(Layer):
     def _check_parameters(self) -> None:
         present = [blob.shape for blob in self.blobs]
         if present != list(self._parameter_shapes):
-            raise self._error(
+            raise self._refusal(
                 f"its parameters have shapes {present}, but it needs {self._parameter_shapes}; "
                 "use a new layer, or clear layer.blobs"
             )
@@ -99,7 +99,9 @@ class BuiltinLayer(Layer):
     def _axis(self, blob: Blob, axis: int, option: str = "axis") -> int:
         """`axis` counted from the front of bottom[0]."""
         if not -blob.num_axes <= axis < blob.num_axes:
-            raise self._error(f"{option} {axis} is out of range for bottom[0], shape {blob.shape}")
+            raise self._refusal(
+                f"{option} {axis} is out of range for bottom[0], shape {blob.shape}"
+            )
         return axis % blob.num_axes
 
     def _around(self, blob: Blob, axis: int) -> tuple[int, int, int]:
@@ -109,7 +111,7 @@ class BuiltinLayer(Layer):
 
     def _shape_error(self, bottom: Blobs, i: int, rule: str) -> ValueError:
         other = f" and bottom[0] has {bottom[0].shape}" if i else ""
-        return self._error(f"bottom[{i}] has shape {bottom[i].shape}{other}; {rule}")
+        return self._refusal(f"bottom[{i}] has shape {bottom[i].shape}{other}; {rule}")
 
     def _require_values(self, bottom: Blobs) -> None:
         if not (bottom[0].count and bottom[0].num_axes):
@@ -131,7 +133,7 @@ class BuiltinLayer(Layer):
         if not valid.all():
             first = int(np.argmin(valid))
             index = [int(k) for k in np.unravel_index(first, bottom[i].shape)]
-            raise self._error(
+            raise self._refusal(
                 f"bottom[{i}]{index} holds the {noun} {values[first]:.9g}, which is out of range: "
                 f"it must be a whole number from 0 to {limit - 1}"
             )
@@ -147,7 +149,9 @@ class BuiltinLayer(Layer):
     def _refuse_gradient(self, propagate_down: Flags, *labels: int) -> None:
         for i in labels:
             if i < len(propagate_down) and propagate_down[i]:
-                raise self._error(f"bottom[{i}] has no gradient; its propagate_down must be false")
+                raise self._refusal(
+                    f"bottom[{i}] has no gradient; its propagate_down must be false"
+                )
 
     def _refuse_backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         self._refuse_gradient(propagate_down, *range(len(bottom)))

@@ -24,7 +24,7 @@ class _Pieces(BuiltinLayer):
         if legacy is None:
             return self._axis(blob, 1 if self.axis is None else self.axis)
         if self.axis is not None:
-            raise self._error(f"give axis or {name}, not both")
+            raise self._refusal(f"give axis or {name}, not both")
         return self._axis(blob, legacy, name)
 
     def _lay_out(self, whole: Blob, pieces: Blobs, axis: int) -> None:
@@ -107,7 +107,7 @@ class Slice(_Pieces):
         if points:
             sizes = np.diff([0, *points, shape[axis]]).tolist()
             if len(sizes) != len(top):
-                raise self._error(f"slice_point {points} makes {len(sizes)} tops, not {len(top)}")
+                raise self._refusal(f"slice_point {points} makes {len(sizes)} tops, not {len(top)}")
             if min(sizes) < 1:
                 rule = f"slice_point {points} must rise, and stay below the size of axis {axis}"
                 raise self._shape_error(bottom, 0, rule)

@@ -31,7 +31,7 @@ class Crop(BuiltinLayer):
         cropped = len(whole) - axis
         offsets = self.offset if len(self.offset) > 1 else (self.offset or (0,)) * cropped
         if len(offsets) != cropped:
-            raise self._error(f"offset has {len(offsets)} values for {cropped} cropped axes")
+            raise self._refusal(f"offset has {len(offsets)} values for {cropped} cropped axes")
         shape, starts = whole[:axis] + bottom[1].shape[axis:], (0,) * axis + offsets
         self._window = tuple(slice(a, a + size) for a, size in zip(starts, shape, strict=True))
         if any(part.stop > size for part, size in zip(self._window, whole, strict=True)):

@@ -23,7 +23,7 @@ class Dropout(BuiltinLayer):
 
     def _check_options(self) -> None:
         if self.dropout_ratio >= 1:
-            raise self._error(f"dropout_ratio must be below 1, not {self.dropout_ratio}")
+            raise self._refusal(f"dropout_ratio must be below 1, not {self.dropout_ratio}")
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         top[0].reshape_like(bottom[0])

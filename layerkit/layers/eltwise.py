@@ -29,11 +29,11 @@ class Eltwise(BuiltinLayer):
 
     def _check_options(self) -> None:
         if self.coeff and self.operation == "PROD":
-            raise self._error("only the operation SUM takes coeff")
+            raise self._refusal("only the operation SUM takes coeff")
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         if len(self.coeff) not in (0, len(bottom)):
-            raise self._error(f"coeff has {len(self.coeff)} values for {len(bottom)} bottoms")
+            raise self._refusal(f"coeff has {len(self.coeff)} values for {len(bottom)} bottoms")
         for i, blob in enumerate(bottom):
             if blob.shape != bottom[0].shape:
                 raise self._shape_error(bottom, i, "all bottoms need the same shape")

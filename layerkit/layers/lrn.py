@@ -31,7 +31,7 @@ class LRN(BuiltinLayer):
 
     def _check_options(self) -> None:
         if self.local_size % 2 == 0:
-            raise self._error(f"local_size must be odd, not {self.local_size}")
+            raise self._refusal(f"local_size must be odd, not {self.local_size}")
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         if bottom[0].num_axes != 4:

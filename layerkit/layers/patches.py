@@ -149,12 +149,14 @@ class Windowed(BuiltinLayer):
         height, width = (getattr(self, f"{stem}_{side}", None) for side in "hw")
         if (height, width) != (None, None):
             if values or axes != 2 or (default != 0 and None in (height, width)):
-                raise self._error(f"give {name}, or for 2 spatial axes both {stem}_h and {stem}_w")
+                raise self._refusal(
+                    f"give {name}, or for 2 spatial axes both {stem}_h and {stem}_w"
+                )
             return height or 0, width or 0
         if not values and (default is not None or not axes):
             return (default or 0,) * axes
         if len(values) not in (1, axes):
-            raise self._error(
+            raise self._refusal(
                 f"{name} has {len(values)} values; give one, or one for each of {axes} spatial axes"
             )
         return values if len(values) == axes else values * axes

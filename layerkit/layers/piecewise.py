@@ -75,7 +75,7 @@ class Clip(Neuron):
 
     def _check_options(self) -> None:
         if self.min > self.max:
-            raise self._error(f"min ({self.min}) must not exceed max ({self.max})")
+            raise self._refusal(f"min ({self.min}) must not exceed max ({self.max})")
 
     def _constants(self) -> tuple[float, ...]:
         return self.min, self.max

@@ -73,7 +73,7 @@ class Pooling(_Pooling):
         if (height, width) == (None, None):
             return (default if both is None else both,) * 2
         if both is not None or None in (height, width):
-            raise self._error(f"give {name}, or both {stem}_h and {stem}_w")
+            raise self._refusal(f"give {name}, or both {stem}_h and {stem}_w")
         return height, width
 
     def _window(self) -> tuple[Shape, Shape, Shape]:
@@ -81,13 +81,13 @@ class Pooling(_Pooling):
 
     def _check_options(self) -> None:
         if self.global_pooling and self._window() != ((0, 0), (1, 1), (0, 0)):
-            raise self._error("global_pooling takes no kernel, stride or pad")
+            raise self._refusal("global_pooling takes no kernel, stride or pad")
         if not self.global_pooling and self._window()[0] == (0, 0):
-            raise self._error("it needs kernel_size, kernel_h and kernel_w, or global_pooling")
+            raise self._refusal("it needs kernel_size, kernel_h and kernel_w, or global_pooling")
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         if len(top) > 1 and self.pool != "MAX":
-            raise self._error("only MAX pooling has a second top")
+            raise self._refusal("only MAX pooling has a second top")
         kernel, stride, pad = self._window()
         kernel = self._plane(bottom) if self.global_pooling else kernel
         self._windows = self._pooler(

@@ -42,7 +42,7 @@ class _WithBase(Neuron):
 
     def _check_options(self) -> None:
         if self.base != -1 and not 0 < self.base < math.inf:
-            raise self._error(f"base must be positive, or -1 for e, not {self.base}")
+            raise self._refusal(f"base must be positive, or -1 for e, not {self.base}")
 
     def _constants(self) -> tuple[float, ...]:
         return 1 if self.base == -1 else math.log(self.base), self.scale, self.shift
@@ -70,7 +70,7 @@ class Log(_WithBase):
     def _check_options(self) -> None:
         super()._check_options()
         if self.base == 1:
-            raise self._error("there is no logarithm to base 1")
+            raise self._refusal("there is no logarithm to base 1")
 
     @staticmethod
     @threaded

@@ -56,7 +56,7 @@ class Recurrent(BuiltinLayer):
     def _check_counts(self, bottom: Blobs, top: Blobs) -> None:
         exposed = self._memories * self.expose_hidden
         if (len(bottom), len(top)) != (self._first_hidden + exposed, 1 + exposed):
-            raise self._error(
+            raise self._refusal(
                 f"with expose_hidden {self.expose_hidden} it takes {2 + exposed} or {3 + exposed} "
                 f"bottoms and {1 + exposed} tops, not {len(bottom)} and {len(top)}"
             )

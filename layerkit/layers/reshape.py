@@ -57,7 +57,7 @@ class Reshape(_Relabel):
 
     def _check_options(self) -> None:
         if self.shape.count(-1) > 1 or min(self.shape, default=0) < -1:
-            raise self._error(f"shape {self.shape} may hold one -1, and nothing else below 0")
+            raise self._refusal(f"shape {self.shape} may hold one -1, and nothing else below 0")
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         old = bottom[0].shape

@@ -74,7 +74,7 @@ class Filter(BuiltinLayer):
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         *sources, selector = bottom
         if len(top) != len(sources):
-            raise self._error(f"it needs a top for each bottom but the selector: {len(sources)}")
+            raise self._refusal(f"it needs a top for each bottom but the selector: {len(sources)}")
         for i, blob in enumerate(bottom):
             if blob.shape[:1] != (selector.count,):
                 raise self._shape_error(bottom, i, "the selector needs one value for each sample")

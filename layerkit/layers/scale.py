@@ -46,7 +46,7 @@ class _Broadcast(BuiltinLayer):
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         self._check_parameters()
         if len(bottom) != self._bottoms:
-            raise self._error(f"it was set up with {self._bottoms} bottoms, not {len(bottom)}")
+            raise self._refusal(f"it was set up with {self._bottoms} bottoms, not {len(bottom)}")
         shape = self._operand(bottom).shape
         start = self._axis(bottom[0], self.axis) if shape else 0
         stop = start + len(shape)

@@ -106,11 +106,11 @@ class InfogainLoss(_SoftmaxLoss):
         self._from_file = np.empty(0)
         if len(bottom) == 2:
             if self.source is None:
-                raise self._error("it needs the infogain matrix, as bottom[2] or from source")
+                raise self._refusal("it needs the infogain matrix, as bottom[2] or from source")
             try:
                 self._from_file = read_blob_values(self.source)
             except (OSError, ValueError) as error:
-                raise self._error(f"cannot read source {self.source!r}: {error}") from None
+                raise self._refusal(f"cannot read source {self.source!r}: {error}") from None
 
     def _matrix(self, bottom: Blobs) -> Array:
         return bottom[2].data if len(bottom) > 2 else self._from_file
@@ -119,7 +119,7 @@ class InfogainLoss(_SoftmaxLoss):
         super().reshape(bottom, top)
         classes, size = self._shape[1], self._matrix(bottom).size
         if size != classes**2:
-            raise self._error(f"the infogain matrix has {size} values, not {classes} x {classes}")
+            raise self._refusal(f"the infogain matrix has {size} values, not {classes} x {classes}")
 
     def _loss(self, bottom: Blobs) -> float:
         rows = self._matrix(bottom).reshape(self._shape[1], -1)[self._labels]

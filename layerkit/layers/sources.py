@@ -22,13 +22,13 @@ class _Source(BuiltinLayer):
 
     def _for_each_top(self, name: str, values: Sequence[Item], top: Blobs) -> Sequence[Item]:
         if len(values) not in (1, len(top)):
-            raise self._error(f"{name} has {len(values)} values; give one, or one for each top")
+            raise self._refusal(f"{name} has {len(values)} values; give one, or one for each top")
         return values if len(values) > 1 else [values[0]] * len(top)
 
     def _shape_tops(self, shapes: Sequence[Sequence[int]], top: Blobs) -> None:
         for blob, shape in zip(top, self._for_each_top("shape", shapes, top), strict=True):
             if min(shape, default=0) < 0:
-                raise self._error(f"shape {shape} has a negative dimension")
+                raise self._refusal(f"shape {shape} has a negative dimension")
             blob.reshape(shape)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
@@ -71,7 +71,7 @@ class DummyData(_Source):
         shapes: Sequence[Sequence[int]] = self.shape
         if any(old.values()):
             if self.shape:
-                raise self._error("give shape, or num, channels, height and width, not both")
+                raise self._refusal("give shape, or num, channels, height and width, not both")
             shapes = list(
                 zip(*(self._for_each_top(*item, top) for item in old.items()), strict=True)
             )

@@ -63,7 +63,7 @@ class PythonLayer(Layer):
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         if len(self._parameters) != len(self.blobs):
-            raise self._error(
+            raise self._refusal(
                 f"it has {counted(len(self.blobs), 'parameter')}, but its code has added "
                 f"{len(self._parameters)}; add_blob belongs in setup"
             )

@@ -58,7 +58,7 @@ def probe_batch_size(subject: Subject, baseline: Baseline) -> list[Finding]:
 def probe_in_place(subject: Subject, baseline: Baseline) -> list[Finding]:
     main = baseline.harness
     if not main.bottom or main.top_shapes[0] != subject.inputs.arrays[0].shape:
-        raise main.layer._error("in_place needs top[0] to have the shape of bottom[0]")
+        raise main.layer._refusal("in_place needs top[0] to have the shape of bottom[0]")
     try:
         harness = subject.harness(main.dtype, main.device, in_place=True)
         gradient = harness.backward(baseline.top_diff)
