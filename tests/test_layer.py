@@ -140,5 +140,8 @@ def test_the_registry():
 
 
 def test_importing_layerkit_loads_no_compiler():
-    code = "import sys; from layerkit import check, Net, cuda; print({'numba', 'pycuda'} & set(sys.modules))"
+    code = (
+        "import sys; from layerkit import check, Net, cuda;"
+        "print({'numba', 'pycuda'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
