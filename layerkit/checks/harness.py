@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..blob import Array, Blob
+from ..blob_rules import placement
 from ..errors import add_context
 from ..layer import Blobs, Layer
 from .ports import Ports
@@ -52,7 +53,7 @@ class Harness:
     ) -> None:
         self.layer, self.bottom, self.top = layer, bottom, top
         self.seed, self.calls = seed, calls
-        self.dtype, self.device = (*bottom, *top)[0].dtype, (*bottom, *top)[0].device
+        self.dtype, self.device = placement(bottom, top)
         self.blobs = named_blobs(layer, bottom, top)
         self.values = {
             name: blob.data.copy() for name, blob in self.blobs.items() if name[:3] != "top"
