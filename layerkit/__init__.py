@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from .checks.check import check
     from .checks.compare import compare
     from .checks.gradient_checker import GradientChecker
-    from .checks.report import Finding, Mismatch, Report
+    from .checks.report.report import Finding, Mismatch, Report
     from .errors import GradientError, InconclusiveError
     from .layer import Layer, LossLayer
     from .net import Net
-    from .prototxt.layer_spec import layer_from_prototxt
+    from .net.build import layer_from_prototxt
     from .pycaffe import PythonLayer
     from .registry import register
 
@@ -43,19 +43,19 @@ __all__ = [
 # Names load on first use: every pytest run imports this package, and so does `layerkit --help`.
 _HOMES = {
     "Blob": "blob",
-    "Finding": "checks.report",
+    "Finding": "checks.report.report",
     "GradientChecker": "checks.gradient_checker",
     "GradientError": "errors",
     "InconclusiveError": "errors",
     "Layer": "layer",
     "LossLayer": "layer",
-    "Mismatch": "checks.report",
+    "Mismatch": "checks.report.report",
     "Net": "net",
     "PythonLayer": "pycaffe",
-    "Report": "checks.report",
+    "Report": "checks.report.report",
     "check": "checks.check",
     "compare": "checks.compare",
-    "layer_from_prototxt": "prototxt.layer_spec",
+    "layer_from_prototxt": "net.build",
     "register": "registry",
 }
 

@@ -1,26 +1,43 @@
 """Functions of numpy, torch and JAX as layers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from .blob import Array, Blob
-from .errors import counted
 from .layer import Blobs, Flags, Layer
+from .traits import Traits
+from .wording import counted
 
 __all__ = ["FunctionLayer", "JaxLayer", "TorchLayer"]
 
 
+class _FunctionTraits(Traits["Adapter"]):
+    is_function = True
+
+    def has_code_for(self, device: str) -> bool:
+        return device in ("cpu", "cuda") and super().has_code_for(device)
+
+    def implied_tops(self, bottom: Blobs) -> int:
+        return len(self.layer._trial(bottom))
+
+    def expect_integers(self, dtypes: Mapping[int, np.dtype[Any]]) -> None:
+        self.layer._integer_bottoms = dtypes
+
+
 class Adapter(Layer):
     """A function of the bottoms, then the parameters. Integers given to a check stay so."""
+
+    _traits = _FunctionTraits
 
     def __init__(self, function: Callable[..., Any], **common: Any) -> None:
         super().__init__(**common)
         if not callable(function):
             raise TypeError(f"{type(self).__name__} takes a function, not {function!r}")
         self._function = function
+        self._integer_bottoms: Mapping[int, np.dtype[Any]] = {}
         self._name = (
             f"{type(self).__name__}({getattr(function, '__name__', type(function).__name__)})"
         )
@@ -31,9 +48,6 @@ class Adapter(Layer):
     def _gradients(self, top_diffs: list[Array], inputs: list[Array]) -> Sequence[Any]:
         """One for each input, or None."""
         raise NotImplementedError
-
-    def _implied_tops(self, bottom: Blobs) -> int:
-        return len(self._trial(bottom))
 
     def _inputs(self, bottom: Blobs) -> list[Array]:
         arrays = [blob.data.astype(bottom[0].dtype, copy=False) for blob in (*bottom, *self.blobs)]

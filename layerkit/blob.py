@@ -199,6 +199,16 @@ class Blob:
             self._diff_memory.to_host()[:] = loss_weight
 
 
+def discard_device_data(blob: Blob) -> None:
+    """Make the host's data current without a copy, for a caller that will overwrite it."""
+    blob._data_memory.forget_device()
+
+
+def storage_of(blob: Blob) -> object:
+    """Give what is the same for blobs that share their data."""
+    return blob._data_memory
+
+
 def _as_shape(dims: tuple[Any, ...]) -> Shape:
     if len(dims) == 1 and isinstance(dims[0], (tuple, list)):
         dims = tuple(dims[0])

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .blob import Blob, Shape
-from .errors import suggestion
 from .options import checked_options, declared_options
+from .wording import suggestion
 
 __all__ = [
     "MSRA",

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from operator import attrgetter
-from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
-from . import blob_rules
+from . import layer_rules
 from .blob import Blob, running_device
-from .errors import counted, suggestion
+from .recorder import recorders
+from .traits import Traits
+from .wording import counted, suggestion
 
 Blobs = Sequence[Blob]
 Flags = Sequence[bool]
 BlobCount = int | tuple[int, int | None]
 
 _layout_of = attrgetter("_layout")
-
-# Where a check collects the hooks that were missing on a GPU.
-cpu_fallbacks: ContextVar[dict[str, None] | None] = ContextVar("cpu_fallbacks", default=None)
 
 
 class Layer:
@@ -42,9 +39,8 @@ class Layer:
 
     _name = "Layer"  # in messages; a wrapper takes the name of what it wraps
     _remarks: Sequence[str] = ()  # for reports, such as how old code was adapted
-    _integer_bottoms: Mapping[int, type] = MappingProxyType({})  # what a check was given them as
+    _traits: type[Traits[Any]] = Traits  # answers what checks and nets ask about this kind
     _always_reshapes = True  # false where the blobs' shapes alone decide what reshape does
-    _copies_values = False  # true where the tops hold nothing but values of the bottoms
     _runs_on = "cpu"
     _layer_rng: np.random.Generator | None = None
     _weighted_tops: Sequence[int] | None = None  # None until setup
@@ -140,11 +136,11 @@ class Layer:
         """Check the blobs, create parameters, shape the tops and put loss weights in top diffs."""
         self._weighted_tops = self._layouts = None
         self._check_layouts(bottom, top)
-        weights = blob_rules.loss_weights(self, len(top))
-        dtype, device = blob_rules.placement(bottom, top)
+        weights = layer_rules.loss_weights(self, len(top))
+        dtype, device = layer_rules.placement(bottom, top)
         for blob in top:
             blob._convert(dtype, device)
-        blob_rules.set_up_parameters(self, bottom, top)
+        layer_rules.set_up_parameters(self, bottom, top)
         for blob in self.blobs:
             blob._convert(dtype, device)
         flags = [*self.param_propagate_down, *[True] * len(self.blobs)]
@@ -163,8 +159,8 @@ class Layer:
         changed = layouts != self._describe(bottom, top)
         if changed:
             self._check_layouts(bottom, top)
-            blob_rules.check_alike(self, [*bottom, *top, *self.blobs], bottom, top)
-            self._runs_on = blob_rules.placement(bottom, top)[1]
+            layer_rules.check_alike(self, [*bottom, *top, *self.blobs], bottom, top)
+            self._runs_on = layer_rules.placement(bottom, top)[1]
         if changed or self._always_reshapes:
             self.reshape(bottom, top)
             layouts = None
@@ -200,27 +196,17 @@ class Layer:
             running_device.reset(token)
 
     def _fall_back(self, stage: str) -> None:
-        if (record := cpu_fallbacks.get()) is not None:
-            record[f"{self._name} has no {stage}_gpu"] = None
-
-    def _implied_tops(self, bottom: Blobs) -> int:
-        """How many tops a check gives this layer, unless it is told."""
-        least, most = blob_rules.count_range(self.num_tops)
-        weights = np.size(self.loss_weight) if self.loss_weight is not None else 1
-        return int(min(max(least, weights), most))
-
-    def _index_limits(self, bottom: Blobs) -> dict[int, int]:
-        """The bottoms that hold whole numbers from 0, each with how many values are valid."""
-        return {}
+        for recorder in recorders():
+            recorder.fallbacks[self._name, f"{stage}_gpu"] = None
 
     def _check_layouts(self, bottom: Blobs, top: Blobs) -> None:
-        blob_rules.check_blobs(self, bottom, top)
+        layer_rules.check_blobs(self, bottom, top)
 
     def _describe(self, bottom: Blobs, top: Blobs) -> list[Any]:
         try:
             return [len(bottom), *map(_layout_of, (*bottom, *top, *self.blobs))]
         except (AttributeError, TypeError):
-            blob_rules.check_blobs(self, bottom, top)
+            layer_rules.check_blobs(self, bottom, top)
             raise
 
     def _refusal(self, message: str) -> ValueError:
@@ -243,7 +229,3 @@ class LossLayer(Layer):
 
     def _default_loss_weights(self, tops: int) -> list[float]:
         return [float(i == 0) for i in range(tops)]
-
-
-def overrides(layer: Layer, hook: str) -> bool:
-    return hook in vars(layer) or getattr(type(layer), hook) is not getattr(Layer, hook)

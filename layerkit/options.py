@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
 import numpy as np
 
-from .errors import suggestion
+from .wording import suggestion
 
 # Annotated[type, least]. Caffe's integers have 32 bits, which also keeps index sums from wrapping.
 Positive = Annotated[int, 1]

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from .adapters import FunctionLayer
-from .blob import Array
+from .checks.case import Case, Options
 from .checks.check import check
 from .checks.compare import compare
-from .checks.inputs import Inputs, read_inputs
-from .checks.report import Report
-from .checks.subject import Subject, borrowed
-from .layer import Layer, overrides
+from .checks.report.report import Report
+from .checks.run.subject import first_forward
+from .layer import Layer
+from .traits import traits_of
 
 __all__ = ["LayerTest"]
 
@@ -48,15 +48,15 @@ class LayerTest:
         options = {name: self.options[name] for name in _FOR_COMPARE if name in self.options}
         bottom, layer = self._bottom(), self.layer()
         _require_code(layer, layer_device)
-        home = "cpu" if overrides(layer, "forward_cpu") else layer_device
+        home = "cpu" if traits_of(layer).has_code_for("cpu") else layer_device
         expected = getattr(self, "expected", None)
-        inputs = read_inputs(bottom, layer_dtype, np.random.default_rng(options.get("seed", 1701)))
-        tops, params = _results(layer, inputs, home, options, draws_parameters=expected is None)
+        case = Case.of(bottom, Options(dtype=layer_dtype, device=home, **options))
+        tops, params = first_forward(layer, case, draws_parameters=expected is None)
         if expected is None:
             options["params"], expected = params, lambda *_: tops
-        elif not _takes(expected, len(inputs.arrays) + len(params)):
+        elif not _takes(expected, len(case.arrays) + len(params)):
             # Then it knows the values that setup gives them.
-            options["params"], expected = params, _on_first(expected, len(inputs.arrays))
+            options["params"], expected = params, _on_first(expected, len(case.arrays))
         report = compare(
             layer,
             _Expected(expected),
@@ -74,7 +74,7 @@ class LayerTest:
         layer = self.layer()
         _require_code(layer, layer_device)
         if all(f"bottom[{i}]" in layer.no_gradient for i in range(len(self._bottom()))):
-            if not overrides(layer, "layer_setup") and not layer.blobs:
+            if not traits_of(layer).defines("layer_setup") and not layer.blobs:
                 pytest.skip(
                     f"{layer._name} has no parameter, and lists every bottom in no_gradient"
                 )
@@ -95,22 +95,12 @@ class _Expected(FunctionLayer):
 
 
 def _require_code(layer: Layer, device: str) -> None:
-    if device == "cpu" and overrides(layer, "forward_gpu") and not overrides(layer, "forward_cpu"):
+    if (
+        device == "cpu"
+        and traits_of(layer).has_code_for("cuda")
+        and not traits_of(layer).has_code_for(device)
+    ):
         pytest.skip(f"{layer._name} has GPU code alone")
-
-
-def _results(
-    layer: Layer, inputs: Inputs, device: str, options: Mapping[str, Any], draws_parameters: bool
-) -> tuple[tuple[Array, ...], list[Array]]:
-    """The tops, and the parameters that gave them."""
-    with borrowed(layer):
-        subject = Subject(
-            layer, inputs, options.get("params"), options.get("tops"), (), options.get("seed", 1701)
-        )
-        subject.draws_parameters &= draws_parameters
-        harness = subject.harness(inputs.dtype, device)
-        params = [values for name, values in harness.values.items() if name.startswith("param")]
-        return tuple(blob.data.copy() for blob in harness.top), params
 
 
 def _takes(function: Callable[..., Any], count: int) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.backward_plan import outputs
+from layerkit.net.backward_plan import outputs
 from tests.helpers import DTYPES, normal
 from tests.recorded import assert_close, read_cases
 
@@ -37,7 +37,7 @@ def run(net):
 
 
 def steps(net):
-    return {step.name: step for step in net._steps}
+    return {step.name: step for step in net.steps}
 
 
 def slope(net, values):
@@ -99,11 +99,11 @@ def test_gradients_are_true_whatever_the_diffs_held(case):
     net = build("force_backward: true", dense("a", "x"), *AFTER_A[case])
     weighted = {
         blob
-        for step in net._steps
+        for step in net.steps
         for blob, weight in zip(step.top, step.loss_weights, strict=True)
         if weight
     }
-    given = {net.blobs[name] for name in outputs(net._steps)}  # force_backward starts from these
+    given = {net.blobs[name] for name in outputs(net.steps)}  # force_backward starts from these
     for blob in set(net.blobs.values()) - weighted - given:
         blob.diff = np.nan
     assert run(net) == run(net) != 0
@@ -124,7 +124,7 @@ def test_splits_have_caffes_names():
 def test_only_what_is_needed_runs_backward():
     frozen = "param { lr_mult: 0 } param { lr_mult: 0 }"
     net = build(dense("f", "x", frozen), dense("a", "f"), dense("spare", "a"), LOSS)
-    plan = {step.name: step.propagate_down for step in net._steps if step.needs_backward}
+    plan = {step.name: step.propagate_down for step in net.steps if step.needs_backward}
     assert plan == {"a": [False], "a_a_0_split": [True], "loss": [True]}
 
 
@@ -168,7 +168,7 @@ def test_an_input_can_be_reshaped():
 
 def test_rebuilt_is_a_fresh_net_of_the_same_text():
     net = build("name: 'mine'", dense("a", "x"), phase="TEST")
-    other = net._rebuilt(np.float32, "cpu", inputs={"x": (7, 4)})
+    other = net.copy(np.float32, "cpu", inputs={"x": (7, 4)})
     assert (other.name, other.layers["a"].phase, other.blobs["a"].shape) == ("mine", "TEST", (7, 4))
     assert (other.params["a"][0].dtype, net.params["a"][0].dtype) == (np.float32, np.float64)
 

@@ -1,28 +1,17 @@
 """`check`: a verdict on a layer's backward that needs no step and no threshold."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from ..layer import Layer
 from ..net import Net
-from ..options import NonNegative, checked
-from . import arguments
-from .devices import checked_devices, examine_on
-from .examination import Settings
-from .harness import Harness
-from .inputs import read_inputs
-from .nets import check_net
-from .report import Report
-from .subject import Subject, borrowed
-from .summary import call_text, summarise
-
-Mode = Literal["auto", "exhaustive", "projected"]
-
-_EXHAUSTIVE_WORK = 2**25  # calls times elements: about a second for a simple layer
+from .case import Case, Mode, Options
+from .nets.check_net import check_net
+from .report.report import Report
+from .run.subject import require_layer
+from .summary import check_layer
 
 
 def check(
@@ -65,46 +54,10 @@ def check(
     `raise_exception` is false. The layer, the arrays and the global random state stay as they were.
     """
     __tracebackhide__ = True
-    mode, seed = checked("mode", Mode, mode), arguments.checked_seed(seed)
-    tops = checked("tops", NonNegative | None, tops)
-    loss_weight = arguments.checked_loss_weight(loss_weight)
-    rtol = arguments.checked_rtol(rtol)
-    options: dict[str, Any] = {
-        "tops": tops,
-        "skip": skip,
-        "dtype": dtype,
-        "device": device,
-        "mode": mode,
-    }
-    options |= {"loss_weight": loss_weight, "rtol": rtol, "in_place": in_place, "seed": seed}
+    options = Options(params, tops, skip, dtype, device, mode, loss_weight, rtol, in_place, seed)
     if isinstance(layer, Net):
-        if tops is not None or in_place:
-            raise ValueError("tops and in_place are for one layer; a net's text decides both")
-        each = partial(check, mode=mode, loss_weight=loss_weight, rtol=rtol, raise_exception=False)
-        replay = call_text(check, "net, inputs" if bottom else "net", params, options)
-        shared = {name: options[name] for name in ("skip", "dtype", "device", "seed")}
-        report = check_net(
-            layer, {} if bottom is None else bottom, each, replay, params=params, **shared
-        )
-        return report._conclude(raise_exception)
-
-    arguments.require_layer(layer)
-    inputs = read_inputs(bottom, dtype, np.random.default_rng(seed))
-    devices = checked_devices(inputs.device if device is None else device)
-
-    def settings(harness: Harness) -> Settings:
-        return Settings(_is_exhaustive(harness, mode), loss_weight, rtol, in_place)
-
-    with borrowed(layer):
-        subject = Subject(layer, inputs, params, tops, skip, seed)
-        results = examine_on(devices, subject, settings)
-        report = summarise(subject, results, call_text(check, "layer, bottom", params, options))
+        report = check_net(layer, {} if bottom is None else bottom, options)
+    else:
+        require_layer(layer)
+        report = check_layer(layer, Case.of(bottom, options))
     return report._conclude(raise_exception)
-
-
-def _is_exhaustive(harness: Harness, mode: Mode) -> bool:
-    if mode == "exhaustive":
-        arguments.require_small_jacobian(harness)
-    inputs, outputs = harness.inputs.size, harness.outputs.size
-    small = (2 * inputs + outputs) * (inputs + outputs) <= _EXHAUSTIVE_WORK
-    return mode == "exhaustive" or (mode == "auto" and small)

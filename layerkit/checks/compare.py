@@ -8,22 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..adapters import Adapter
-from ..cuda.errors import KernelFault
-from ..layer import Layer, overrides
-from ..options import NonNegative, checked
-from . import arguments
-from .comparison import Comparison, Side
-from .devices import checked_devices, watched_kernels
-from .evidence import Block, Evidence
-from .inputs import read_inputs
-from .ports import Ports, listed
-from .report import Details, Finding, Report
-from .subject import Subject, borrowed
-from .summary import call_text, verdict_of
-from .text import badness
-
-_MISMATCHES_KEPT = 50
+from ..layer import Layer
+from ..recorder import Crash, recording
+from ..traits import traits_of
+from ..wording import listed
+from .case import Case, Options
+from .explain.causes import comparison_findings
+from .explain.sentences import finding_of, recorded_findings, sentences_of
+from .flat import FlatLayout, Slot
+from .judge.against_reference import Compared, Comparison, Side
+from .report.evidence import Block, Evidence
+from .report.report import MISMATCHES_KEPT, Details, Mismatch, Report, badness, build_report
+from .run.harness import Harness
+from .run.preserve import borrowed
+from .run.subject import Subject, require_layer
 
 
 def compare(
@@ -47,101 +45,121 @@ def compare(
     the same shape. In a mismatch, `estimated` is the reference's value.
     """
     __tracebackhide__ = True
-    arguments.require_layer(layer)
-    arguments.require_layer(reference)
-    seed, rtol = arguments.checked_seed(seed), arguments.checked_rtol(rtol)
-    tops = checked("tops", NonNegative | None, tops)
-    inputs = read_inputs(bottom, dtype, np.random.default_rng(seed))
-    devices = checked_devices(inputs.device if device is None else device)
-    options = {
-        "tops": tops,
-        "skip": skip,
-        "dtype": dtype,
-        "device": device,
-        "rtol": rtol,
-        "seed": seed,
-    }
+    require_layer(layer)
+    require_layer(reference)
+    case = Case.of(bottom, Options(params, tops, skip, dtype, device, rtol=rtol, seed=seed))
+    ours, theirs = traits_of(layer), traits_of(reference)
     details = Details(
-        layer=f"{layer._name} against {reference._name}",
-        method=f"compare, {inputs.dtype}, {listed(devices)}",
-        replay=call_text(compare, "layer, reference, bottom", params, options),
-        inputs=Ports(()),
-        outputs=Ports(()),
-        entries=0,
-        skipped={},
-        remarks=[*layer._remarks, *reference._remarks],
-        columns=("layer", "reference"),
+        layer=f"{ours.name} against {theirs.name}",
+        method=f"compare, {case.dtype}, {listed(case.devices)}",
+        replay=case.options.replay("compare", "layer, reference, bottom"),
+        is_comparison=True,
     )
-    report = Report("pass", [], [], 0, 0, 0, details)
-    # The one with parameters of its own goes first, and passes their values on.
-    pair = [layer, reference][
-        :: -1 if _is_plain_function(layer) and not _is_plain_function(reference) else 1
-    ]
-    for name in devices:
-        with (
-            borrowed(layer),
-            borrowed(reference),
-            watched_kernels() as findings,
-            suppress(KernelFault),
-        ):
-            places = [
-                name if each is layer or _has_gpu_code(each, name) else "cpu" for each in pair
-            ]
-            first = Side(Subject(pair[0], inputs, params, tops, skip, seed), places[0])
-            second = _counterpart(first, pair[1], places[1], skip)
-            sides = (first, second) if pair[0] is layer else (second, first)
-            findings += _add(report, Comparison(*sides, rtol), named_by=first)
-        prefix = f"On {name}: " * (len(devices) > 1)
-        report.findings += [replace(f, message=prefix + f.message) for f in findings]
-    report.mismatches = sorted(report.mismatches, key=badness, reverse=True)[:_MISMATCHES_KEPT]
-    report.verdict = verdict_of(report.findings, details.doubts)
+    findings, calls, comparisons = [], [], []
+    for name in case.devices:
+        found = []
+        with borrowed(layer), borrowed(reference), recording() as recorder, suppress(Crash):
+            comparison, blobs = _compare_on(name, layer, reference, case)
+            details = replace(details, **blobs)
+            comparisons.append(comparison)
+            found = [*comparison_findings(comparison), *map(finding_of, comparison.seen)]
+        prefix = f"On {name}: " * (len(case.devices) > 1)
+        found += recorded_findings(recorder)
+        findings += [replace(finding, message=prefix + finding.message) for finding in found]
+        calls += [each.counts for each in recorder.calls]
+    compared = [each for comparison in comparisons for each in comparison.compared.values()]
+    differing = (c for c in comparisons if any(each.wrong.any() for each in c.compared.values()))
+    details = replace(
+        details,
+        remarks=[*ours.remarks, *theirs.remarks],
+        doubts=sentences_of(doubt for comparison in comparisons for doubt in comparison.doubts),
+        entries=sum(each.blob.count for each in compared),
+        evidence=_end_to_end(next(differing, comparisons[-1])) if comparisons else None,
+    )
+    worst = sorted((m for each in compared for m in _mismatches(each)), key=badness, reverse=True)
+    count = sum(int(each.wrong.sum()) for each in compared)
+    report = build_report(details, findings, calls, worst[:MISMATCHES_KEPT], count)
     return report._conclude(raise_exception)
 
 
-def _is_plain_function(layer: Layer) -> bool:
-    return isinstance(layer, Adapter) and not layer.blobs
+def _compare_on(
+    device: str, layer: Layer, reference: Layer, case: Case
+) -> tuple[Comparison, dict[str, Any]]:
+    """Also gives what the report's details say of the blobs."""
+    pair = [(layer, device), (reference, device)]
+    if not traits_of(reference).has_code_for(device):
+        pair[1] = reference, "cpu"
+    # The one with parameters of its own goes first, names the blobs, and passes their values on.
+    order = -1 if _takes_parameters(layer) and not _takes_parameters(reference) else 1
+    (leader, here), (follower, there) = pair[::order]
+    subject = Subject(leader, case)
+    first = subject.harness(case.dtype, here)
+    sides = [_side(subject, first, {})]
+    other, second, names = _follow(subject, first, follower, there)
+    sides.append(_side(other, second, names))
+
+    skipped = {names.get(name, name): why for name, why in other.skipped.items()} | subject.skipped
+    all_tops = FlatLayout((s, s.number, first.top_shapes[s.number]) for s in first.slots["top"])
+    tops = [top for top in all_tops if subject.skipped.get(top.name) != "skip"]
+    if not any(top.count for top in tops):
+        raise traits_of(layer).refusal("nothing to compare: it has no top left")
+    ours, theirs = sides[::order]
+    comparison = Comparison(ours, theirs, case.options.rtol)
+    inputs, outputs = (
+        [b for b in blobs if b.name not in skipped] for blobs in (first.inputs, tops)
+    )
+    comparison.run(tops, inputs, outputs)
+    return comparison, {"inputs": first.inputs, "outputs": all_tops, "skipped": skipped}
 
 
-def _has_gpu_code(layer: Layer, device: str) -> bool:
-    if isinstance(layer, Adapter) and device != "cuda":
-        return False
-    return overrides(layer, "forward_gpu")
+def _takes_parameters(layer: Layer) -> bool:
+    return traits_of(layer).is_function and not layer.blobs
 
 
-def _counterpart(first: Side, layer: Layer, device: str, skip: Collection[str]) -> Side:
-    subject, harness = first.subject, first.harness
-    params = [values for name, values in harness.values.items() if name.startswith("param")]
-    inputs, names = subject.inputs, {}
-    if _is_plain_function(layer):
-        names = {f"param[{i}]": f"bottom[{len(inputs.arrays) + i}]" for i in range(len(params))}
-        inputs, params = replace(inputs, arrays=[*inputs.arrays, *params]), []
-    left_out = [names.get(name, name) for name in subject.skipped]
-    other = Subject(layer, inputs, params, len(harness.top), left_out, subject.seed)
-    return Side(other, device, {theirs: ours for ours, theirs in names.items()})
+def _follow(
+    leader: Subject, first: Harness, layer: Layer, device: str
+) -> tuple[Subject, Harness, dict[str, str]]:
+    """Set `layer` up with the leader's values. Also gives the leader's name for each blob."""
+    case, params, name = leader.case, first.values_of("param"), traits_of(layer).blob_name
+    own = {slot.name: name(*slot[1:]) for slots in first.slots.values() for slot in slots}
+    if _takes_parameters(layer):
+        own |= {s.name: name("bottom", len(case.arrays) + s.number) for s in first.slots["param"]}
+        case, params = replace(case, arrays=[*case.arrays, *params]), []
+    skip = [own[skipped] for skipped in leader.skipped]
+    options = replace(case.options, params=params, tops=len(first.top), skip=skip)
+    subject = Subject(layer, replace(case, options=options))
+    return subject, subject.harness(case.dtype, device), {v: k for k, v in own.items()}
 
 
-def _add(report: Report, comparison: Comparison, named_by: Side) -> list[Finding]:
-    comparison.run(named_by)
-    details = report._details
-    details.inputs, details.outputs = named_by.harness.inputs, named_by.all_tops
-    details.skipped = comparison.layer.skipped | comparison.reference.skipped
-    details.doubts = [*details.doubts, *comparison.doubts]
-    details.entries += comparison.entries
-    if not report.mismatch_count:  # the picture is of the first device that differs
-        details.evidence = _end_to_end(comparison)
-    report.mismatches += comparison.mismatches
-    report.mismatch_count += comparison.mismatch_count
-    for side in (comparison.layer, comparison.reference):
-        report.forward_calls += side.subject.calls.forward
-        report.backward_calls += side.subject.calls.backward
-    return comparison.findings
+def _side(subject: Subject, harness: Harness, names: dict[str, str]) -> Side:
+    slots = harness.slots["top"]
+    tops = {names.get(s.name, s.name): harness.blob(s).data.astype(float) for s in slots}
+    inputs, outputs = (
+        {names.get(blob.name, blob.name): blob for blob in layout}
+        for layout in (harness.inputs, harness.outputs)
+    )
+    return Side(subject.traits.name, harness, tops, inputs, outputs, subject.suspend)
+
+
+def _mismatches(each: Compared) -> list[Mismatch]:
+    errors = np.nan_to_num(np.where(each.wrong, np.abs(each.ours - each.theirs), -1), nan=np.inf)
+    mismatches = []
+    for k in np.argsort(-errors)[: min(MISMATCHES_KEPT, each.wrong.sum())].tolist():
+        place = (each.blob.id, k, -1, -1) if each.blob.role == "top" else (-1, -1, each.blob.id, k)
+        values = float(each.ours[k]), float(each.theirs[k])
+        mismatches.append(Mismatch._make((*place, *values, np.nan, np.nan)))
+    return mismatches
 
 
 def _end_to_end(comparison: Comparison) -> Evidence:
     """There is no Jacobian, so the tops and the gradients make one row."""
-    blobs = Ports((name, -1, tables[0].shape) for name, tables in comparison.compared.items())
-    evidence = Evidence(Ports([("", -1, ())]), blobs)
-    for port, (ours, theirs, wrong) in zip(blobs, comparison.compared.values(), strict=True):
-        columns = np.arange(port.span.start, port.span.stop)
-        evidence.add(Block(np.zeros(1, int), columns, ours[None], theirs[None], wrong[None]))
+    compared = comparison.compared.values()
+    blobs = FlatLayout(
+        (Slot(c.blob.name + ".diff" * (c.blob.role != "top"), c.blob.role, 0), -1, c.ours.shape)
+        for c in compared
+    )
+    evidence = Evidence(FlatLayout([(Slot("", "top", 0), -1, ())]), blobs)
+    for blob, c in zip(blobs, compared, strict=True):
+        columns = np.arange(blob.span.start, blob.span.stop)
+        evidence.add(Block(np.zeros(1, int), columns, c.ours[None], c.theirs[None], c.wrong[None]))
     return evidence

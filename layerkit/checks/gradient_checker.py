@@ -6,21 +6,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..blob import Array, Blob
-from ..blob_rules import check_blobs, no_gradient
-from ..errors import counted
+from ..blob import Blob
 from ..layer import Blobs, Layer
+from ..layer_rules import check_blobs
 from ..net import Net
+from ..net.wiring import Step
 from ..options import checked
-from ..wiring import Step
-from . import arguments, caffe_rule
-from .devices import watched_kernels
-from .explain import explain
-from .harness import Calls, Harness
-from .nets import check_each_layer
-from .preserve import preserved_blobs, with_inner_layers
-from .randomness import preserved_randomness, reseed
-from .report import Details, Report
+from ..recorder import Calls, recording
+from ..traits import traits_of
+from ..wording import counted
+from .case import Case, checked_loss_weight, checked_seed, finite, non_negative
+from .explain.sentences import recorded_findings
+from .flat import Array
+from .judge import caffe_rule
+from .nets.check_net import check_each_layer
+from .report.report import Details, Report, build_report
+from .run.harness import Harness, slots_of
+from .run.preserve import preserved_blobs, with_inner_layers
+from .run.randomness import preserved_randomness, reseed
+from .run.subject import Subject, require_layer
+from .step_at_fault import explain
 
 
 @dataclass
@@ -47,14 +52,14 @@ class GradientChecker:
     loss_weight: float = 2.0
 
     def __post_init__(self) -> None:
-        self.stepsize = arguments.finite("stepsize", self.stepsize)
+        self.stepsize = finite("stepsize", self.stepsize)
         if self.stepsize <= 0:
             raise ValueError(f"stepsize must be positive, not {self.stepsize}")
-        self.threshold = arguments.non_negative("threshold", self.threshold)
-        self.seed = arguments.checked_seed(self.seed)
-        self.kink = arguments.finite("kink", self.kink)
-        self.kink_range = arguments.finite("kink_range", self.kink_range)
-        self.loss_weight = arguments.checked_loss_weight(self.loss_weight)
+        self.threshold = non_negative("threshold", self.threshold)
+        self.seed = checked_seed(self.seed)
+        self.kink = finite("kink", self.kink)
+        self.kink_range = finite("kink_range", self.kink_range)
+        self.loss_weight = checked_loss_weight(self.loss_weight)
 
     def check_gradient_exhaustive(
         self,
@@ -135,6 +140,14 @@ class GradientChecker:
         replay = f"{self._constructor()}.check_gradient_net(net)"
         return check_each_layer(net, check_step, self._method(), replay)._conclude(raise_exception)
 
+    def _check_case(self, layer: Layer, case: Case) -> Report:
+        """Check exhaustively, on the inputs, parameters and tops that `check` would choose."""
+        subject = Subject(layer, case)
+        harness = subject.harness(case.dtype, case.devices[0])
+        for slot in (*harness.slots["param"], *harness.slots["bottom"]):
+            harness.blob(slot).data = harness.values[slot.name]
+        return self._exhaustive(layer, harness.bottom, harness.top, -1, subject.skipped)
+
     def _exhaustive(
         self, layer: Layer, bottom: Blobs, top: Blobs, check_bottom: int, skip: Collection[str] = ()
     ) -> Report:
@@ -148,14 +161,15 @@ class GradientChecker:
     ) -> Iterator[Harness]:
         """Set the layer up on the caller's blobs, as Caffe does, and restore them afterwards."""
         self.__post_init__()  # the fields may have been assigned since
-        arguments.require_layer(layer)
+        require_layer(layer)
         check_blobs(layer, bottom, top)
+        traits = traits_of(layer)
         if not top:
-            raise layer._refusal("nothing to check: a check needs at least one top")
+            raise traits.refusal("nothing to check: a check needs at least one top")
         if len(set(bottom)) < len(bottom):
-            raise layer._refusal("one Blob is given as two bottoms; each needs its own diff")
+            raise traits.refusal("one Blob is given as two bottoms; each needs its own diff")
         if checked("check_bottom", int, check_bottom) >= len(bottom):
-            raise layer._refusal(
+            raise traits.refusal(
                 f"check_bottom is {check_bottom}, but it has {counted(len(bottom), 'bottom')}"
             )
         with ExitStack() as stack, np.errstate(all="ignore"):
@@ -166,20 +180,24 @@ class GradientChecker:
             stack.enter_context(preserved_blobs([*top, *layer.blobs]))
             stack.callback(setattr, layer, "param_propagate_down", layer.param_propagate_down)
             bottoms = [i for i in range(len(bottom)) if check_bottom in (-1, i)]
-            skip = [*skip, *no_gradient(layer)]
+            slots = (slot for role in slots_of(layer, bottom, top).values() for slot in role)
+            skip = [
+                *skip,
+                *(s.name for s in slots if f"{s.role}[{s.number}]" in traits.no_gradient),
+            ]
             harness = Harness(layer, bottom, top, bottoms, skip, self.seed, Calls())
-            arguments.require_something_to_check(harness)
+            harness.require_something_to_check()
             yield harness
 
     def _every_element(self, harness: Harness) -> caffe_rule.Objectives:
-        arguments.require_small_jacobian(harness)
+        harness.require_small_jacobian()
         return caffe_rule.chosen_elements(harness, range(harness.outputs.size), self.loss_weight)
 
     def _columns_off_the_kink(self, harness: Harness) -> Array:
         size = np.abs(harness.x)
         on_kink = (self.kink - self.kink_range <= size) & (size <= self.kink + self.kink_range)
         if on_kink.all():
-            raise harness.layer._refusal(
+            raise harness.traits.refusal(
                 "nothing to check: every input is within kink_range of kink"
             )
         return np.flatnonzero(~on_kink)
@@ -188,38 +206,40 @@ class GradientChecker:
         self, harness: Harness, objectives: caffe_rule.Objectives, call: str, eltwise: bool = False
     ) -> Report:
         columns = self._columns_off_the_kink(harness)
-        with watched_kernels() as findings:
+        harness.as_caffe = True
+        with recording() as recorder:
             found, evidence = caffe_rule.mismatches(
                 harness, objectives, columns, self.stepsize, self.threshold, eltwise
             )
+        harness.as_caffe = False
+        findings, remarks = list(recorded_findings(recorder)), list(harness.traits.remarks)
         if found:
-            evidence.sweep = caffe_rule.sweep_worst(
+            evidence.curve = caffe_rule.worst_curve(
                 harness, objectives, found, self.stepsize, self.threshold
             )
-        checked_names = {port.name for port in (*harness.inputs, *harness.outputs)}
+            findings, remark = explain(harness, found, self.stepsize, eltwise)
+            remarks.append(remark)
+        tested = {blob.name for blob in (*harness.inputs, *harness.outputs)}
         skipped = {
-            name: "no_gradient" if name in no_gradient(harness.layer) else "not asked for"
-            for name in harness.blobs
-            if name not in checked_names
+            name: "no_gradient" if f"{role}[{i}]" in harness.traits.no_gradient else "not asked for"
+            for slots in harness.slots.values()
+            for name, role, i in slots
+            if name not in tested
         }
         if on_kink := harness.inputs.size - len(columns):
             skipped[counted(on_kink, "input")] = "kink_range"
         details = Details(
-            layer=harness.layer._name,
+            layer=harness.traits.name,
             method=f"{self._method()}, {harness.dtype}",
             replay=f"{self._constructor()}.{call}",
             inputs=harness.inputs,
             outputs=harness.outputs,
             entries=len(columns) * len(objectives.labels),
             skipped=skipped,
-            remarks=harness.layer._remarks,
+            remarks=remarks,
             evidence=evidence,
         )
-        calls = harness.calls.forward, harness.calls.backward
-        if found:
-            findings, remark = explain(harness, found, self.stepsize, self.seed, eltwise)
-            details.remarks = [*details.remarks, remark]
-        return Report("fail" if found else "pass", findings, found, len(found), *calls, details)
+        return build_report(details, findings, [harness.calls.counts], found, len(found))
 
     def _method(self) -> str:
         settings = f"step {self.stepsize:g}, threshold {self.threshold:g}"
@@ -232,24 +252,24 @@ class GradientChecker:
 
 
 def _top_position(harness: Harness, top_id: int, top_data_id: int) -> int:
-    for port in harness.outputs:
-        if port.id == top_id:
-            if not 0 <= top_data_id < port.count:
-                raise harness.layer._refusal(
-                    f"top_data_id is {top_data_id}, but {port.name} has "
-                    f"{counted(port.count, 'element')}"
+    for blob in harness.outputs:
+        if blob.id == top_id:
+            if not 0 <= top_data_id < blob.count:
+                raise harness.traits.refusal(
+                    f"top_data_id is {top_data_id}, but {blob.name} has "
+                    f"{counted(blob.count, 'element')}"
                 )
-            return int(port.span.start + top_data_id)
-    raise harness.layer._refusal(f"top_id is {top_id}, but it has no top[{top_id}] with a gradient")
+            return int(blob.span.start + top_data_id)
+    raise harness.traits.refusal(f"top_id is {top_id}, but it has no top[{top_id}] with a gradient")
 
 
 def _require_eltwise(harness: Harness) -> None:
     if harness.layer.blobs:
-        raise harness.layer._refusal("an eltwise check takes a layer without parameters")
+        raise harness.traits.refusal("an eltwise check takes a layer without parameters")
     first = next(iter(harness.outputs))
-    for port in (*harness.inputs, *harness.outputs):
-        if port.count != first.count:
-            raise harness.layer._refusal(
-                f"{port.name} has {port.count} elements and {first.name} has {first.count}; "
+    for blob in (*harness.inputs, *harness.outputs):
+        if blob.count != first.count:
+            raise harness.traits.refusal(
+                f"{blob.name} has {blob.count} elements and {first.name} has {first.count}; "
                 "an eltwise check needs equal counts"
             )

@@ -4,16 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..checks.inputs import looks_like_labels
-from ..checks.report import Report
-from ..errors import add_context
+from ..checks.flat import looks_like_labels
+from ..checks.report.report import Report
+from ..checks.run.function import Refusal, attempt
+from ..checks.run.harness import failed_pass
+from ..wording import add_context, first_line
 from .bottoms import Bottom
 
 
 def with_advice(
-    attempt: Callable[[list[str]], Report], skip: list[str], arrays: list[Bottom]
+    run: Callable[[list[str]], Report], skip: list[str], arrays: list[Bottom]
 ) -> Report:
-    """`attempt` runs the check with some blobs skipped."""
+    """`run` runs the check with some blobs skipped."""
     floats = {
         f"bottom[{i}]": item
         for i, item in enumerate(arrays)
@@ -23,28 +25,21 @@ def with_advice(
         name for name, x in floats.items() if isinstance(x, np.ndarray) and looks_like_labels(x)
     ]
     try:
-        report = attempt(skip)
+        report = run(skip)
     except Exception as error:
-        text = "\n".join([str(error), *getattr(error, "__notes__", ())])
-        if "'s backward, on" in text and (refused := _refused(attempt, skip, list(floats))):
-            reason = text.partition("\n")[0].rstrip(".")
+        stage = failed_pass(error)
+        if stage == "backward" and (refused := _refused(run, skip, list(floats))):
             raise ValueError(
                 f"the layer refuses the gradient of {' and '.join(refused)} "
-                f"({type(error).__name__}: {reason}). Add {_flags(refused)}"
+                f"({first_line(error)}). Add {_flags(refused)}"
             ) from None
-        if (
-            "'s forward, on" in text
-            and len(arrays) > 1
-            and any(isinstance(x, tuple) for x in arrays[1:])
-        ):
+        if stage == "forward" and any(isinstance(x, tuple) for x in arrays[1:]):
             add_context(
                 error, "A plain shape is filled from a normal. For labels, write 8:labels=10."
             )
         raise
 
-    doubted = {
-        f.blob for f in report.findings if f.code == "zero-gradient" or "whole blob" in f.message
-    }
+    doubted = report._details.unwritten
     remarks = [
         f"{name} holds whole numbers. If they are labels, add {_flags([name])}"
         if name in whole
@@ -53,21 +48,16 @@ def with_advice(
         if name not in report._details.skipped
         and (name in whole or (name in doubted and name != "bottom[0]"))
     ]
-    report._details.remarks = [*report._details.remarks, *remarks]
+    report._amend(remarks=[*report._details.remarks, *remarks])
     return report
 
 
-def _refused(
-    attempt: Callable[[list[str]], Report], skip: list[str], names: list[str]
-) -> list[str]:
+def _refused(run: Callable[[list[str]], Report], skip: list[str], names: list[str]) -> list[str]:
     """The fewest bottoms without which backward stops raising. Labels come last as a rule."""
     singles = [[name] for name in reversed(names)]
     for candidate in [*singles, *(names[-count:] for count in range(2, len(names) + 1))]:
-        try:
-            attempt([*skip, *candidate])
-        except Exception:
-            continue
-        return candidate
+        if not isinstance(attempt(run, [*skip, *candidate]), Refusal):
+            return candidate
     return []
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ..blob import Array, Blob, Shape
-from ..checks.arguments import checked_seed
-from ..errors import suggestion
+from ..checks.case import checked_seed
+from ..checks.streams import Stream
+from ..wording import suggestion
 
 Bottom = Array | Shape
 
@@ -17,7 +18,7 @@ _FORMS = "a shape (2x10x3), a range (2x3:0..1), labels (8:labels=10), or a .npy 
 
 def read_bottoms(specs: list[str], dtype: str | None, seed: int) -> list[tuple[str, Bottom]]:
     """Each bottom with its name, which is empty unless the spec or an .npz file gives one."""
-    rng = np.random.default_rng([checked_seed(seed), 5])
+    rng = Stream.COMMAND_LINE.of(checked_seed(seed))
     named = [_split_name(spec) for spec in specs]
     files = {
         spec: _read_file(spec) for _, spec in named if re.search(r"\.np[yz](:.+)?$", spec, re.I)

@@ -4,9 +4,9 @@ import inspect
 from typing import Literal, get_args, get_origin
 
 from .. import layers
-from ..errors import suggestion
 from ..layer import Layer
 from ..options import declared_options
+from ..wording import suggestion
 
 
 def describe(name: str | None) -> str:

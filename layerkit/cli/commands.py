@@ -3,21 +3,20 @@
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from dataclasses import fields, replace
 
 import numpy as np
 
-from ..blob import Blob
-from ..checks import check as checking
 from ..checks import compare as comparing
+from ..checks.case import Case, Options
 from ..checks.gradient_checker import GradientChecker
-from ..checks.inputs import read_inputs
-from ..checks.net_inputs import filled_copy
-from ..checks.report import Report
-from ..checks.subject import Subject
+from ..checks.nets.check_net import check_net
+from ..checks.nets.inputs import filled_copy
+from ..checks.report.report import Report
+from ..checks.summary import check_layer
 from ..layer import Layer
 from ..pycaffe.loading import load_module
+from ..traits import traits_of
 from . import advice, console, targets
 from .bottoms import Bottom, read_bottoms
 from .plot_file import checked_plot_file
@@ -38,7 +37,7 @@ def run(command: Callable[[Request], Report], request: Request) -> int:
     except (Exception, SystemExit) as error:  # a layer's exit(0) must not look like a pass
         console.explain_failure(error)
         return _BAD_INPUT
-    report._details.replay = shlex.join(["layerkit", *sys.argv[1:]])
+    report._amend(replay=shlex.join(["layerkit", *sys.argv[1:]]))
     print(report.to_json() if request.json else report)
     if plot:
         try:
@@ -58,9 +57,9 @@ def check(request: Request) -> Report:
     arrays = _for_layer(layer, bottoms)
 
     def attempt(skip: list[str]) -> Report:
-        if checker := _caffe_checker(request):
-            return _by_caffes_rule(checker, layer, arrays, request, skip)
-        return checking.check(layer, arrays, **_check_options(replace(request, skip=skip)))
+        checker = _caffe_checker(request)
+        case = Case.of(arrays, replace(_options(request), skip=skip))
+        return checker._check_case(layer, case) if checker else check_layer(layer, case)
 
     return advice.with_advice(attempt, list(request.skip), arrays)
 
@@ -84,17 +83,13 @@ def _with_tops(request: Request) -> Request:
 
 def _for_layer(layer: Layer, bottoms: list[tuple[str, Bottom]]) -> list[Bottom]:
     if not bottoms and layer.num_bottoms != 0:
-        raise ValueError(f"{layer._name} needs inputs: give each as in --bottom 2x3")
+        raise ValueError(f"{traits_of(layer).name} needs inputs: give each as in --bottom 2x3")
     return [values for _, values in bottoms]
 
 
-def _check_options(request: Request) -> dict[str, Any]:
-    own = {
-        "mode": request.mode or "auto",
-        "loss_weight": request.loss_weight,
-        "in_place": request.in_place,
-    }
-    return request.shared_options() | own
+def _options(request: Request) -> Options:
+    given = {option.name: getattr(request, option.name, None) for option in fields(Options)}
+    return Options(**{name: value for name, value in given.items() if value is not None})
 
 
 def _caffe_checker(request: Request) -> GradientChecker | None:
@@ -108,26 +103,13 @@ def _caffe_checker(request: Request) -> GradientChecker | None:
     return GradientChecker(stepsize, threshold, request.seed, loss_weight=request.loss_weight)
 
 
-def _by_caffes_rule(
-    checker: GradientChecker, layer: Layer, arrays: list[Bottom], request: Request, skip: list[str]
-) -> Report:
-    """On the inputs, parameters and tops that `check` would choose."""
-    inputs = read_inputs(arrays, request.dtype, np.random.default_rng(request.seed))
-    subject = Subject(layer, inputs, None, request.tops, skip, request.seed)
-    harness = subject.harness(inputs.dtype, request.device[0])
-    for name, values in harness.values.items():
-        harness.blobs[name].data = values
-    top: list[Blob] = list(harness.top)
-    return checker._exhaustive(layer, harness.bottom, top, -1, subject.skipped)
-
-
 def _check_net(request: Request, bottoms: list[tuple[str, Bottom]]) -> Report:
     if not all(name for name, _ in bottoms):
         raise ValueError("for a net, name each input, as in --bottom data=2x1x28x28")
     shapes = {name: item if isinstance(item, tuple) else item.shape for name, item in bottoms}
     net = targets.load_net(request, shapes)
     given = {name: item for name, item in bottoms if not isinstance(item, tuple)}
-    dtype = request.dtype or read_inputs(list(given.values()), None, np.random.default_rng(0)).dtype
+    dtype = request.dtype or Case.of(list(given.values()), Options()).dtype
     if checker := _caffe_checker(request):
         if request.skip or request.tops is not None:
             raise ValueError("on a net, Caffe's rule takes no --skip or --tops")
@@ -136,4 +118,4 @@ def _check_net(request: Request, bottoms: list[tuple[str, Bottom]]) -> Report:
         return checker.check_gradient_net(
             filled_copy(net, given, None, dtype, request.device[0], rng).net, False
         )
-    return checking.check(net, given, **_check_options(replace(request, dtype=str(dtype))))
+    return check_net(net, given, replace(_options(request), dtype=dtype))

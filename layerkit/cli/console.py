@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
-from ..checks.harness import Calls, counters
 from ..cuda import CompileError, DeviceUnavailableError
 from ..pycaffe.errors import LoadError
+from ..recorder import Recorder, recording
 
 _NOT_THE_USERS = (
     Path(__file__).parents[1],
@@ -83,7 +83,8 @@ def progress() -> Iterator[None]:
     from rich.live import Live
     from rich.spinner import Spinner
 
-    calls: list[Calls] = []
+    recorder = Recorder()
+    calls = recorder.calls
     spinner = Spinner("dots")
 
     def status() -> Spinner:
@@ -91,14 +92,8 @@ def progress() -> Iterator[None]:
         spinner.update(text=f"Checking: {forwards:,} forward and {backwards:,} backward passes")
         return spinner
 
-    token = counters.set(calls)
-    try:
-        with Live(
-            console=Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,
-            get_renderable=status,
-        ):
-            yield
-    finally:
-        counters.reset(token)
+    live = Live(
+        console=Console(stderr=True), transient=True, redirect_stdout=False, get_renderable=status
+    )
+    with recording(recorder), live:
+        yield

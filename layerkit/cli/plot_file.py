@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-from ..checks.ports import listed
+from ..wording import listed
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
 
@@ -20,5 +20,5 @@ def checked_plot_file(given: Path) -> Path:
         raise ValueError(f"cannot write --plot {given}: there is no folder {given.parent}")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise ValueError(f"cannot write --plot {given}: permission denied")
-    import_module("..checks.picture", __package__)  # says if matplotlib is missing
+    import_module("..checks.report.plot", __package__)  # says if matplotlib is missing
     return path

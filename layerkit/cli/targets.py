@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from ..blob import Shape
-from ..errors import suggestion
 from ..layer import Layer
-from ..net import Net
-from ..prototxt.layer_spec import layer_blocks, layer_from_message
+from ..net.build import layer_from_message
+from ..net.net import Net
+from ..prototxt.layer_spec import layer_blocks
 from ..prototxt.parser import parse
 from ..prototxt.source import Source
 from ..pycaffe import PythonLayer
-from ..pycaffe.loading import layer_class, load_module
-from ..pycaffe.script import adaptations_of
+from ..pycaffe.loading import layer_class, load_module, with_adaptations
 from ..registry import layer_types
+from ..wording import suggestion
 from .request import Request
 
 
@@ -55,8 +55,7 @@ def load_layers(request: Request, *targets: str) -> list[Layer]:
         else:
             cls = _find_class(target, request.python)
             if issubclass(cls, Layer):
-                layer, unused["--option"] = cls(**options), None
-                layer._remarks = adaptations_of(cls)
+                layer, unused["--option"] = with_adaptations(cls(**options)), None
             else:
                 layer, unused["--param-str"] = PythonLayer(cls, request.param_str or ""), None
         if request.phase is not None:

@@ -7,9 +7,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ..recorder import recorders
 from .backend import Allocation, Backend, Launch, Module
 from .context import Context, keep_forever
-from .errors import DeviceUnavailableError, is_recording
+from .errors import DeviceUnavailableError
 from .nvcc import compile_cubin, find_nvcc
 from .pool import Pool
 
@@ -65,7 +66,7 @@ class _GpuModule:
         self._context, self._functions = context, functions
 
     def launch(self, launch: Launch) -> None:
-        context, waits = self._context, is_recording()
+        context, waits = self._context, bool(recorders())
         if waits and context.running:
             context.synchronize()  # or this kernel would be blamed for an earlier one's fault
         context.running[launch.kernel] = None

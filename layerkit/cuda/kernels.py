@@ -9,13 +9,13 @@ from typing import Any, SupportsIndex
 
 from numpy.typing import DTypeLike
 
-from ..errors import suggestion
+from ..wording import suggestion
 from .arguments import Packer, float_type_of
 from .backend import Backend, Launch, Module
 from .geometry import MAX_SHARED_BYTES, Extent, bounded, grid_and_block
 from .signatures import Signature, find_kernels
 from .source import Origin, read_source
-from .unit import translation_unit
+from .translation_unit import translation_unit
 
 
 class Kernels:

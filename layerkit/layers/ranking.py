@@ -4,9 +4,9 @@ import numpy as np
 
 from ..layer import BlobCount, Blobs
 from ..options import Positive
-from . import gpu
-from .base import BuiltinLayer
-from .labelled import Labelled
+from .support import gpu
+from .support.base import BuiltinLayer
+from .support.labelled import Labelled
 
 _kernels = gpu.kernels_beside(__file__)
 

@@ -6,8 +6,8 @@ from typing import TypeVar
 from ..fillers import Constant, Filler
 from ..layer import BlobCount, Blobs, Flags
 from ..options import Dims, NonNegative
-from . import gpu
-from .base import BuiltinLayer
+from .support import gpu
+from .support.base import BuiltinLayer
 
 Item = TypeVar("Item")
 

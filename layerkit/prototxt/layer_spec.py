@@ -1,44 +1,16 @@
-"""One `layer { }` block, or one V1 `layers { }` block, and the Layer that it describes."""
+"""One `layer { }` block, or one V1 `layers { }` block, as data."""
 
-import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
-from ..errors import counted, suggestion
 from ..layer import Layer
-from ..pycaffe import PythonLayer
-from ..pycaffe.loading import with_adaptations
-from ..registry import layer_types
+from ..wording import counted, suggestion
 from . import schema
-from .keywords import any_blocks, builtin_keywords, custom_keywords
+from .keywords import any_blocks
 from .message import Message
-from .parameters import ParamSpec, param_specs, stored_blob, v1_param_specs
-from .parser import parse
-from .python_param import python_class
-from .source import Source
+from .parameters import ParamSpec, param_specs, v1_param_specs
 
 LayerTypes = Mapping[str, type[Layer]]
-
-
-def layer_from_prototxt(text: str) -> Layer:
-    """The layer that `text` describes, with or without `layer { }` around its fields."""
-    return layer_from_message(parse(Source.from_text(text)))
-
-
-def layer_from_message(message: Message) -> Layer:
-    if "layer" in message.fields or "layers" in message.fields:
-        blocks = layer_blocks(message)
-        if len(blocks) != 1:
-            raise message.error(f"expected one layer, found {len(blocks)}; Net reads whole nets")
-        message.require_known(("layer", "layers"), " Net reads whole nets.")
-        message = blocks[0]
-    spec = LayerSpec(message, layer_types())
-    if spec.cls is None:
-        if spec.type in schema.DATA_TYPES:
-            raise message.error(f"a {spec.type} layer exists only in a Net, as an input")
-        raise unknown_types([spec], layer_types())
-    return spec.build("TRAIN")
 
 
 def layer_blocks(net: Message) -> list[Message]:
@@ -48,11 +20,10 @@ def layer_blocks(net: Message) -> list[Message]:
 
 
 class LayerSpec:
-    """A layer's text. `cls` is None if no class has its type."""
+    """A layer's text. `cls` is None for a data layer, a Python layer and an unknown type."""
 
     def __init__(self, message: Message, types: LayerTypes) -> None:
         self.message = message
-        types = {"Python": PythonLayer, **types}
         self.name = message.one("name", str) or ""
         message.label = f"layer {self.name!r}" if self.name else "unnamed layer"
         self._is_v1 = message.name == "layers"
@@ -62,7 +33,9 @@ class LayerSpec:
             any_blocks(message, self.general_fields)  # a misspelt field is the likelier cause
             raise message.error('it needs a type, such as type: "ReLU"')
         self.cls = types.get(self.type)
-        self.is_builtin = bool(self.cls and self.cls.__module__.startswith("layerkit.layers."))
+        self.is_builtin = getattr(self.cls, "_is_builtin", False)
+        self.is_data = not self.cls and self.type in schema.DATA_TYPES
+        self.is_unknown = not (self.cls or self.is_data or self.type == "Python")
         self.bottoms = message.all("bottom", str)
         self.tops = message.all("top", str)
         self.loss_weights = message.all("loss_weight", float)
@@ -70,43 +43,6 @@ class LayerSpec:
 
     def params(self) -> list[ParamSpec]:
         return v1_param_specs(self.message) if self._is_v1 else param_specs(self.message)
-
-    def build(self, phase: str) -> Layer:
-        """A new layer, in `phase` unless the text gives another."""
-        assert self.cls
-        if self.cls is PythonLayer:
-            cls, keywords = python_class(self.message, self.general_fields)
-            if issubclass(cls, Layer):
-                return with_adaptations(self.build_as(cls, keywords, phase))
-            return self.build_as(PythonLayer, keywords, phase, cls)
-        if self.is_builtin:
-            keywords = builtin_keywords(self.message, self.cls, self.general_fields)
-        else:
-            keywords = custom_keywords(self.message, self.general_fields)
-        return self.build_as(self.cls, keywords, phase)
-
-    def build_as(
-        self, cls: type[Layer], keywords: dict[str, Any], phase: str, *arguments: Any
-    ) -> Layer:
-        self._require_one_each("loss_weight", "top", self.tops)
-        self._require_one_each("propagate_down", "bottom", self.bottoms)
-        general: dict[str, Any] = {"phase": self.message.enum("phase", schema.PHASES) or phase}
-        if weights := self.loss_weights:
-            general["loss_weight"] = weights if len(weights) > 1 else weights[0]
-        # A user's __init__ need not take these two, but one that names them may act on them.
-        named = general.keys() & inspect.signature(cls.__init__).parameters
-        with self.named_in_errors():
-            try:
-                layer = cls(*arguments, **{name: general[name] for name in named} | keywords)
-            except TypeError as error:  # the text is at fault, not the caller's types
-                raise ValueError(str(error)) from error
-        for name in general.keys() - keywords.keys():
-            setattr(layer, name, general[name])
-        if stored := self.message.all("blobs", Message):
-            layer.blobs = [stored_blob(block) for block in stored]
-        if params := self.params():
-            layer.param_propagate_down = [param.lr_mult != 0 for param in params]
-        return layer
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -120,11 +56,15 @@ class LayerSpec:
                 error.add_note(self.message.where())
             raise
 
-    def _require_one_each(self, field: str, role: str, names: list[str]) -> None:
-        count = len(self.message.fields.get(field, ()))
-        if count and names and count != len(names):
-            problem = f"{field} has {counted(count, 'value')} for {counted(len(names), role)}"
-            raise self.message.error(f"{problem}; give one for each, or none", field)
+    def require_matching_counts(self) -> None:
+        for field, role, names in (
+            ("loss_weight", "top", self.tops),
+            ("propagate_down", "bottom", self.bottoms),
+        ):
+            count = len(self.message.fields.get(field, ()))
+            if count and names and count != len(names):
+                problem = f"{field} has {counted(count, 'value')} for {counted(len(names), role)}"
+                raise self.message.error(f"{problem}; give one for each, or none", field)
 
 
 def unknown_types(specs: Iterable[LayerSpec], types: LayerTypes) -> ValueError:
@@ -154,5 +94,5 @@ def _v1_type(message: Message, types: LayerTypes) -> str:
         name = message.one("type", str) or ""
     if name in types:
         return name
-    known = {type_name.upper(): type_name for type_name in (*schema.DATA_TYPES, *types)}
+    known = {type_name.upper(): type_name for type_name in (*schema.DATA_TYPES, "Python", *types)}
     return (known | {"SOFTMAXLOSS": "SoftmaxWithLoss"}).get(name.replace("_", ""), name)

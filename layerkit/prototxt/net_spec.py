@@ -4,8 +4,8 @@ import operator
 from collections.abc import Mapping, Sequence
 
 from ..blob import Shape
-from ..errors import counted, suggestion
 from ..registry import layer_types
+from ..wording import counted, suggestion
 from . import schema
 from .keywords import any_blocks, blob_shape, builtin_keywords
 from .layer_spec import LayerSpec, layer_blocks, unknown_types
@@ -42,7 +42,7 @@ class NetSpec:
 
     def is_input(self, spec: LayerSpec) -> bool:
         """Whether the caller fills the tops. A data layer that a user registered fills its own."""
-        return spec.cls is None or (spec.type == "Input" and spec.is_builtin)
+        return spec.is_data or (spec.type == "Input" and spec.is_builtin)
 
     def _selected_layers(self, net: Message) -> list[LayerSpec]:
         state = net.one("state", Message) or Message(net.source)
@@ -50,7 +50,7 @@ class NetSpec:
         level, stages = state.one("level", int) or 0, set(state.all("stage", str))
         specs = [LayerSpec(block, self._types) for block in layer_blocks(net)]
         selected = [spec for spec in specs if _is_selected(spec.message, self.phase, level, stages)]
-        unknown = [spec for spec in specs if not spec.cls and spec.type not in schema.DATA_TYPES]
+        unknown = [spec for spec in specs if spec.is_unknown]
         if set(unknown) & set(selected):
             raise unknown_types(unknown, self._types)
         return selected

@@ -7,13 +7,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from ..errors import suggestion
 from ..layer import Layer
+from ..wording import suggestion
 from . import stand_in
 from .errors import LoadError
-from .importer import run_file
+from .legacy.importer import run_file
+from .legacy.script import Adaptations, adaptations_of
 from .python_layer import PythonLayer
-from .script import Adaptations, adaptations_of
 
 FilePath = str | os.PathLike[str]
 

@@ -4,13 +4,20 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from .. import blob_rules
-from ..errors import counted
+from .. import layer_rules
 from ..layer import Blobs, Flags, Layer
+from ..traits import Traits
+from ..wording import counted
 from .blobs import BlobVec, views
 from .errors import without_exit
-from .script import adaptations_of
+from .legacy.script import adaptations_of
 from .stand_in import LayerParameter, Phase
+
+
+class _PycaffeTraits(Traits["PythonLayer"]):
+    @property
+    def has_backward(self) -> bool:
+        return hasattr(self.layer._cls, "backward")
 
 
 class PythonLayer(Layer):
@@ -19,6 +26,7 @@ class PythonLayer(Layer):
     Each `setup` makes a new instance of the class, as each Caffe net does.
     """
 
+    _traits = _PycaffeTraits
     _instance: Any
     _parameters: BlobVec
     _shaped_by_setup = False
@@ -53,7 +61,7 @@ class PythonLayer(Layer):
         parameters = getattr(instance, "blobs", None)
         instance.blobs = parameters if isinstance(parameters, BlobVec) else BlobVec()
         self._parameters = instance.blobs
-        self._parameters.placement = blob_rules.placement(bottom, top)
+        self._parameters.placement = layer_rules.placement(bottom, top)
         self._parameters.kept = list(self.blobs)
         self._call("setup", views(bottom), views(top))
         # Now, because some layers add their parameters in the first reshape.
@@ -78,7 +86,7 @@ class PythonLayer(Layer):
         self._call("forward", views(bottom), views(top))
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        if not self._has_backward():
+        if not hasattr(self._cls, "backward"):
             raise NotImplementedError(
                 f"{self._name} has no backward(self, top, propagate_down, bottom)"
             )
@@ -88,9 +96,6 @@ class PythonLayer(Layer):
         self._call("backward", views(top), list(propagate_down), views(bottom))
         for blob, diff in frozen:
             blob.diff = diff
-
-    def _has_backward(self) -> bool:
-        return hasattr(self._cls, "backward")
 
     def _call(self, hook: str, *arguments: Any) -> None:
         # A class that does not derive from caffe.Layer inherits no setup and no reshape.

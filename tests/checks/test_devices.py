@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.layers import chamfer
+from layerkit.layers.point_clouds import chamfer
 from tests.helpers import Square, blobs, codes, new_tops, one_line, verdict_on
 
 SOURCE = """

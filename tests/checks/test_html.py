@@ -37,7 +37,7 @@ REPORTS = {
 @pytest.mark.parametrize("kind", REPORTS)
 def test_it_says_what_the_text_says_and_names_stay_text(kind):
     report = REPORTS[kind]()
-    report._details.replay = NAME
+    report._amend(replay=NAME)
     page = ElementTree.fromstring(report._repr_html_())
     assert {element.tag for element in page.iter()} == {"div", "p", "table", "tr", "th", "td"}
     assert NAME in page[0].text

@@ -10,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import layerkit as lk
-from layerkit.checks import evidence
+from layerkit.checks.report import evidence
 from tests.helpers import blobs, new_tops, normal
 
 

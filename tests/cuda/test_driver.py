@@ -113,10 +113,11 @@ def test_a_check_learns_which_kernel_strayed(cuda):
     script = """
         blob = lk.Blob(1, device="cuda")
         kernels.launch("fine", blob.gpu_data, 0, grid=1, block=1)
-        with lk.cuda.errors.recorded_faults() as faults:
+        from layerkit.recorder import recording
+        with recording() as recorder:
             attempt(lambda: kernels.launch("stray", blob.gpu_data, 2**40, grid=1, block=1))
         attempt(lambda: blob.data)
-        print(len(faults))
+        print(len(recorder.crashes))
     """
     fault, later, count = output_of(script).splitlines()
     assert fault.startswith("KernelFault out-of-bounds in kernel stray:")

@@ -10,7 +10,7 @@ layer { name: 'feed' type: 'Data' top: ['x', 'label'] data_param { source: 'db' 
 
 
 def shapes(net):
-    return {name: net.blobs[name].shape for name in net._inputs}
+    return {name: net.blobs[name].shape for name in net.inputs}
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,14 @@
 """Compiling the emulator's runtime, and kernels for it, with g++."""
 
-import hashlib
-import os
 import platform
 import re
 import shutil
-import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from ..build_cache import cached, digest, gcc_version, run_compiler
 from ..errors import CompileError, DeviceUnavailableError
 
 SOURCES = Path(__file__).resolve().parent
@@ -73,7 +70,7 @@ def compile_module(source: str, entries: Sequence[str]) -> Path:
         _run_compiler(folder, *_LINK_FLAGS, "kernels.o", runtime_library(), "-o", "kernels.so")
         (folder / "kernels.o").unlink()
 
-    return _cached(f"module-{_digest(_fingerprint(), unit)}", build) / "kernels.so"
+    return cached("emulator", f"module-{digest(_fingerprint(), unit)}", build) / "kernels.so"
 
 
 def _as_pointer(match: re.Match[str]) -> str:
@@ -100,7 +97,7 @@ def _toolkit() -> Path:
         _run_compiler(folder, *_kernel_flags(), "-xc++-header", "prelude.h")
 
     try:
-        return _cached(f"toolkit-{_fingerprint()}", build)
+        return cached("emulator", f"toolkit-{_fingerprint()}", build)
     except CompileError as error:
         raise DeviceUnavailableError(
             f'"cuda-emulated" needs GCC 9 or later, and {_compiler()} could not build it:\n{error}'
@@ -113,7 +110,11 @@ def _runtime_name() -> str:
 
 def _kernel_flags() -> tuple[str | Path, ...]:
     # An unset local then holds a huge number, and not whatever an earlier launch left there.
-    poison = ("-ftrivial-auto-var-init=pattern",) if int(_version().split(".")[0]) >= 12 else ()
+    poison = (
+        ("-ftrivial-auto-var-init=pattern",)
+        if int(gcc_version(_compiler()).split(".")[0]) >= 12
+        else ()
+    )
     return (*_COMMON_FLAGS, *_KERNEL_FLAGS, *poison, "-I", SOURCES)
 
 
@@ -122,41 +123,7 @@ def _fingerprint() -> str:
     """Everything but a kernel's source that decides what is built."""
     files = [SOURCES / "build.py", *sorted(SOURCES.rglob("*.h")), *sorted(SOURCES.rglob("*.cpp"))]
     texts = (file.read_text(encoding="utf-8") for file in files)
-    return _digest(_compiler(), _version(), *platform.libc_ver(), str(SOURCES), *texts)
-
-
-def _digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:24]
-
-
-def _cached(name: str, build: Callable[[Path], None]) -> Path:
-    """A folder of the cache. It appears whole, by a rename, so builders need no lock."""
-    target = _cache_folder() / name
-    if target.is_dir():
-        return target
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix="draft-", dir=target.parent))
-    except OSError as error:
-        raise DeviceUnavailableError(
-            f"cannot keep compiled kernels in {target.parent} ({error.strerror}); "
-            "set LAYERKIT_CACHE_DIR to a folder that you can write to"
-        ) from None
-    try:
-        build(draft)
-        draft.rename(target)
-    except OSError:
-        if not target.is_dir():  # else another builder was faster
-            raise
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-    return target
-
-
-def _cache_folder() -> Path:
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(os.environ.get("LAYERKIT_CACHE_DIR") or user_cache / "layerkit")
-    return root.resolve() / "emulator"
+    return digest(_compiler(), gcc_version(_compiler()), *platform.libc_ver(), str(SOURCES), *texts)
 
 
 @cache
@@ -175,15 +142,5 @@ def _compiler() -> str:
     return compiler
 
 
-@cache
-def _version() -> str:
-    command = [_compiler(), "-dumpfullversion", "-dumpversion"]
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
-
-
 def _run_compiler(folder: Path, *arguments: str | Path) -> None:
-    result = subprocess.run(
-        [_compiler(), *arguments], cwd=folder, capture_output=True, text=True, errors="replace"
-    )
-    if result.returncode:
-        raise CompileError(result.stderr.strip())
+    run_compiler([_compiler(), *arguments], folder)

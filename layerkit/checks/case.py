@@ -1,0 +1,163 @@
+"""One description of what to check: the options and the bottoms, validated. It can be pickled."""
+
+import math
+import numbers
+import operator
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..blob import FLOATS, Blob
+from ..options import NonNegative, checked
+from .flat import Array
+from .streams import Stream
+
+Mode = Literal["auto", "exhaustive", "projected"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `check`. Every other entry point takes some of them."""
+
+    params: Any = None
+    tops: int | None = None
+    skip: Collection[str] = ()
+    dtype: DTypeLike | None = None
+    device: str | Sequence[str] | None = None
+    mode: Mode = "auto"
+    loss_weight: float = 2.0
+    rtol: float | None = None
+    in_place: bool = False
+    seed: int = 1701
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            mode=checked("mode", Mode, self.mode),
+            seed=checked_seed(self.seed),
+            tops=checked("tops", NonNegative | None, self.tops),
+            loss_weight=checked_loss_weight(self.loss_weight),
+        )
+        if (rtol := self.rtol) is not None and non_negative("rtol", rtol) >= 1:
+            raise ValueError(f"rtol must be below 1, or a gradient of 0 would pass; it is {rtol}")
+
+    @property
+    def skipped(self) -> list[str]:
+        return [self.skip] if isinstance(self.skip, str) else list(self.skip)
+
+    def replay(self, function: str, positional: str) -> str:
+        """Write the call as the user would: with the seed, and what is not a default."""
+        parts = [positional]
+        for option in fields(self):
+            name, value = option.name, getattr(self, option.name)
+            if name in ("params", "dtype") and value is not None:
+                parts.append("params=params" if name == "params" else f'dtype="{np.dtype(value)}"')
+            elif value != option.default or name == "seed":
+                parts.append(f"{name}={value!r}")
+        return f"lk.{function}({', '.join(parts)})"
+
+
+@dataclass(frozen=True)
+class Case:
+    arrays: Sequence[Array]  # the bottoms, all in `dtype`
+    dtype: np.dtype[Any]
+    devices: Sequence[str]  # the CPU first, since the differences are taken on the first
+    integers: Mapping[int, np.dtype[Any]]  # the bottoms that were given as labels or masks
+    drawn: Sequence[int]  # the bottoms that were given as shapes
+    options: Options
+
+    @classmethod
+    def of(cls, bottom: Any, options: Options, rng: np.random.Generator | None = None) -> Self:
+        """Read a list of arrays, Blobs or shapes. Shapes are filled from a standard normal."""
+        if isinstance(bottom, (np.ndarray, Blob)) or (bottom and _is_shape(bottom)):
+            bottom = [bottom]
+        if not isinstance(bottom, (list, tuple)):
+            kind = type(bottom).__name__
+            raise TypeError(f"bottom must be a list of arrays, Blobs or shapes, not {kind}")
+        drawn = [i for i, item in enumerate(bottom) if _is_shape(item)]
+        arrays = [as_array(f"bottom[{i}]", item) for i, item in enumerate(bottom)]
+        for i in drawn:
+            rng = rng or Stream.BOTTOMS.of(options.seed)
+            arrays[i] = rng.standard_normal(Blob(bottom[i]).shape)
+        integers = {i: _integer_type(x) for i, x in enumerate(arrays) if x.dtype.kind != "f"}
+        floats = {i: x.dtype for i, x in enumerate(arrays) if i not in (*drawn, *integers)}
+        dtype = _common_dtype(floats) if options.dtype is None else np.dtype(options.dtype)
+        if dtype not in FLOATS:
+            raise TypeError(f"layers run in float32 or float64, not {dtype}; pass one as dtype")
+        for i in integers:
+            if (arrays[i].astype(dtype).astype(arrays[i].dtype) != arrays[i]).any():
+                raise ValueError(f"bottom[{i}] holds integers that {dtype} cannot hold exactly")
+        home = next((item.device for item in bottom if isinstance(item, Blob)), "cpu")
+        devices = _checked_devices(home if options.device is None else options.device)
+        return cls([x.astype(dtype) for x in arrays], dtype, devices, integers, drawn, options)
+
+
+def as_array(name: str, item: Any) -> Array:
+    try:
+        array = item.data if isinstance(item, Blob) else np.asarray(item)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def drawn_parameter(blob: Blob, rng: np.random.Generator) -> Array:
+    """Draw values in place of a constant, which would hide gradients and mixed-up indices."""
+    constant = float(blob.data.flat[0])
+    if constant:  # perhaps a temperature or a variance, which must keep its sign
+        return np.asarray(constant * rng.uniform(0.5, 1.5, blob.shape))
+    fan_in = blob.count_axes(1) if blob.num_axes else 1
+    return np.asarray(rng.standard_normal(blob.shape) / np.sqrt(fan_in))
+
+
+def finite(name: str, value: float) -> float:
+    number: float = checked(name, float, value)
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be finite, not {value}")
+    return number
+
+
+def non_negative(name: str, value: float) -> float:
+    if finite(name, value) < 0:
+        raise ValueError(f"{name} must not be negative, and is {value}")
+    return float(value)
+
+
+def checked_loss_weight(value: float) -> float:
+    if finite("loss_weight", value) == 0:
+        raise ValueError("loss_weight must not be 0: every gradient would be 0, and would pass")
+    return float(value)
+
+
+def checked_seed(seed: int) -> int:
+    if not 0 <= operator.index(seed) <= np.iinfo(np.uint32).max:
+        raise ValueError(f"seed must be from 0 to 2^32 - 1, not {seed}")
+    return int(seed)
+
+
+def _checked_devices(device: str | Sequence[str]) -> list[str]:
+    devices = list(dict.fromkeys([device] if isinstance(device, str) else device))
+    if not devices:
+        raise ValueError("device lists no device")
+    for name in devices:
+        Blob(device=name)  # says if it is unknown, or what it lacks
+    return sorted(devices, key=lambda name: name != "cpu")
+
+
+def _is_shape(item: Any) -> bool:
+    return isinstance(item, tuple) and all(isinstance(dim, numbers.Integral) for dim in item)
+
+
+def _integer_type(array: Array) -> np.dtype[Any]:
+    return np.dtype(bool if array.dtype == bool else np.int64)
+
+
+def _common_dtype(dtypes: dict[int, np.dtype[Any]]) -> np.dtype[Any]:
+    distinct: list[np.dtype[Any]] = list({np.dtype(dtype.type) for dtype in dtypes.values()})
+    if len(distinct) > 1:
+        found = ", ".join(f"bottom[{i}] is {dtype}" for i, dtype in dtypes.items())
+        raise ValueError(f"the bottoms differ in dtype: {found}; choose one with dtype=")
+    return distinct[0] if distinct else np.dtype(np.float64)

@@ -1,0 +1,1 @@
+"""From a fault to its cause, and from causes and doubts to sentences."""

@@ -1,0 +1,237 @@
+"""The words for each kind of observation. They are made last, and nothing reads them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ...recorder import Recorder
+from ...wording import counted, first_line, listed
+from ..observation import Observation
+from ..report.report import Finding, Severity
+from ..run.function import Refusal
+
+_STALE_DIFF = (
+    " what is already in the diff of {blobs}. Caffe never clears bottom diffs, so gradients of "
+    "earlier iterations stay in. Overwrite the whole diff, or start with {blob}.diff[...] = 0."
+)
+_STALE_SHAPE = (
+    "After the batch size changes from {old} to {new}, %s. A layer that is set up at the new size "
+    "works. Take sizes from the bottoms in reshape, not in layer_setup."
+)
+_IN_PLACE = (
+    "When top[0] is bottom[0], %s. In place, forward overwrites the bottom's data, and writing "
+    "the bottom diff overwrites the top diff. Keep a copy of what is needed later."
+)
+_IGNORES = (
+    "Whatever the diff of {tops}, backward gives the same %sgradient for {blobs}. So loss_weight "
+    "has no effect on training, and Caffe's checker, which sends in 2, fails it. Write: "
+    "{target}.diff[...] {assign} {top}.diff * gradient."
+)
+_NONLINEAR = (
+    "backward must be linear in the top diff, but the gradient of {blobs} is not: %s. Multiply by "
+    "the top diff once, and do not clip or rectify it."
+)
+_NOT_FINITE = "forward is not finite on the given inputs: {element} is {value}. "
+_STEP = "The layer is right, and the step of {step:g} is at fault: "
+_LABELS = " If these are labels or indices, pass them as integers, or skip them."
+
+# Each kind's finding code, and its sentence.
+_ERRORS = {
+    "changes-bottom": (
+        "modifies-input",
+        "{stage} changes the data of {blobs}, which other layers still need. Work on a copy.",
+    ),
+    "changes-loss-weight": (
+        "modifies-input",
+        "backward changes the diff of {blob}. That is where the loss weight is kept, so every "
+        "later pass gets another weight. Work on a copy.",
+    ),
+    "forward-remembers": (
+        "stateful-forward",
+        "On the same inputs, {blobs} depends on earlier calls. Overwrite tops and buffers in every "
+        "forward. Clear state that is carried on purpose in reset(), and draw random numbers from "
+        "self.rng.",
+    ),
+    "backward-remembers": (
+        "wrong-gradient",
+        "On the same inputs, the gradient of {blobs} depends on earlier calls. Look for a buffer "
+        "that is added to but never cleared, or a value cached by the first forward.",
+    ),
+    "adds-to-diff": ("accumulates-bottom-diff", "backward adds to" + _STALE_DIFF),
+    "leaves-diff": (
+        "accumulates-bottom-diff",
+        "backward leaves, where the gradient is zero," + _STALE_DIFF,
+    ),
+    "replaces-diff": (
+        "overwrites-param-diff",
+        "backward replaces what is in the diff of {blobs}, but must add to it with +=. Otherwise "
+        "iter_size and shared weights keep only the last gradient.",
+    ),
+    "resized-shapes": ("stale-shape", _STALE_SHAPE % "the tops keep their old shapes"),
+    "resized-tops": ("stale-shape", _STALE_SHAPE % "{blobs} is wrong"),
+    "resized-gradient": ("stale-shape", _STALE_SHAPE % "the gradient of {blobs} is wrong"),
+    "resized-backward-raises": ("stale-shape", _STALE_SHAPE % "backward raises {refusal}"),
+    "in-place-raises": ("unsafe-in-place", _IN_PLACE % "it raises {refusal}"),
+    "in-place-tops": ("unsafe-in-place", _IN_PLACE % "{blobs} changes"),
+    "in-place-gradient": ("unsafe-in-place", _IN_PLACE % "the gradient of {blobs} changes"),
+    "ignores-top-diff": ("ignores-top-diff", _IGNORES % ""),
+    "ignores-one-top-diff": ("ignores-top-diff", _IGNORES % "share of the "),
+    "top-diff-does-not-scale": (
+        "nonlinear-in-top-diff",
+        _NONLINEAR
+        % "a top diff of {scaled:.3g} does not give {scale:.3g} times what {plain:.3g} gives",
+    ),
+    "top-diffs-do-not-add": (
+        "nonlinear-in-top-diff",
+        _NONLINEAR % "the gradients of two top diffs do not add up to that of their sum",
+    ),
+    "term-without-top-diff": (
+        "nonlinear-in-top-diff",
+        _NONLINEAR % "a top diff of 0 does not give 0, so some term is not multiplied by it",
+    ),
+    "shapes-differ": ("forward-mismatch", "{blob} has shape {ours}, and the reference's {theirs}."),
+}
+_WARNINGS = {
+    "resized-forward-raises": ("stale-shape", _STALE_SHAPE % "forward raises {refusal}"),
+    "flag-raises": ("propagate-down", "With {flag} false, backward raises {refusal}."),
+    "flag-changes-others": (
+        "propagate-down",
+        "With {flag} false, the gradient of {blobs} changes, and it must not.",
+    ),
+    "writes-unasked": (
+        "propagate-down",
+        "backward writes the diff of {blobs} when that gradient is not asked for. Test "
+        "propagate_down[i], or self.param_propagate_down[i], first.",
+    ),
+    "rounds-to-float32": (
+        "low-precision",
+        "In this float64 run, {stage} rounds to float32 inside, as a call of expf or a float32 "
+        "buffer would. The check allowed for that noise, so it sees less.",
+    ),
+    "zero-gradient": (
+        "zero-gradient",
+        "The gradient of {blob} is zero on both sides, so these inputs do not test it. Choose "
+        "other inputs, or skip it if it has no gradient.",
+    ),
+    "zero-in-both": (
+        "zero-gradient",
+        "The gradient of {blob} is zero in both, so these inputs do not test it.",
+    ),
+    "compared-in-float32": (
+        "low-precision",
+        "{layers} rounds to float32 inside, so that is the precision compared.",
+    ),
+    "step-drowns": (
+        "low-precision",
+        _STEP + "rounding error swamps differences that small. Use a larger step, or float64.",
+    ),
+}
+_NOTES = {
+    "step-leaves-domain": (
+        "kink",
+        _STEP + "it takes {element} out of the layer's domain. Use a smaller step.",
+    ),
+    "step-crosses-kink": (
+        "kink",
+        _STEP + "within it, forward has a kink or a sharp bend along {element}, as when a maximum "
+        "or a nearest neighbour changes. Use a smaller step, or layerkit.check, which needs none.",
+    ),
+    "kinks-visited": (
+        "kink",
+        "On or near a kink: {counts}. Any gradient between the slopes of the two sides was "
+        "accepted there, and tied inputs were also moved together.",
+    ),
+    "kinks-projected": (
+        "kink",
+        "On or near a kink: {counts}. They were tested less sharply than the rest.",
+    ),
+}
+# Doubts, remarks, and what is added to another sentence.
+_OTHERS = {
+    "not-finite": _NOT_FINITE + "Choose inputs at which it is finite.",
+    "not-finite-on-drawn-bottoms": _NOT_FINITE
+    + "{blobs} came from a standard normal, which may be outside the layer's domain: pass arrays "
+    "in place of shapes.",
+    "not-finite-on-drawn-parameters": _NOT_FINITE
+    + "Choose inputs at which it is finite. {blobs} came from a random draw: pass params to "
+    "choose values.",
+    "all-zero": "The whole Jacobian is zero, in backward and in forward's differences alike, so "
+    "nothing was tested. Choose inputs at which the layer is not flat.",
+    "no-usable-step": "No step in either direction is usable at {inputs}, such as {element}: "
+    "{failure}" + _LABELS,
+    "no-usable-slope": "No slope along {blob} could be measured: {failure}" + _LABELS,
+    "all-kinks": "No slope along {blob} could be measured: every output has a kink there. Try "
+    "other inputs.",
+    "unsettled": "The slopes along {blob} do not settle at any step. Try other inputs.",
+    "unlocated": "The gradient of {blob} disagrees with forward in sum, but at no entry that "
+    'could be found. Try smaller blobs, with mode="exhaustive".',
+    "too-noisy": "The effect of {blob} on the tops is too small beside their rounding error to "
+    "test its gradient. Try float64, smaller blobs, or inputs at which it matters more.",
+    "not-finite-in-both": "{blob} is not finite in both. Choose other inputs.",
+    "all-zero-in-both": "Every gradient is zero in both. Choose other inputs.",
+    "drew-parameters": "Drew {blobs} at random.",
+    "does-not-repeat": "Its gradient cannot be tested until its results repeat.",
+    "setups-differ": "Each setup makes it a different function, so other batch sizes and in-place "
+    "use were not tried. Draw its constants from self.rng.",
+    "twin-of-another-setup": "The differences are not taken in float64, as each setup makes it a "
+    "different function.",
+    "twin-raises": "The differences are not taken in float64, as it raises {error} there.",
+    "twin-differs": "The differences are not taken in float64, as its tops are different there.",
+    "right-at-one": "With a top diff of 1 it is right, so nothing else is wrong with its values.",
+    "unknown-at-one": "Whether it is otherwise right could not be measured.",
+    "wrong-at-one": "Even with a top diff of 1, the gradient of {blob} is wrong.",
+    "scaled-at-one": "Even with a top diff of 1, the gradient of {blob} is {factor:.4g} times the "
+    "true one.",
+}
+_FINDINGS: dict[Severity, dict[str, tuple[str, str]]] = {
+    "error": _ERRORS,
+    "warning": _WARNINGS,
+    "note": _NOTES,
+}
+
+
+def finding_of(seen: Observation) -> Finding:
+    (severity,) = (severity for severity, table in _FINDINGS.items() if seen.kind in table)
+    code, template = _FINDINGS[severity][seen.kind]
+    return Finding(code, severity, next(iter(seen.blobs), None), _filled(template, seen))
+
+
+def sentences_of(observations: Iterable[Observation]) -> list[str]:
+    return list(dict.fromkeys(_filled(_OTHERS[seen.kind], seen) for seen in observations))
+
+
+def recorded_findings(recorder: Recorder) -> Iterator[Finding]:
+    """Report each place that crashed once, and CPU code that stood in for a kernel."""
+    for crash in {(c.code, c.place): c for c in recorder.crashes[::-1]}.values():
+        yield Finding(crash.code, "error", None, f"In {crash.place}: {crash.detail}")
+    if missing := [f"{name} has no {hook}" for name, hook in recorder.fallbacks]:
+        message = f"{listed(missing)}, so its CPU code ran, and no kernel was tested there."
+        yield Finding("cpu-fallback", "warning", None, message)
+
+
+def _filled(template: str, seen: Observation) -> str:
+    words = {k: _WORDING[k](fact) if k in _WORDING else fact for k, fact in seen.facts.items()}
+    if seen.blobs:
+        words |= {"blob": seen.blobs[0], "blobs": listed(seen.blobs)}
+    return " ".join([template.format(**words), *sentences_of(seen.facts.get("also", ()))])
+
+
+def _failure(refusal: Refusal | None) -> str:
+    if refusal is None:
+        return "forward is not finite there."
+    lines = [str(refusal.error), *getattr(refusal.error, "__notes__", ())]
+    return f"forward raises {type(refusal.error).__name__}: {' '.join(lines)}"
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return listed(f"{counted(count, 'element')} of {name}" for name, count in counts.items())
+
+
+# The facts that are not printed as they are.
+_WORDING: dict[str, Callable[[Any], str]] = {
+    "refusal": lambda refusal: first_line(refusal.error),
+    "failure": _failure,
+    "counts": _counts,
+    "inputs": lambda count: counted(count, "input"),
+    "tops": listed,
+    "layers": listed,
+}

@@ -1,0 +1,1 @@
+"""Measuring a function's noise, slopes and gradients. It knows no Layer and no Blob."""

@@ -1,0 +1,207 @@
+"""Checking a net: each layer at its own activations, and then the whole loss."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...net import Net
+from ...net.wiring import Step
+from ...traits import traits_of
+from ...wording import counted, listed, suggestion
+from ..case import Case, Options
+from ..flat import Array
+from ..report.report import Part, Report, build_report
+from ..run.harness import NothingToCheck
+from ..run.randomness import preserved_randomness, reseed
+from ..streams import Stream
+from ..summary import check_layer
+from .as_layer import WholeNet
+from .inputs import FilledNet, filled_copy
+
+LayerCheck = Callable[[Step, list[Array], list[str]], Report]
+
+
+def check_net(net: Net, given: Mapping[str, Any], options: Options) -> Report:
+    if options.tops is not None or options.in_place:
+        raise ValueError("tops and in_place are for one layer; a net's text decides both")
+    skip, device = options.skipped, options.device
+    for name in set(skip) - set(net.layers):
+        raise ValueError(f"skip names no layer of the net: {name!r}.{suggestion(name, net.layers)}")
+    with preserved_randomness([]), np.errstate(all="ignore"):
+        reseed([], options.seed)
+        first = device if isinstance(device, str | None) else next(iter(device), None)
+        rng = Stream.BOTTOMS.of(options.seed)
+        filled = filled_copy(net, given, options.params, options.dtype, first, rng)
+        model = next(iter(filled.net.blobs.values()))
+        each = replace(
+            options, params=None, skip=(), dtype=model.dtype, device=device or model.device
+        )
+
+        def check_step(step: Step, arrays: list[Array], labels: list[str]) -> Report:
+            in_place = bool(step.bottom) and step.top[0] is step.bottom[0]
+            own = replace(each, tops=len(step.top), skip=labels, in_place=in_place)
+            return check_layer(step.layer, Case.of(arrays, own))
+
+        parts = _lightened(_each_layer(filled, check_step, skip))
+        parts = _lightened([*parts, _whole_loss(filled, each, skipped=bool(skip))])
+    remarks = [f"Drew {_few(filled.drawn)} at random."] if filled.drawn else []
+    faulty = [part.name for part in parts if part.report and part.report.verdict == "fail"]
+    in_place = [step.name for step in net.steps if set(step.top_names) & set(step.bottom_names)]
+    if faulty == [parts[-1].name] and in_place:
+        remarks.append(
+            "Each layer is right alone. One that works in place may overwrite a top that the layer "
+            f"before it needs in backward: look at {_few(in_place)}."
+        )
+    replay = options.replay("check", "net, inputs" if given else "net")
+    return _combined(net, parts, f"{model.dtype}, {model.device}", replay, remarks, skip)
+
+
+def check_each_layer(net: Net, check_step: LayerCheck, method: str, replay: str) -> Report:
+    """On a copy of the net, with the inputs and parameters that it has."""
+    if not isinstance(net, Net):
+        raise TypeError(f"expected a layerkit.Net, not {type(net).__name__}")
+    with preserved_randomness([]), np.errstate(all="ignore"):
+        reseed([], 0)
+        filled = filled_copy(net, {n: net.blobs[n] for n in net.inputs}, None, None, None, None)
+        parts = _lightened(_each_layer(filled, check_step, ()))
+    return _combined(net, parts, method, replay, [], ())
+
+
+def _each_layer(filled: FilledNet, check_step: LayerCheck, skip: Collection[str]) -> Iterator[Part]:
+    for step in filled.net.steps:
+        kind = traits_of(step.layer).name
+        stopped = [] if step.automatic else step.spec.propagate_down
+        left_out = [
+            f"bottom[{i}]"
+            for i, name in enumerate(step.bottom_names)
+            if name in filled.labels or (stopped and not stopped[i] and not step.propagate_down[i])
+        ]
+        with step.spec.named_in_errors():
+            if step.name in skip:
+                yield Part(step.name, kind, None, "skipped")
+            elif _has_gradient(step, left_out) and not step.automatic:
+                arrays = [blob.data.copy() for blob in step.bottom]
+                yield Part(step.name, kind, check_step(step, arrays, left_out))
+            elif not step.automatic:
+                yield Part(step.name, kind, None, "no gradient")
+            # Checks restore parameters, and so must this: BatchNorm updates its statistics.
+            values = [blob.data.copy() for blob in step.layer.blobs]
+            step.layer.forward(step.bottom, step.top)
+            for blob, old in zip(step.layer.blobs, values, strict=True):
+                blob.data = old
+
+
+def _lightened(parts: Iterable[Part]) -> list[Part]:
+    """Only the first part with each verdict can be pictured, so the others' Jacobians go."""
+    kept, verdicts = [], set()
+    for part in parts:
+        if part.report:
+            if part.report.verdict in verdicts:
+                part.report._amend(evidence=None)
+            verdicts.add(part.report.verdict)
+        kept.append(part)
+    return kept
+
+
+def _has_gradient(step: Step, left_out: list[str]) -> bool:
+    absent = {*left_out, *traits_of(step.layer).no_gradient}
+    roles = {"bottom": step.bottom, "param": step.layer.blobs, "top": step.top}
+    present = {
+        role
+        for role, blobs in roles.items()
+        for i, b in enumerate(blobs)
+        if b.count and f"{role}[{i}]" not in absent
+    }
+    return traits_of(step.layer).has_backward and "top" in present and len(present) > 1
+
+
+def _whole_loss(filled: FilledNet, options: Options, skipped: bool) -> Part:
+    whole, net = WholeNet(filled), filled.net
+    part = Part("(whole loss)", "" if whole.has_loss else "no loss: its outputs", None, "", False)
+    if skipped:
+        return replace(part, why_not="skipped, since layers were")
+    arrays = [filled.inputs[name].astype(float) for name in net.inputs]
+    params = [net.params[owner][i].data for owner, i in whole.owners]
+    try:
+        report = check_layer(whole, Case.of(arrays, replace(options, params=params)))
+    except NothingToCheck:
+        return replace(part, why_not="no gradient")
+    return replace(part, report=report)
+
+
+def _combined(
+    net: Net, parts: list[Part], method: str, replay: str, remarks: list[str], skip: Collection[str]
+) -> Report:
+    reports = {part.name: part.report for part in parts if part.report}
+    if not reports:
+        raise ValueError("nothing to check: no layer of the net has a gradient")
+    failing = [name for name, report in reports.items() if report.verdict == "fail"]
+    findings = [
+        replace(
+            finding,
+            blob=f"{name}/{finding.blob}" if finding.blob and name in net.layers else finding.blob,
+            message=f"In {name}: {finding.message}",
+        )
+        for name, report in reports.items()
+        for finding in report.findings
+        # A faulty layer spoils the whole loss too, and that is no second cause.
+        if name in net.layers or (finding.severity == "error" and len(failing) == 1)
+    ]
+    remarks = [
+        *dict.fromkeys(r for x in net.layers.values() for r in traits_of(x).remarks),
+        *remarks,
+    ]
+    first = min(reports.values(), key=lambda r: ("fail", "inconclusive", "pass").index(r.verdict))
+    doubts = [f"In {name}: {d}" for name, report in reports.items() for d in report._details.doubts]
+    doubts += _dead_ends(net, skip)
+    details = replace(
+        first._details,
+        layer=f"Net {net.name}".strip(),
+        method=method,
+        replay=replay,
+        remarks=remarks,
+        parts=parts,
+        doubts=doubts,
+        resolution=max((r._details.resolution or 0 for r in reports.values()), default=0) or None,
+    )
+    count = sum(report.mismatch_count for report in reports.values())
+    calls = [(report.forward_calls, report.backward_calls) for report in reports.values()]
+    return build_report(details, findings, calls, first.mismatches, count)
+
+
+def _dead_ends(net: Net, skipped: Collection[str]) -> list[str]:
+    """Layers with no backward that cut parameters off from a loss, without saying so."""
+    feeds_a_loss: set[str] = set()
+    for step in reversed(net.steps):
+        if any(step.loss_weights) or feeds_a_loss.intersection(step.top_names):
+            feeds_a_loss.update(step.top_names, step.bottom_names)
+    learnt: set[str] = set()
+    doubts = []
+    for step in net.steps:
+        asked = [] if step.automatic else step.spec.propagate_down
+        cut = [
+            f"bottom[{i}]"
+            for i, name in enumerate(step.bottom_names)
+            if name in learnt
+            and f"bottom[{i}]" not in traits_of(step.layer).no_gradient
+            and (not asked or asked[i])
+        ]
+        if (
+            cut
+            and feeds_a_loss.intersection(step.top_names)
+            and not traits_of(step.layer).has_backward
+            and step.name not in skipped
+        ):
+            doubts.append(
+                f"{step.name} has no backward, so the layers below it get no gradient through it. "
+                f"If that is meant, list {listed(cut)} in its no_gradient, or set propagate_down."
+            )
+        if cut or any(step.layer.param_propagate_down):
+            learnt.update(step.top_names)
+    return doubts
+
+
+def _few(names: list[str]) -> str:
+    return listed(names if len(names) < 6 else [*names[:4], counted(len(names) - 4, "other")])

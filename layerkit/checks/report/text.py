@@ -1,0 +1,114 @@
+"""A report as text: the verdict, the causes, then the evidence."""
+
+from __future__ import annotations
+
+import heapq
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ...wording import counted
+
+if TYPE_CHECKING:
+    from .report import Report
+
+_WIDTH = 96
+_ENTRIES_SHOWN = 5
+
+
+def report_text(report: Report) -> str:
+    details = report._details
+    lines = [headline(report)]
+    for line in cause_lines(report):
+        lines += _wrap(line)
+    if report.mismatches:
+        lines += _wrap(count_line(report))
+        lines += _table(worst_entries(report))
+    if details.parts:
+        lines += [line[2:] for line in _table(part_rows(report))]
+    for line in coverage_lines(report):
+        lines += _wrap(line)
+    return "\n".join([*lines, f"  Replay: {details.replay}"])
+
+
+def headline(report: Report) -> str:
+    return f"{report.verdict.upper()}: {report._details.layer} ({report._details.method})"
+
+
+def cause_lines(report: Report) -> list[str]:
+    """In a net, notes would fill pages, so they show as codes on their layers' lines."""
+    details = report._details
+    findings = [f for f in report.findings if f.severity != "note" or not details.parts]
+    if report.verdict == "fail" and all(finding.severity != "error" for finding in findings):
+        findings = report.findings  # Caffe's rule failed a right layer, and a note says why
+    lines = [f"{finding.severity} {finding.code}: {finding.message}" for finding in findings]
+    return [*(f"undecided: {doubt}" for doubt in details.doubts), *lines]
+
+
+def part_rows(report: Report) -> list[Sequence[str]]:
+    rows: list[Sequence[str]] = [("layer", "type", "verdict", "sees", "findings")]
+    for part in report._details.parts:
+        if part.report is None:
+            rows.append((part.name, part.kind, "-", "", part.why_not))
+        else:
+            resolution = part.report._details.resolution
+            codes = ", ".join(dict.fromkeys(finding.code for finding in part.report.findings))
+            sees = f"{resolution:.0e}" if resolution and part.report.verdict == "pass" else ""
+            rows.append((part.name, part.kind, part.report.verdict, sees, codes))
+    return rows
+
+
+def count_line(report: Report) -> str:
+    for part in report._details.parts:
+        if part.report and part.report.mismatches == report.mismatches:
+            return f"In {part.name}: {count_line(part.report)}"
+    found = counted(report.mismatch_count, "mismatch", "mismatches")
+    if not report._details.entries:
+        return f"Located {found}:"
+    return f"{found} in {counted(report._details.entries, 'entry', 'entries')}. The worst:"
+
+
+def worst_entries(report: Report) -> list[Sequence[str]]:
+    """A header, and a row of cells for each of the worst mismatches."""
+    rows: list[Sequence[str]] = [("output", "input", *report._details.columns, "ratio")]
+    for entry in heapq.nlargest(_ENTRIES_SHOWN, report.mismatches, key=lambda m: m._badness):
+        ratio = f"{entry.estimated / entry.computed:.6g}" if entry.computed else "-"
+        numbers = f"{entry.computed:.6g}", f"{entry.estimated:.6g}", ratio
+        rows.append((*report._details.names(entry), *numbers))
+    return rows
+
+
+def coverage_lines(report: Report) -> list[str]:
+    details = report._details
+    inputs, outputs = (
+        ", ".join(f"{blob.name} {blob.shape}" for blob in blobs)
+        for blobs in (details.inputs, details.outputs)
+    )
+    calls = counted(report.forward_calls, "forward"), counted(report.backward_calls, "backward")
+    if details.parts:
+        last = details.parts[-1]
+        whole = last.report._details.skipped if last.report and not last.is_layer else {}
+        left_out = [f"The whole loss leaves out {', '.join(whole)}."] if whole else []
+        return [f"Checked in {' and '.join(calls)}.", *left_out, *details.remarks]
+    checked = f"Checked {outputs} against {inputs}, in" if inputs else "Ran"
+    lines = [f"{checked} {' and '.join(calls)}."]
+    if details.skipped:
+        reasons = (f"{name} ({reason})" for name, reason in details.skipped.items())
+        lines.append(f"Skipped {', '.join(reasons)}.")
+    if report.verdict == "pass" and details.resolution is not None:
+        lines.append(
+            f"The smallest error that would have shown, in any one entry, is "
+            f"{details.resolution:.0e} of its blob's largest gradient."
+        )
+    return [*lines, *details.remarks]
+
+
+def _wrap(text: str) -> list[str]:
+    return textwrap.wrap(
+        text, _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
+    )
+
+
+def _table(rows: list[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["    " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,1 @@
+"""Running a layer the same way each time, and handing it back as it was."""

@@ -1,0 +1,60 @@
+"""The one cache of compiled code, and the compiler that fills it."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+from .errors import CompileError, DeviceUnavailableError
+
+
+def digest(*parts: str) -> str:
+    """A name for all that decides what is built."""
+    return hashlib.sha256("\0".join(parts).encode(errors="surrogateescape")).hexdigest()[:24]
+
+
+def cached(kind: str, name: str, build: Callable[[Path], None]) -> Path:
+    """A folder that `build` fills once. It appears whole, by a rename, so no lock is needed."""
+    target = cache_root() / kind / name
+    if target.is_dir():
+        return target
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(prefix="draft-", dir=target.parent))
+    except OSError as error:
+        raise DeviceUnavailableError(
+            f"cannot keep compiled code in {target.parent} ({error.strerror}); "
+            "set LAYERKIT_CACHE_DIR to a folder that you can write to"
+        ) from None
+    try:
+        build(draft)
+        draft.rename(target)
+    except OSError:
+        if not target.is_dir():  # else another builder was faster
+            raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return target
+
+
+def cache_root() -> Path:
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("LAYERKIT_CACHE_DIR") or user_cache / "layerkit").resolve()
+
+
+def run_compiler(command: Sequence[str | Path], folder: Path | None = None) -> str:
+    """Run it in `folder`, and give its output. If it fails, its messages are the CompileError."""
+    command = [os.path.abspath(command[0]), *command[1:]]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    if result.returncode:
+        raise CompileError(f"{result.stderr}{result.stdout}".strip())
+    return result.stdout
+
+
+@cache
+def gcc_version(compiler: str) -> str:
+    return run_compiler([compiler, "-dumpfullversion", "-dumpversion"]).strip()

@@ -1,0 +1,1 @@
+"""Layers whose each output depends on one input alone."""

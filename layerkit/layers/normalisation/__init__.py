@@ -1,0 +1,1 @@
+"""Layers that rescale values by a statistic of their group."""

@@ -1,0 +1,1 @@
+"""What the built-in layers share: options, loops and kernels."""

@@ -1,0 +1,68 @@
+"""What happens while layers run: their passes, their crashes, and CPU code that stood in."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+
+class Crash(RuntimeError):
+    """Native code did what is undefined, or died. A check reports it, and never passes it.
+
+    `code` is the finding's. `location` is "file:line", or empty.
+    """
+
+    def __init__(self, code: str, where: str, location: str, detail: str) -> None:
+        super().__init__(code, where, location, detail)
+        self.code, self.where, self.location, self.detail = code, where, location, detail
+        for recorder in recorders():  # now, since the layer may catch it
+            recorder.crashes.append(self)
+
+    @property
+    def place(self) -> str:
+        return f"{self.where}, at {self.location}" if self.location else self.where
+
+    def __str__(self) -> str:
+        return f"{self.code} in {self.place}: {self.detail}"
+
+
+@dataclass
+class Calls:
+    """The passes of one layer under check."""
+
+    forward: int = 0
+    backward: int = 0
+
+    def __post_init__(self) -> None:
+        for recorder in recorders():
+            recorder.calls.append(self)
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        return self.forward, self.backward
+
+
+@dataclass
+class Recorder:
+    """Collects all that happens within `recording`, also within inner recordings."""
+
+    calls: list[Calls] = field(default_factory=list)
+    crashes: list[Crash] = field(default_factory=list)
+    fallbacks: dict[tuple[str, str], None] = field(default_factory=dict)  # layer and missing hook
+    # Entered around each pass whose inputs are not moved to take a difference.
+    around_pass: Callable[[], AbstractContextManager[object]] | None = None
+
+
+_active: ContextVar[tuple[Recorder, ...]] = ContextVar("recorders", default=())
+recorders = _active.get
+
+
+@contextmanager
+def recording(recorder: Recorder | None = None) -> Iterator[Recorder]:
+    """Meanwhile a launch waits for its kernel, so that a fault is blamed on the right one."""
+    recorder = recorder or Recorder()
+    token = _active.set((*recorders(), recorder))
+    try:
+        yield recorder
+    finally:
+        _active.reset(token)

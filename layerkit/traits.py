@@ -1,0 +1,79 @@
+"""What checks and nets may ask of a layer, beyond the methods that its users call."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from . import layer_rules
+
+if TYPE_CHECKING:
+    from .layer import Blobs, Layer
+
+Kind = TypeVar("Kind", bound="Layer")
+
+
+class Traits(Generic[Kind]):
+    """The answers for a plain layer. Another kind of layer names a subclass as its `_traits`."""
+
+    copies_values = False  # the tops hold nothing but values of the bottoms
+    is_function = False  # it takes whatever parameters it is given as more arguments
+
+    def __init__(self, layer: Kind) -> None:
+        self.layer = layer
+
+    @property
+    def name(self) -> str:
+        return self.layer._name
+
+    @property
+    def remarks(self) -> Sequence[str]:
+        """Sentences for a report, such as how old code was adapted."""
+        return self.layer._remarks
+
+    @property
+    def has_backward(self) -> bool:
+        return self.defines("backward_cpu") or self.defines("backward_gpu")
+
+    @property
+    def no_gradient(self) -> Collection[str]:
+        return layer_rules.no_gradient(self.layer)
+
+    @property
+    def weighted_tops(self) -> Sequence[int]:
+        """The tops whose diffs hold a loss weight, since the last setup."""
+        return self.layer._weighted_tops or ()
+
+    def blob_name(self, role: str, number: int) -> str:
+        """Name a "bottom", "param" or "top" in reports and in `skip`."""
+        return f"{role}[{number}]"
+
+    def defines(self, hook: str) -> bool:
+        """Whether the layer has code of its own for a method of Layer."""
+        owners = (self.layer, *type(self.layer).__mro__)
+        return sum(hook in vars(owner) for owner in owners) > 1
+
+    def has_code_for(self, device: str) -> bool:
+        return self.defines("forward_cpu" if device == "cpu" else "forward_gpu")
+
+    def implied_tops(self, bottom: Blobs) -> int:
+        """How many tops a check gives the layer, unless it is told."""
+        least, most = layer_rules.count_range(self.layer.num_tops)
+        weights = 1 if self.layer.loss_weight is None else np.size(self.layer.loss_weight)
+        return int(min(max(least, weights), most))
+
+    def index_limits(self, bottom: Blobs) -> dict[int, int]:
+        """The bottoms that hold whole numbers from 0, each with how many values are valid."""
+        return {}
+
+    def expect_integers(self, dtypes: Mapping[int, np.dtype[Any]]) -> None:
+        """Learn which bottoms a check was given as integers. Blobs hold them as floats."""
+
+    def refusal(self, message: str) -> ValueError:
+        return self.layer._refusal(message)
+
+
+def traits_of(layer: Layer) -> Traits[Any]:
+    return layer._traits(layer)

@@ -1,0 +1,36 @@
+"""Small pieces of messages: counts, lists, suggestions, and what an exception said."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """'1 top', '2 tops'."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[str]) -> str:
+    """'a, b and c'."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to `name`, or nothing."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
+    return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def first_line(error: BaseException) -> str:
+    """An exception's type and the start of its message, to go inside a sentence."""
+    return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}".rstrip(":. ")
+
+
+def add_context(error: BaseException, context: str) -> None:
+    """Add a line to an exception's message. Its type and traceback stay the user's own."""
+    plain = type(error).__str__ is BaseException.__str__
+    if plain and len(error.args) <= 1 and all(isinstance(arg, str) for arg in error.args):
+        error.args = ("\n".join((*error.args, context)),)
+    else:
+        error.add_note(context)
