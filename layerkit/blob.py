@@ -47,7 +47,7 @@ class Blob:
         cls, values: ArrayLike, dtype: DTypeLike | None = None, device: str = "cpu"
     ) -> Blob:
         """Copy `values`. Integers become float64, because Caffe's labels are floats."""
-        array = _real_array(values)
+        array = as_array("a Blob", values)
         if dtype is None:
             dtype = np.float32 if array.dtype.type is np.float32 else np.float64
         blob = cls(array.shape, dtype=dtype, device=device)
@@ -228,15 +228,19 @@ def _as_shape(dims: tuple[Any, ...]) -> Shape:
     return shape
 
 
-def _real_array(values: ArrayLike) -> Array:
-    array = np.asarray(values)
+def as_array(name: str, item: Any) -> Array:
+    """Take the real numbers of a Blob or of anything like an array. `name` is for errors."""
+    try:
+        array = item.data if isinstance(item, Blob) else np.asarray(item)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from None
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"a Blob holds real numbers, not {array.dtype}")
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     return array
 
 
 def _copy_into(target: Array, values: ArrayLike, name: str) -> None:
-    array = _real_array(values)
+    array = as_array("a Blob", values)
     try:
         target[...] = array
     except ValueError:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .blob import Blob, Shape
+from .blob import Array, Blob, Shape
 from .options import checked_options, declared_options
 from .wording import suggestion
 
@@ -161,3 +161,12 @@ _BY_NAME: dict[str, type[Filler]] = {
     "msra": MSRA,
     "bilinear": Bilinear,
 }
+
+
+def drawn_parameter(blob: Blob, rng: np.random.Generator) -> Array:
+    """Draw values in place of a constant, which would hide gradients and mixed-up indices."""
+    constant = float(blob.data.flat[0])
+    if constant:  # perhaps a temperature or a variance, which must keep its sign
+        return np.asarray(constant * rng.uniform(0.5, 1.5, blob.shape))
+    fan_in = blob.count_axes(1) if blob.num_axes else 1
+    return np.asarray(rng.standard_normal(blob.shape) / np.sqrt(fan_in))

@@ -229,3 +229,10 @@ class LossLayer(Layer):
 
     def _default_loss_weights(self, tops: int) -> list[float]:
         return [float(i == 0) for i in range(tops)]
+
+
+def require_layer(layer: Any) -> None:
+    if isinstance(layer, type) and issubclass(layer, Layer):
+        raise TypeError(f"pass a layer, not its class: {layer.__name__}()")
+    if not isinstance(layer, Layer):
+        raise TypeError(f"expected a layerkit.Layer, not {type(layer).__name__}")

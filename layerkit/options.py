@@ -70,6 +70,19 @@ def checked(label: str, hint: Any, value: Any) -> Any:
     return _checked_scalar(label, hint, value)
 
 
+def finite(name: str, value: float) -> float:
+    number: float = checked(name, float, value)
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be finite, not {value}")
+    return number
+
+
+def non_negative(name: str, value: float) -> float:
+    if finite(name, value) < 0:
+        raise ValueError(f"{name} must not be negative, and is {value}")
+    return float(value)
+
+
 def _holds_shapes(value: Any) -> bool:
     return isinstance(value, (list, tuple)) and not any(np.isscalar(item) for item in value)
 

@@ -1,6 +1,5 @@
 """One description of what to check: the options and the bottoms, validated. It can be pickled."""
 
-import math
 import numbers
 import operator
 from collections.abc import Collection, Mapping, Sequence
@@ -10,8 +9,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..blob import FLOATS, Blob
-from ..options import NonNegative, checked
+from ..blob import FLOATS, Blob, as_array
+from ..options import NonNegative, checked, finite, non_negative
 from .flat import Array
 from .streams import Stream
 
@@ -92,38 +91,6 @@ class Case:
         home = next((item.device for item in bottom if isinstance(item, Blob)), "cpu")
         devices = _checked_devices(home if options.device is None else options.device)
         return cls([x.astype(dtype) for x in arrays], dtype, devices, integers, drawn, options)
-
-
-def as_array(name: str, item: Any) -> Array:
-    try:
-        array = item.data if isinstance(item, Blob) else np.asarray(item)
-    except ValueError as error:
-        raise ValueError(f"{name} is not an array: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-    return array
-
-
-def drawn_parameter(blob: Blob, rng: np.random.Generator) -> Array:
-    """Draw values in place of a constant, which would hide gradients and mixed-up indices."""
-    constant = float(blob.data.flat[0])
-    if constant:  # perhaps a temperature or a variance, which must keep its sign
-        return np.asarray(constant * rng.uniform(0.5, 1.5, blob.shape))
-    fan_in = blob.count_axes(1) if blob.num_axes else 1
-    return np.asarray(rng.standard_normal(blob.shape) / np.sqrt(fan_in))
-
-
-def finite(name: str, value: float) -> float:
-    number: float = checked(name, float, value)
-    if not math.isfinite(number):
-        raise ValueError(f"{name} must be finite, not {value}")
-    return number
-
-
-def non_negative(name: str, value: float) -> float:
-    if finite(name, value) < 0:
-        raise ValueError(f"{name} must not be negative, and is {value}")
-    return float(value)
 
 
 def checked_loss_weight(value: float) -> float:

@@ -5,12 +5,11 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ..layer import Layer
+from ..layer import Layer, require_layer
 from ..net import Net
 from .case import Case, Mode, Options
 from .nets.check_net import check_net
 from .report.report import Report
-from .run.subject import require_layer
 from .summary import check_layer
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..layer import Layer
+from ..layer import Layer, require_layer
 from ..recorder import Crash, recording
+from ..state import borrowed
 from ..traits import traits_of
 from ..wording import listed
 from .case import Case, Options
@@ -20,8 +21,7 @@ from .judge.against_reference import Compared, Comparison, Side
 from .report.evidence import Block, Evidence
 from .report.report import MISMATCHES_KEPT, Details, Mismatch, Report, badness, build_report
 from .run.harness import Harness
-from .run.preserve import borrowed
-from .run.subject import Subject, require_layer
+from .run.subject import Subject
 
 
 def compare(

@@ -7,24 +7,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..blob import Blob
-from ..layer import Blobs, Layer
+from ..layer import Blobs, Layer, require_layer
 from ..layer_rules import check_blobs
 from ..net import Net
 from ..net.wiring import Step
-from ..options import checked
+from ..options import checked, finite, non_negative
 from ..recorder import Calls, recording
+from ..state import preserved_blobs, preserved_randomness, with_inner_layers
 from ..traits import traits_of
 from ..wording import counted
-from .case import Case, checked_loss_weight, checked_seed, finite, non_negative
+from .case import Case, checked_loss_weight, checked_seed
 from .explain.sentences import recorded_findings
 from .flat import Array
 from .judge import caffe_rule
 from .nets.check_net import check_each_layer
 from .report.report import Details, Report, build_report
 from .run.harness import Harness, slots_of
-from .run.preserve import preserved_blobs, with_inner_layers
-from .run.randomness import preserved_randomness, reseed
-from .run.subject import Subject, require_layer
+from .run.randomness import reseed
+from .run.subject import Subject
 from .step_at_fault import explain
 
 
@@ -95,10 +95,7 @@ class GradientChecker:
     ) -> Report:
         """Check a layer whose i-th output depends on i-th inputs alone: the rest must be zero."""
         __tracebackhide__ = True
-        with self._harness(layer, bottom, top, check_bottom) as harness:
-            _require_eltwise(harness)
-            call = f"check_gradient_eltwise(layer, bottom, top, {check_bottom})"
-            report = self._run(harness, self._every_element(harness), call, eltwise=True)
+        report = self._exhaustive(layer, bottom, top, check_bottom, eltwise=True)
         return report._conclude(raise_exception)
 
     def check_gradient_single(
@@ -149,11 +146,23 @@ class GradientChecker:
         return self._exhaustive(layer, harness.bottom, harness.top, -1, subject.skipped)
 
     def _exhaustive(
-        self, layer: Layer, bottom: Blobs, top: Blobs, check_bottom: int, skip: Collection[str] = ()
+        self,
+        layer: Layer,
+        bottom: Blobs,
+        top: Blobs,
+        check_bottom: int,
+        skip: Collection[str] = (),
+        eltwise: bool = False,
     ) -> Report:
         with self._harness(layer, bottom, top, check_bottom, skip) as harness:
-            call = f"check_gradient_exhaustive(layer, bottom, top, {check_bottom})"
-            return self._run(harness, self._every_element(harness), call)
+            if eltwise:
+                _require_eltwise(harness)
+            harness.require_small_jacobian()
+            rows = range(harness.outputs.size)
+            objectives = caffe_rule.chosen_elements(harness, rows, self.loss_weight)
+            name = "eltwise" if eltwise else "exhaustive"
+            call = f"check_gradient_{name}(layer, bottom, top, {check_bottom})"
+            return self._run(harness, objectives, call, eltwise)
 
     @contextmanager
     def _harness(
@@ -164,8 +173,6 @@ class GradientChecker:
         require_layer(layer)
         check_blobs(layer, bottom, top)
         traits = traits_of(layer)
-        if not top:
-            raise traits.refusal("nothing to check: a check needs at least one top")
         if len(set(bottom)) < len(bottom):
             raise traits.refusal("one Blob is given as two bottoms; each needs its own diff")
         if checked("check_bottom", int, check_bottom) >= len(bottom):
@@ -188,10 +195,6 @@ class GradientChecker:
             harness = Harness(layer, bottom, top, bottoms, skip, self.seed, Calls())
             harness.require_something_to_check()
             yield harness
-
-    def _every_element(self, harness: Harness) -> caffe_rule.Objectives:
-        harness.require_small_jacobian()
-        return caffe_rule.chosen_elements(harness, range(harness.outputs.size), self.loss_weight)
 
     def _columns_off_the_kink(self, harness: Harness) -> Array:
         size = np.abs(harness.x)
@@ -252,15 +255,13 @@ class GradientChecker:
 
 
 def _top_position(harness: Harness, top_id: int, top_data_id: int) -> int:
-    for blob in harness.outputs:
-        if blob.id == top_id:
-            if not 0 <= top_data_id < blob.count:
-                raise harness.traits.refusal(
-                    f"top_data_id is {top_data_id}, but {blob.name} has "
-                    f"{counted(blob.count, 'element')}"
-                )
-            return int(blob.span.start + top_data_id)
-    raise harness.traits.refusal(f"top_id is {top_id}, but it has no top[{top_id}] with a gradient")
+    top, refusal = {top.id: top for top in harness.outputs}.get(top_id), harness.traits.refusal
+    if top is None:
+        raise refusal(f"top_id is {top_id}, but it has no top[{top_id}] with a gradient")
+    if not 0 <= top_data_id < top.count:
+        has = counted(top.count, "element")
+        raise refusal(f"top_data_id is {top_data_id}, but {top.name} has {has}")
+    return harness.outputs.position(top_id, top_data_id)
 
 
 def _require_eltwise(harness: Harness) -> None:

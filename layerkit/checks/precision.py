@@ -1,15 +1,13 @@
 """Everything that depends on a floating-point format, in one table."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .flat import Array
 
 
-@dataclass(frozen=True)
-class Precision:
+class Precision(NamedTuple):
     name: str
     eps: float  # the gap between 1 and the next number
     tiny: float  # the smallest normal number: below it, errors are not relative
@@ -30,32 +28,22 @@ class Precision:
         return bool((values == self.rounded(values)).all())
 
 
-FLOAT64 = Precision(
-    name="float64",
-    eps=2**-52,
-    tiny=2**-1022,
-    first_step=2**-17,
-    lines=(16, 22, 28, 34, 40),
-    rtol=2**-22,
-    floor=2**-49,
-    tie_nudge=2**-36,
-    tie_break=2**-22,
-    agreement=2**-34,
-    between_ports=(2**-22, 2**-36),
-)
-FLOAT32 = Precision(
-    name="float32",
-    eps=2**-23,
-    tiny=2**-126,
-    first_step=2**-9,
-    lines=(16, 21),
-    rtol=2**-19,
-    floor=2**-18,
-    tie_nudge=2**-18,
-    tie_break=2**-4,
-    agreement=2**-15,
-    between_ports=(2**-13, 2**-16),
-)
+# fmt: off
+FLOAT64, FLOAT32 = map(Precision._make, zip(
+    ("float64",            "float32"),         # name
+    (2**-52,               2**-23),            # eps
+    (2**-1022,             2**-126),           # tiny
+    (2**-17,               2**-9),             # first_step
+    ((16, 22, 28, 34, 40), (16, 21)),          # lines
+    (2**-22,               2**-19),            # rtol
+    (2**-49,               2**-18),            # floor
+    (2**-36,               2**-18),            # tie_nudge
+    (2**-22,               2**-4),             # tie_break
+    (2**-34,               2**-15),            # agreement
+    ((2**-22, 2**-36),     (2**-13, 2**-16)),  # between_ports
+    strict=True,
+))
+# fmt: on
 
 # A fault that only the float32 code has must be this large, to stand out of long sums' rounding.
 FLOAT32_FAULT = 2**-12

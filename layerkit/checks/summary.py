@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..layer import Layer
+from ..state import borrowed
 from ..wording import listed
 from .case import Case
 from .devices import all_findings, examine_on_each_device
@@ -14,7 +15,6 @@ from .judge.faults import WrongEntries
 from .observation import Observation
 from .report.evidence import Block, Evidence
 from .report.report import MISMATCHES_KEPT, Details, Mismatch, Report, badness, build_report
-from .run.preserve import borrowed
 from .run.subject import Subject
 
 

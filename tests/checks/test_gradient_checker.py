@@ -109,8 +109,9 @@ def test_everything_is_restored(explode_at):
 
     def state():
         arrays = [(b.data.tolist(), b.diff.tolist()) for b in (*bottom, *top, *layer.blobs)]
+        own = layer.rng.bit_generator.state  # first, since it takes its seed from numpy.random
         streams = np.random.get_state()[1].tolist(), random.getstate()
-        return arrays, streams, layer.rng.bit_generator.state, layer.param_propagate_down
+        return arrays, streams, own, layer.param_propagate_down
 
     before = state()
     if explode_at:

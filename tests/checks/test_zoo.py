@@ -26,13 +26,12 @@ def test_verdict_and_cause(case, dtype, seeds):
 
 
 @every_case
-def test_projected_mode_is_never_wrong(case, seeds):
+def test_projected_mode_gives_the_same_verdict(case, seeds):
     for seed in seeds:
         layer, bottom = case.build(np.random.default_rng(seed), DTYPES[seed % 2])
         report = verdict_on(layer, bottom, seed=seed, **{**case.options, "mode": "projected"})
-        if not case.errors:
-            assert report.verdict != "fail", report
-        elif report.verdict == "pass":
+        if report.verdict != ("fail" if case.errors else "pass"):
+            assert report.verdict == "pass", report
             # Then the error must lie below what the pass says it could see.
             full = verdict_on(layer, bottom, seed=seed, **case.options)
             errors = [abs(entry.computed - entry.estimated) for entry in full.mismatches]

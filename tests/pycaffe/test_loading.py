@@ -37,13 +37,13 @@ class Half(lk.Layer):
 
 def test_an_old_file_is_checked_and_leaves_no_trace(write, gain, tmp_path):
     write("print 'helper'", "helper.py")
-    path, before = write(f"import helper\n{gain}"), list(sys.path)
+    path, before, loaded = write(f"import helper\n{gain}"), list(sys.path), set(sys.modules)
     layer = lk.pycaffe.load(path, "Gain", "2.5", phase="TEST")
     assert "layer.py: ran as Python 2" in str(lk.check(layer, [(2, 3)]))
     assert (layer._name, layer.phase) == ("Gain", "TEST")
     assert copy.deepcopy(layer)._remarks == tuple(layer._remarks)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["helper.py", "layer.py"]
-    assert sys.path == before and not {"caffe", "helper", "layer"} & set(sys.modules)
+    assert sys.path == before and not {"caffe", "helper", "layer"} & (sys.modules.keys() - loaded)
 
 
 @pytest.mark.parametrize("code", [MODERN, MODERN.replace("import numba", "").replace("@nu", "#")])

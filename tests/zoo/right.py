@@ -427,6 +427,12 @@ ROUNDING = [
         also="low-precision",
     ),
     case(
+        "float32-backward-that-cancels",
+        Formula(f.layer_norm, lambda dy, x: f.layer_norm_gradient(single(dy), single(x))),
+        normal(3, 8),
+        also="low-precision",
+    ),
+    case(
         "float32-loss",
         Loss(lambda x: f.half_square(single(x)), lambda dy, x: single(dy * x)),
         normal(3, 4),

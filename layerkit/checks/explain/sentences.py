@@ -34,116 +34,92 @@ _NOT_FINITE = "forward is not finite on the given inputs: {element} is {value}. 
 _STEP = "The layer is right, and the step of {step:g} is at fault: "
 _LABELS = " If these are labels or indices, pass them as integers, or skip them."
 
-# Each kind's finding code, and its sentence.
-_ERRORS = {
-    "changes-bottom": (
-        "modifies-input",
-        "{stage} changes the data of {blobs}, which other layers still need. Work on a copy.",
-    ),
-    "changes-loss-weight": (
-        "modifies-input",
-        "backward changes the diff of {blob}. That is where the loss weight is kept, so every "
-        "later pass gets another weight. Work on a copy.",
-    ),
-    "forward-remembers": (
-        "stateful-forward",
-        "On the same inputs, {blobs} depends on earlier calls. Overwrite tops and buffers in every "
-        "forward. Clear state that is carried on purpose in reset(), and draw random numbers from "
-        "self.rng.",
-    ),
-    "backward-remembers": (
-        "wrong-gradient",
-        "On the same inputs, the gradient of {blobs} depends on earlier calls. Look for a buffer "
-        "that is added to but never cleared, or a value cached by the first forward.",
-    ),
-    "adds-to-diff": ("accumulates-bottom-diff", "backward adds to" + _STALE_DIFF),
-    "leaves-diff": (
-        "accumulates-bottom-diff",
-        "backward leaves, where the gradient is zero," + _STALE_DIFF,
-    ),
-    "replaces-diff": (
-        "overwrites-param-diff",
-        "backward replaces what is in the diff of {blobs}, but must add to it with +=. Otherwise "
-        "iter_size and shared weights keep only the last gradient.",
-    ),
-    "resized-shapes": ("stale-shape", _STALE_SHAPE % "the tops keep their old shapes"),
-    "resized-tops": ("stale-shape", _STALE_SHAPE % "{blobs} is wrong"),
-    "resized-gradient": ("stale-shape", _STALE_SHAPE % "the gradient of {blobs} is wrong"),
-    "resized-backward-raises": ("stale-shape", _STALE_SHAPE % "backward raises {refusal}"),
-    "in-place-raises": ("unsafe-in-place", _IN_PLACE % "it raises {refusal}"),
-    "in-place-tops": ("unsafe-in-place", _IN_PLACE % "{blobs} changes"),
-    "in-place-gradient": ("unsafe-in-place", _IN_PLACE % "the gradient of {blobs} changes"),
-    "ignores-top-diff": ("ignores-top-diff", _IGNORES % ""),
-    "ignores-one-top-diff": ("ignores-top-diff", _IGNORES % "share of the "),
-    "top-diff-does-not-scale": (
-        "nonlinear-in-top-diff",
-        _NONLINEAR
+# By severity and finding code, each kind's sentence.
+_FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
+    ("error", "modifies-input"): {
+        "changes-bottom": "{stage} changes the data of {blobs}, which other layers still need. "
+        "Work on a copy.",
+        "changes-loss-weight": "backward changes the diff of {blob}. That is where the loss "
+        "weight is kept, so every later pass gets another weight. Work on a copy.",
+    },
+    ("error", "stateful-forward"): {
+        "forward-remembers": "On the same inputs, {blobs} depends on earlier calls. Overwrite "
+        "tops and buffers in every forward. Clear state that is carried on purpose in reset(), "
+        "and draw random numbers from self.rng.",
+    },
+    ("error", "wrong-gradient"): {
+        "backward-remembers": "On the same inputs, the gradient of {blobs} depends on earlier "
+        "calls. Look for a buffer that is added to but never cleared, or a value cached by the "
+        "first forward.",
+    },
+    ("error", "accumulates-bottom-diff"): {
+        "adds-to-diff": "backward adds to" + _STALE_DIFF,
+        "leaves-diff": "backward leaves, where the gradient is zero," + _STALE_DIFF,
+    },
+    ("error", "overwrites-param-diff"): {
+        "replaces-diff": "backward replaces what is in the diff of {blobs}, but must add to it "
+        "with +=. Otherwise iter_size and shared weights keep only the last gradient.",
+    },
+    ("error", "stale-shape"): {
+        "resized-shapes": _STALE_SHAPE % "the tops keep their old shapes",
+        "resized-tops": _STALE_SHAPE % "{blobs} is wrong",
+        "resized-gradient": _STALE_SHAPE % "the gradient of {blobs} is wrong",
+        "resized-backward-raises": _STALE_SHAPE % "backward raises {refusal}",
+    },
+    ("error", "unsafe-in-place"): {
+        "in-place-raises": _IN_PLACE % "it raises {refusal}",
+        "in-place-tops": _IN_PLACE % "{blobs} changes",
+        "in-place-gradient": _IN_PLACE % "the gradient of {blobs} changes",
+    },
+    ("error", "ignores-top-diff"): {
+        "ignores-top-diff": _IGNORES % "",
+        "ignores-one-top-diff": _IGNORES % "share of the ",
+    },
+    ("error", "nonlinear-in-top-diff"): {
+        "top-diff-does-not-scale": _NONLINEAR
         % "a top diff of {scaled:.3g} does not give {scale:.3g} times what {plain:.3g} gives",
-    ),
-    "top-diffs-do-not-add": (
-        "nonlinear-in-top-diff",
-        _NONLINEAR % "the gradients of two top diffs do not add up to that of their sum",
-    ),
-    "term-without-top-diff": (
-        "nonlinear-in-top-diff",
-        _NONLINEAR % "a top diff of 0 does not give 0, so some term is not multiplied by it",
-    ),
-    "shapes-differ": ("forward-mismatch", "{blob} has shape {ours}, and the reference's {theirs}."),
-}
-_WARNINGS = {
-    "resized-forward-raises": ("stale-shape", _STALE_SHAPE % "forward raises {refusal}"),
-    "flag-raises": ("propagate-down", "With {flag} false, backward raises {refusal}."),
-    "flag-changes-others": (
-        "propagate-down",
-        "With {flag} false, the gradient of {blobs} changes, and it must not.",
-    ),
-    "writes-unasked": (
-        "propagate-down",
-        "backward writes the diff of {blobs} when that gradient is not asked for. Test "
-        "propagate_down[i], or self.param_propagate_down[i], first.",
-    ),
-    "rounds-to-float32": (
-        "low-precision",
-        "In this float64 run, {stage} rounds to float32 inside, as a call of expf or a float32 "
-        "buffer would. The check allowed for that noise, so it sees less.",
-    ),
-    "zero-gradient": (
-        "zero-gradient",
-        "The gradient of {blob} is zero on both sides, so these inputs do not test it. Choose "
-        "other inputs, or skip it if it has no gradient.",
-    ),
-    "zero-in-both": (
-        "zero-gradient",
-        "The gradient of {blob} is zero in both, so these inputs do not test it.",
-    ),
-    "compared-in-float32": (
-        "low-precision",
-        "{layers} rounds to float32 inside, so that is the precision compared.",
-    ),
-    "step-drowns": (
-        "low-precision",
-        _STEP + "rounding error swamps differences that small. Use a larger step, or float64.",
-    ),
-}
-_NOTES = {
-    "step-leaves-domain": (
-        "kink",
-        _STEP + "it takes {element} out of the layer's domain. Use a smaller step.",
-    ),
-    "step-crosses-kink": (
-        "kink",
-        _STEP + "within it, forward has a kink or a sharp bend along {element}, as when a maximum "
+        "top-diffs-do-not-add": _NONLINEAR
+        % "the gradients of two top diffs do not add up to that of their sum",
+        "term-without-top-diff": _NONLINEAR
+        % "a top diff of 0 does not give 0, so some term is not multiplied by it",
+    },
+    ("error", "forward-mismatch"): {
+        "shapes-differ": "{blob} has shape {ours}, and the reference's {theirs}.",
+    },
+    ("warning", "stale-shape"): {
+        "resized-forward-raises": _STALE_SHAPE % "forward raises {refusal}",
+    },
+    ("warning", "propagate-down"): {
+        "flag-raises": "With {flag} false, backward raises {refusal}.",
+        "flag-changes-others": "With {flag} false, the gradient of {blobs} changes, and it must "
+        "not.",
+        "writes-unasked": "backward writes the diff of {blobs} when that gradient is not asked "
+        "for. Test propagate_down[i], or self.param_propagate_down[i], first.",
+    },
+    ("warning", "low-precision"): {
+        "rounds-to-float32": "In this float64 run, {stage} rounds to float32 inside, as a call of "
+        "expf or a float32 buffer would. The check allowed for that noise, so it sees less.",
+        "compared-in-float32": "{layers} rounds to float32 inside, so that is the precision "
+        "compared.",
+        "step-drowns": _STEP
+        + "rounding error swamps differences that small. Use a larger step, or float64.",
+    },
+    ("warning", "zero-gradient"): {
+        "zero-gradient": "The gradient of {blob} is zero on both sides, so these inputs do not "
+        "test it. Choose other inputs, or skip it if it has no gradient.",
+        "zero-in-both": "The gradient of {blob} is zero in both, so these inputs do not test it.",
+    },
+    ("note", "kink"): {
+        "step-leaves-domain": _STEP
+        + "it takes {element} out of the layer's domain. Use a smaller step.",
+        "step-crosses-kink": _STEP
+        + "within it, forward has a kink or a sharp bend along {element}, as when a maximum "
         "or a nearest neighbour changes. Use a smaller step, or layerkit.check, which needs none.",
-    ),
-    "kinks-visited": (
-        "kink",
-        "On or near a kink: {counts}. Any gradient between the slopes of the two sides was "
-        "accepted there, and tied inputs were also moved together.",
-    ),
-    "kinks-projected": (
-        "kink",
-        "On or near a kink: {counts}. They were tested less sharply than the rest.",
-    ),
+        "kinks-visited": "On or near a kink: {counts}. Any gradient between the slopes of the two "
+        "sides was accepted there, and tied inputs were also moved together.",
+        "kinks-projected": "On or near a kink: {counts}. They were tested less sharply than the "
+        "rest.",
+    },
 }
 # Doubts, remarks, and what is added to another sentence.
 _OTHERS = {
@@ -168,6 +144,8 @@ _OTHERS = {
     "test its gradient. Try float64, smaller blobs, or inputs at which it matters more.",
     "not-finite-in-both": "{blob} is not finite in both. Choose other inputs.",
     "all-zero-in-both": "Every gradient is zero in both. Choose other inputs.",
+    "dead-end": "{layer} has no backward, so the layers below it get no gradient through it. If "
+    "that is meant, list {blobs} in its no_gradient, or set propagate_down.",
     "drew-parameters": "Drew {blobs} at random.",
     "does-not-repeat": "Its gradient cannot be tested until its results repeat.",
     "setups-differ": "Each setup makes it a different function, so other batch sizes and in-place "
@@ -182,17 +160,12 @@ _OTHERS = {
     "scaled-at-one": "Even with a top diff of 1, the gradient of {blob} is {factor:.4g} times the "
     "true one.",
 }
-_FINDINGS: dict[Severity, dict[str, tuple[str, str]]] = {
-    "error": _ERRORS,
-    "warning": _WARNINGS,
-    "note": _NOTES,
-}
 
 
 def finding_of(seen: Observation) -> Finding:
-    (severity,) = (severity for severity, table in _FINDINGS.items() if seen.kind in table)
-    code, template = _FINDINGS[severity][seen.kind]
-    return Finding(code, severity, next(iter(seen.blobs), None), _filled(template, seen))
+    ((severity, code),) = (key for key, kinds in _FINDINGS.items() if seen.kind in kinds)
+    message = _filled(_FINDINGS[severity, code][seen.kind], seen)
+    return Finding(code, severity, next(iter(seen.blobs), None), message)
 
 
 def sentences_of(observations: Iterable[Observation]) -> list[str]:

@@ -31,9 +31,7 @@ class Locator:
         row, narrowed = self._one_output(projection)
         columns, narrowed = self._fewest_inputs(row, narrowed, keeps_ties)
         if len(columns) > 1 and keeps_ties and narrowed.excess(judge.gradients.rtol) > 1:
-            if np.ptp(judge.differences.x[columns]) <= NEAR_TIE * largest(
-                judge.differences.x[columns]
-            ):
+            if np.ptp(x := judge.differences.x[columns]) <= NEAR_TIE * largest(x):
                 unit = narrowed.direction[columns[0]] * narrowed.top_diff[0]
                 claimed = columns[narrowed.gradient[columns] != 0]
                 group = claimed if len(claimed) > 1 else columns
@@ -62,12 +60,9 @@ class Locator:
             rest = _only(projection.top_diff, second)
             other = replace(one, top_diff=rest, gradient=projection.gradient - one.gradient)
             rows, projection = (first, one) if self._worse(one, other) else (second, other)
-        fresh = self._projector.project(
-            projection.direction, projection.slopes, projection.top_diff
-        )
-        return int(rows[0]), replace(
-            fresh, top_diff=fresh.top_diff[rows], slopes=fresh.slopes[rows]
-        )
+        direction, slopes, top_diff = projection.direction, projection.slopes, projection.top_diff
+        fresh = self._projector.project(direction, slopes, top_diff)
+        return int(rows[0]), replace(fresh, top_diff=top_diff[rows], slopes=slopes[rows])
 
     def _fewest_inputs(
         self, row: int, projection: Projection, keeps_ties: bool
@@ -82,11 +77,9 @@ class Locator:
             claimed = np.isin(x[columns], x[columns[claimed]])
         split = (columns[claimed], columns[~claimed]) if 0 < claimed.mean() < 1 else None
         while len(columns) > 1:
-            cut = len(columns) // 2
-            if x[columns[0]] != x[columns[-1]]:
-                cut = int(np.searchsorted(x[columns], x[columns[cut]])) or int(
-                    np.searchsorted(x[columns], x[columns[0]], "right")
-                )
+            cut, values = len(columns) // 2, x[columns]
+            if values[0] != values[-1]:
+                cut = int(values.searchsorted(values[cut]) or np.sum(values == values[0]))
             first, second = split or (columns[:cut], columns[cut:])
             split = None
             one = self._part(row, projection, first)

@@ -13,7 +13,7 @@ from .entries import Judge
 from .outcome import Outcome
 from .ties import NEAR_TIE
 
-_GOOD_ENOUGH = 2**-12  # of a blob's largest gradient
+_SHARP = 2**-12  # of a blob's largest gradient
 _KINK_RADII = (2**-8, 2**-14)  # within which inputs are held still, in turn
 _FEW = 0.01  # the share of outputs that may meet a kink by chance
 _CLEAR_OF_A_TIE = 32  # a slope that is known to one part in this many has room for its steps
@@ -61,9 +61,8 @@ class ProjectedCheck:
         if not projections or not all(projection.excess() <= 1 for projection in projections):
             return None
         first = projections[0]
-        if not all(
-            first.direction[p.span].any() and _resolution(first, p) <= _GOOD_ENOUGH for p in blobs
-        ):
+        sharp = (first.direction[b.span].any() and _resolution(first, b) <= _SHARP for b in blobs)
+        if not all(sharp):
             return None
         free = np.zeros(len(direction), bool)
         for blob in blobs:
@@ -84,9 +83,8 @@ class ProjectedCheck:
         if _is_crowded(blob, slopes) and (projections := list(self._around_kinks(direction))):
             return self._record_around_kinks(blob, projections)
         if np.isfinite(slopes.bar).mean() < 1 - _FEW:
-            slopes = self.projector.slopes(
-                direction, step=self.differences.precision.first_step / 32
-            )
+            step = self.differences.precision.first_step / _CLEAR_OF_A_TIE
+            slopes = self.projector.slopes(direction, step=step)
         if _is_all_ties(slopes) and self._along_ties(blob, direction, slopes):
             return False
         if slopes.kink.all():
@@ -103,18 +101,15 @@ class ProjectedCheck:
             self.outcome.kinked_outputs = max(self.outcome.kinked_outputs, int(slopes.kink.sum()))
             on_kinks = slopes.kink & np.isfinite(slopes.bar)
             if on_kinks.any() and not self.outcome.is_faulty(blob):
-                self.locator.examine(
-                    self.projector.project(direction, slopes, on_kinks.astype(float))
-                )
+                self.locator.examine(self.projector.project(direction, slopes, 1.0 * on_kinks))
         return True
 
     def _along_ties(self, blob: FlatBlob, direction: Array, slopes: Slopes) -> bool:
         """Check a blob by a move that keeps its ties. Returns whether that got past the kinks."""
         keeping = self._keeping_ties() * (direction != 0)
         smooth = self.projector.slopes(keeping, shrinks=2)
-        self.locator.examine(
-            self.projector.project(direction, slopes, 1.0 * np.isfinite(slopes.bar))
-        )
+        measured = 1.0 * np.isfinite(slopes.bar)
+        self.locator.examine(self.projector.project(direction, slopes, measured))
         if (smooth.kink | (smooth.middle == 0)).all():
             return False
         self.outcome.kinked_outputs = int(slopes.kink.sum())
@@ -126,7 +121,7 @@ class ProjectedCheck:
 
     def _sharpened(self, projection: Projection, blob: FlatBlob) -> Projection:
         """The same projection with larger steps, if noise is what limits it."""
-        shortfall = _resolution(projection, blob) / _GOOD_ENOUGH
+        shortfall = _resolution(projection, blob) / _SHARP
         if shortfall <= 1 or projection.excess() > 1:
             return projection
         bars = projection.slopes.bar[~projection.slopes.kink]
@@ -142,14 +137,12 @@ class ProjectedCheck:
         for projection in projections:
             if not self.outcome.is_faulty(blob):
                 self.locator.examine(projection, keeps_ties)
-        first = projections[0]
+        first, seen = projections[0], self.outcome.coverage[blob.name]
         if max(abs(first.estimated), first.size) <= first.bar:
-            self.outcome.coverage[blob.name].is_invisible = True
+            seen.is_invisible = True
         else:
-            self.outcome.coverage[blob.name].resolution = _resolution(first, blob)
-            self.outcome.coverage[blob.name].spread = (
-                first.bar / abs(first.computed) if first.computed else np.inf
-            )
+            seen.resolution = _resolution(first, blob)
+            seen.spread = first.bar / abs(first.computed) if first.computed else np.inf
 
     def _around_kinks(self, direction: Array) -> Iterator[Projection]:
         """For an output that sums over many kinks, hold still the inputs near one.
@@ -180,9 +173,7 @@ class ProjectedCheck:
         fraction, exponent = np.frexp(differences.x + 0.0)
         bits = np.ldexp(np.round(fraction * 2 / NEAR_TIE), exponent).view(np.uint64)
         hashed = (((bits ^ (bits >> np.uint64(29))) * odd) >> np.uint64(40)) / 2**23 - 1
-        moves = (hashed + np.copysign(1, hashed)) * np.abs(
-            np.nan_to_num(differences.x, posinf=0, neginf=0)
-        )
+        moves = (hashed + np.copysign(1, hashed)) * differences.scale
         return np.asarray(np.where(differences.x == 0, differences.typical.min(), moves))
 
 
@@ -196,9 +187,8 @@ def _is_all_ties(slopes: Slopes) -> bool:
     if slopes.kink.mean() <= 0.5 or not np.isfinite(slopes.bar).any():
         return False
     rest = slopes[~slopes.kink & (slopes.middle != 0)]
-    return bool(
-        2 * np.count_nonzero(rest.bar <= np.abs(rest.middle) / _CLEAR_OF_A_TIE) <= len(rest.bar)
-    )
+    clear = rest.bar <= np.abs(rest.middle) / _CLEAR_OF_A_TIE
+    return bool(2 * clear.sum() <= len(clear))
 
 
 def _resolution(projection: Projection, blob: FlatBlob) -> float:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..flat import Array
-from ..precision import FLOAT32, FLOAT32_FAULT, FLOAT64, coarsest
+from ..precision import FLOAT32, FLOAT32_FAULT, FLOAT64
 from ..run.function import Function, OneHot, TopDiffs, gradient_of
 from ..streams import Stream, signed
 from .differences import Differences
@@ -28,7 +28,7 @@ class Gradients:
         self.own, self.function, self.twin = own, own.function, twin
         self.user_rtol = rtol or 0.0
         self.precision = FLOAT64 if twin else self.function.precision  # of what `of` gives
-        self.rtol = max(self.user_rtol, coarsest(self.precision, self.function.precision).rtol)
+        self.rtol = max(self.user_rtol, self.function.precision.rtol)
 
     def of(self, top_diff: Array) -> Array:
         return np.asarray(self.rows([top_diff])[1][0])

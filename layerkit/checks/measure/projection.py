@@ -48,12 +48,8 @@ class Projection:
         bars = self.top_diff[used] * slopes.bar
         smooth = bars[~slopes.kink]
         bias = abs(smooth @ np.sign(slopes.middle[~slopes.kink])) * _BIAS
-        return float(
-            _norm(smooth)
-            + bias
-            + np.abs(bars[slopes.kink]).sum()
-            + self.precision.floor * self.size
-        )
+        kinks = np.abs(bars[slopes.kink]).sum()
+        return float(_norm(smooth) + bias + kinks + self.precision.floor * self.size)
 
     @property
     def error(self) -> float:
@@ -66,9 +62,8 @@ class Projection:
 
     def excess(self, rtol: float = 0) -> float:
         """The disagreement in units of what is allowed. Above 1, it is real."""
-        computed, estimated = self.computed, self.estimated
-        allowed = self.bar + rtol * (max(abs(computed), abs(estimated)) + 2 * self.size)
-        error = abs(computed - estimated)
+        allowed = self.bar + rtol * (max(abs(self.computed), abs(self.estimated)) + 2 * self.size)
+        error = self.error
         return error / allowed if error and allowed else float(np.inf if error else 0)
 
     @property
@@ -87,11 +82,7 @@ class Projector:
     def random_direction(self, blob: FlatBlob, proportional: bool = False) -> Array:
         """Every element of one blob, by about the same amount or in proportion to its size."""
         differences, span = self.differences, blob.span
-        sizes = (
-            differences.scale
-            if proportional
-            else np.maximum(differences.scale, differences.typical)
-        )
+        sizes = np.maximum(differences.scale, 0 if proportional else differences.typical)
         moves = signed(self.rng, blob.count) * sizes[span]
         # Zeros all move up, so that errors on a ReLU's kink add up and do not cancel.
         direction = np.zeros(len(differences.x))
@@ -133,15 +124,10 @@ class Projector:
     def jumps(self, move: Array, top_diff: Array, here: Array) -> Array:
         """The inputs whose gradient is far from what it is `here`, a `move` away on either side."""
         inputs, size = self.differences.inputs, np.abs(np.nan_to_num(here))
-        least = (
-            size + inputs.per_element(size[p.span].sum() / max(p.count, 1) for p in inputs)
-        ) * _JUMP
-        jumps = np.zeros(len(here), bool)
-        for sign in (1, -1):
-            there = gradient_of(
-                self.differences.function, top_diff, self.differences.x + sign * move
-            )
-            jumps |= ~(np.abs(there - here) <= least)
+        means = inputs.per_element(size[p.span].sum() / max(p.count, 1) for p in inputs)
+        jumps, function = np.zeros(len(here), bool), self.differences.function
+        for x in (function.x + move, function.x - move):
+            jumps |= ~(np.abs(gradient_of(function, top_diff, x) - here) <= (size + means) * _JUMP)
         return jumps
 
     def matched(self, blob: FlatBlob, clearance: float = 0) -> Projection:
@@ -150,9 +136,7 @@ class Projector:
         Those within the relative distance `clearance` of a kink stay still, as do their equals.
         """
         first = self.gradients.of(top_diff := signed(self.rng, len(self.differences.y)))
-        direction = np.abs(self.random_direction(blob, proportional=True)) * np.sign(
-            np.nan_to_num(first)
-        )
+        direction = np.abs(self.random_direction(blob, True)) * np.sign(np.nan_to_num(first))
         if clearance:
             x = self.differences.x
             direction *= ~np.isin(x, x[self.jumps(clearance * direction, top_diff, first)])

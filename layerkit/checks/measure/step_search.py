@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,17 @@ _NOISE_GAIN = 11  # about six standard deviations of an extrapolated slope, in n
 _LOPSIDED = 64  # sides whose bars differ by more have not seen the same smooth function
 _CONVERGING = 0.9  # a drift that shrinks more slowly than by this factor bounds nothing
 _UNDERESTIMATE = 4  # by up to this factor, noise that is measured on nine points may be too low
+
+
+class _Walk(NamedTuple):
+    """One side of some lines. The search improves `slope` and `bar` in place."""
+
+    lines: Array
+    steps: Array
+    samples: list[_Sample]
+    origin: Array | None
+    slope: Array
+    bar: Array
 
 
 @dataclass(frozen=True)
@@ -94,26 +106,15 @@ class StepSearch:
         samples = [self.sample(lines, steps * 4**power) for power in powers]
         slope, drift, rounding = self._estimate(samples, origin)
         # Among very many outputs, a few have had their noise underestimated.
-        bar, settled = (
-            drift / 2 + rounding,
-            drift <= rounding * (_UNDERESTIMATE if self.unsettled else 1),
-        )
-        self._climb(lines, steps, samples, origin, slope, bar, settled.copy())
-        self._descend(lines, steps, samples, origin, slope, bar, ~settled, drift)
-        return slope, bar
+        walk = _Walk(lines, steps, samples, origin, slope, drift / 2 + rounding)
+        settled = drift <= rounding * (_UNDERESTIMATE if self.unsettled else 1)
+        self._climb(walk, settled.copy())
+        self._descend(walk, ~settled, drift)
+        return walk.slope, walk.bar
 
-    def _descend(
-        self,
-        lines: Array,
-        steps: Array,
-        samples: list[_Sample],
-        origin: Array | None,
-        slope: Array,
-        bar: Array,
-        pending: Array,
-        last_drift: Array,
-    ) -> None:
+    def _descend(self, walk: _Walk, pending: Array, last_drift: Array) -> None:
         """Shrink the step until neighbouring estimates differ by no more than the noise."""
+        lines, steps, samples, origin, slope, bar = walk
         bar[pending & np.isfinite(bar)] = np.inf
         rows = np.arange(len(lines))
         while True:
@@ -134,19 +135,10 @@ class StepSearch:
             pending[rows] &= ~settled
             last_drift = drift
 
-    def _climb(
-        self,
-        lines: Array,
-        steps: Array,
-        samples: list[_Sample],
-        origin: Array | None,
-        slope: Array,
-        bar: Array,
-        rising: Array,
-    ) -> None:
+    def _climb(self, walk: _Walk, rising: Array) -> None:
         """Grow the step while that narrows the bar, and agrees with the smaller steps."""
-        rows = np.arange(len(lines))
-        steps = steps * 4 ** (len(samples) - 1)
+        lines, steps, samples, origin, slope, bar = walk
+        rows, steps = np.arange(len(lines)), steps * 4 ** (len(samples) - 1)
         while True:
             steps = steps * 4
             rising[rows] &= bar[rows] > self.wanted[lines[rows]]

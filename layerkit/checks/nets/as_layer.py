@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ...blob import storage_of
-from ...layer import Blobs, Flags, Layer, LossLayer
-from ...net import Net
+from ...layer import Blobs, Flags, LossLayer
 from ...net.backward_plan import outputs, plan_backward
-from ...traits import Traits, traits_of
+from ...net.flow import parameter_owners, without_true_gradient
+from ...traits import Traits
 from .inputs import FilledNet
 
 
@@ -25,7 +24,7 @@ class WholeNet(LossLayer):
     def __init__(self, filled: FilledNet) -> None:
         self._model, self._labels = filled.net, filled.labels
         self.has_loss = any(any(step.loss_weights) for step in filled.net.steps)
-        self.owners = _parameter_owners(filled.net)
+        self.owners = parameter_owners(filled.net)
         params = [f"{owner}/param[{i}]" for owner, i in self.owners]
         self.names = {"bottom": filled.net.inputs, "param": params}
 
@@ -43,7 +42,7 @@ class WholeNet(LossLayer):
             step.propagate_down = [flag and name not in self._labels for name, flag in flags]
         self._layers = [step.layer for step in net.steps]  # a check looks here for their rngs
         self.blobs = [net.params[name][i] for name, i in self.owners]
-        self.no_gradient = _without_true_gradient(net, self.blobs)
+        self.no_gradient = without_true_gradient(net, self.blobs)
 
     def reset(self) -> None:
         for layer in self._layers:
@@ -77,41 +76,3 @@ class WholeNet(LossLayer):
             return weights
         # Equal weights would not do for outputs: a softmax always sums to 1.
         return {name: np.random.default_rng(0).normal(size=blobs[name].shape) for name in weights}
-
-
-def _parameter_owners(net: Net) -> list[tuple[str, int]]:
-    """A layer and a number for each parameter. Shared ones come once."""
-    owners: dict[object, tuple[str, int]] = {}
-    for name, blobs in net.params.items():
-        for i, blob in enumerate(blobs):
-            owners.setdefault(storage_of(blob), (name, i))
-    return list(owners.values())
-
-
-def _without_true_gradient(net: Net, parameters: Blobs) -> list[str]:
-    """What does not reach the loss, or does by a path whose gradient is stopped on purpose."""
-    names = {storage_of(blob): f"param[{i}]" for i, blob in enumerate(parameters)}
-    inputs = {name: f"bottom[{i}]" for i, name in enumerate(net.inputs)}
-    # For each blob, the sources whose gradient comes through it, and those whose is stopped.
-    passing: dict[str, set[str]] = {}
-    stopped: dict[str, set[str]] = {}
-    checked: set[str] = set()
-    blocked: set[str] = set()
-    for step in net.steps:
-        layer: Layer = step.layer
-        through: set[str] = set()
-        halted: set[str] = set()
-        for name, flag in zip(step.bottom_names, step.propagate_down, strict=True):
-            (through if flag else halted).update(passing[name])
-            halted.update(stopped[name])
-        for blob, flag in zip(layer.blobs, layer.param_propagate_down, strict=True):
-            (through if flag else halted).add(names[storage_of(blob)])
-        for i, name in enumerate(step.top_names):
-            silent = f"top[{i}]" in traits_of(layer).no_gradient
-            own = {inputs[name]} if name in inputs and not step.bottom else set()
-            passing[name] = own if silent else through | own
-            stopped[name] = halted | through if silent else halted
-            if step.loss_weights[i]:
-                checked |= passing[name]
-                blocked |= stopped[name]
-    return [name for name in (*names.values(), *inputs.values()) if name not in checked - blocked]

@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 
 from ...net import Net
+from ...net.flow import dead_ends, has_gradient
 from ...net.wiring import Step
+from ...state import preserved_randomness
 from ...traits import traits_of
 from ...wording import counted, listed, suggestion
 from ..case import Case, Options
+from ..explain.sentences import sentences_of
 from ..flat import Array
+from ..observation import Observation
 from ..report.report import Part, Report, build_report
 from ..run.harness import NothingToCheck
-from ..run.randomness import preserved_randomness, reseed
+from ..run.randomness import reseed
 from ..streams import Stream
 from ..summary import check_layer
 from .as_layer import WholeNet
@@ -35,9 +39,8 @@ def check_net(net: Net, given: Mapping[str, Any], options: Options) -> Report:
         rng = Stream.BOTTOMS.of(options.seed)
         filled = filled_copy(net, given, options.params, options.dtype, first, rng)
         model = next(iter(filled.net.blobs.values()))
-        each = replace(
-            options, params=None, skip=(), dtype=model.dtype, device=device or model.device
-        )
+        device = device or model.device
+        each = replace(options, params=None, skip=(), dtype=model.dtype, device=device)
 
         def check_step(step: Step, arrays: list[Array], labels: list[str]) -> Report:
             in_place = bool(step.bottom) and step.top[0] is step.bottom[0]
@@ -81,7 +84,7 @@ def _each_layer(filled: FilledNet, check_step: LayerCheck, skip: Collection[str]
         with step.spec.named_in_errors():
             if step.name in skip:
                 yield Part(step.name, kind, None, "skipped")
-            elif _has_gradient(step, left_out) and not step.automatic:
+            elif has_gradient(step, left_out) and not step.automatic:
                 arrays = [blob.data.copy() for blob in step.bottom]
                 yield Part(step.name, kind, check_step(step, arrays, left_out))
             elif not step.automatic:
@@ -103,18 +106,6 @@ def _lightened(parts: Iterable[Part]) -> list[Part]:
             verdicts.add(part.report.verdict)
         kept.append(part)
     return kept
-
-
-def _has_gradient(step: Step, left_out: list[str]) -> bool:
-    absent = {*left_out, *traits_of(step.layer).no_gradient}
-    roles = {"bottom": step.bottom, "param": step.layer.blobs, "top": step.top}
-    present = {
-        role
-        for role, blobs in roles.items()
-        for i, b in enumerate(blobs)
-        if b.count and f"{role}[{i}]" not in absent
-    }
-    return traits_of(step.layer).has_backward and "top" in present and len(present) > 1
 
 
 def _whole_loss(filled: FilledNet, options: Options, skipped: bool) -> Part:
@@ -149,19 +140,17 @@ def _combined(
         # A faulty layer spoils the whole loss too, and that is no second cause.
         if name in net.layers or (finding.severity == "error" and len(failing) == 1)
     ]
-    remarks = [
-        *dict.fromkeys(r for x in net.layers.values() for r in traits_of(x).remarks),
-        *remarks,
-    ]
+    adapted = dict.fromkeys(r for layer in net.layers.values() for r in traits_of(layer).remarks)
     first = min(reports.values(), key=lambda r: ("fail", "inconclusive", "pass").index(r.verdict))
     doubts = [f"In {name}: {d}" for name, report in reports.items() for d in report._details.doubts]
-    doubts += _dead_ends(net, skip)
+    ends = ((name, cut) for name, cut in dead_ends(net).items() if name not in skip)
+    doubts += sentences_of(Observation("dead-end", *cut, layer=name) for name, cut in ends)
     details = replace(
         first._details,
         layer=f"Net {net.name}".strip(),
         method=method,
         replay=replay,
-        remarks=remarks,
+        remarks=[*adapted, *remarks],
         parts=parts,
         doubts=doubts,
         resolution=max((r._details.resolution or 0 for r in reports.values()), default=0) or None,
@@ -169,38 +158,6 @@ def _combined(
     count = sum(report.mismatch_count for report in reports.values())
     calls = [(report.forward_calls, report.backward_calls) for report in reports.values()]
     return build_report(details, findings, calls, first.mismatches, count)
-
-
-def _dead_ends(net: Net, skipped: Collection[str]) -> list[str]:
-    """Layers with no backward that cut parameters off from a loss, without saying so."""
-    feeds_a_loss: set[str] = set()
-    for step in reversed(net.steps):
-        if any(step.loss_weights) or feeds_a_loss.intersection(step.top_names):
-            feeds_a_loss.update(step.top_names, step.bottom_names)
-    learnt: set[str] = set()
-    doubts = []
-    for step in net.steps:
-        asked = [] if step.automatic else step.spec.propagate_down
-        cut = [
-            f"bottom[{i}]"
-            for i, name in enumerate(step.bottom_names)
-            if name in learnt
-            and f"bottom[{i}]" not in traits_of(step.layer).no_gradient
-            and (not asked or asked[i])
-        ]
-        if (
-            cut
-            and feeds_a_loss.intersection(step.top_names)
-            and not traits_of(step.layer).has_backward
-            and step.name not in skipped
-        ):
-            doubts.append(
-                f"{step.name} has no backward, so the layers below it get no gradient through it. "
-                f"If that is meant, list {listed(cut)} in its no_gradient, or set propagate_down."
-            )
-        if cut or any(step.layer.param_propagate_down):
-            learnt.update(step.top_names)
-    return doubts
 
 
 def _few(names: list[str]) -> str:

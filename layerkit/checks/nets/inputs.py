@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...blob import as_array
+from ...fillers import drawn_parameter
 from ...net import Net
+from ...net.flow import label_limits
 from ...traits import traits_of
 from ...wording import suggestion
-from ..case import Case, Options, as_array, drawn_parameter
+from ..case import Case, Options
 from ..flat import Array
 
 
@@ -45,7 +48,7 @@ def filled_copy(
     shapes = {name: array.shape for name, array in inputs.items()}
     net = original.copy(read.dtype, device or model.device, shapes)
 
-    limits = _label_limits(net)
+    limits = label_limits(net)
     labels = {name for i, name in enumerate(given) if i in read.integers}
     labels |= limits.keys() & set(net.inputs)
     drawn = [name for name in net.inputs if name not in given]
@@ -62,21 +65,6 @@ def filled_copy(
             labels.update(step.top_names)
     drawn += _fill_parameters(net, original, params or {}, rng)
     return FilledNet(net, inputs, labels, drawn)
-
-
-def _label_limits(net: Net) -> dict[str, int]:
-    """The blobs that some layer reads as labels, and how many values all their readers take."""
-    limits: dict[str, int] = {}
-    for step in reversed(net.steps):
-        traits = traits_of(step.layer)
-        found = traits.index_limits(step.bottom)
-        inherited = [limits[name] for name in step.top_names if name in limits]
-        for i, name in enumerate(step.bottom_names):
-            if i not in found and f"bottom[{i}]" in traits.no_gradient:
-                continue
-            for limit in [found[i]] if i in found else inherited * traits.copies_values:
-                limits[name] = min(limit, limits.get(name, limit))
-    return limits
 
 
 def _fill_parameters(

@@ -1,7 +1,5 @@
 """Running a layer as a function of one flat vector, the same way every time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -12,12 +10,12 @@ from ...blob import Blob, discard_device_data
 from ...layer import Blobs, Layer
 from ...layer_rules import placement
 from ...recorder import Calls, recorders
+from ...state import with_inner_layers
 from ...traits import traits_of
 from ...wording import add_context
 from ..flat import Array, FlatBlob, FlatLayout, Slot, flatten
 from ..precision import precision_of
 from .function import Moves, OneHot, Refusal, Singles, TopDiffs, attempt
-from .preserve import with_inner_layers
 from .randomness import Randomness
 
 MAX_JACOBIAN = 2**27  # entries: several gigabytes, with their intervals
@@ -35,7 +33,7 @@ class Harness:
     """
 
     # One layer object serves all the harnesses of a check. This hook sets it up for this one.
-    resume: Callable[[Harness], None] | None = None
+    resume: Callable[["Harness"], None] | None = None
     refusal: Refusal | None = None
     as_caffe = False  # as Caffe's checker does: never clear a bottom diff, and never catch
 

@@ -1,8 +1,7 @@
 """Making a layer's random draws the same in every pass."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -44,19 +43,6 @@ class Randomness:
         """Call this after the first pass, while `watching`."""
         self._used = [i for i, stream in enumerate(self._streams) if not stream.is_unused()]
         self.rewinds, self.watching = [self._streams[i].rewind for i in self._used], False
-
-
-@contextmanager
-def preserved_randomness(layers: Sequence[Layer]) -> Iterator[None]:
-    numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()
-    generators = [(layer.rng.bit_generator, layer.rng.bit_generator.state) for layer in layers]
-    try:
-        yield
-    finally:
-        np.random.set_state(numpy_state)
-        random.setstate(python_state)
-        for bits, state in generators:
-            bits.state = state
 
 
 def _streams(layers: Sequence[Layer], seed: int) -> list[_Stream]:

@@ -5,25 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from ...blob import Blob
+from ...blob import Blob, as_array
+from ...fillers import drawn_parameter
 from ...layer import Blobs, Layer
 from ...recorder import Calls
+from ...state import Attributes, borrowed, with_inner_layers
 from ...traits import traits_of
 from ...wording import add_context, counted, suggestion
-from ..case import Case, as_array, drawn_parameter
+from ..case import Case
 from ..flat import Array, Slot
 from ..streams import Stream
 from .function import attempt
 from .harness import Harness, slots_of
-from .preserve import Attributes, borrowed, with_inner_layers
 from .randomness import reseed
-
-
-def require_layer(layer: Any) -> None:
-    if isinstance(layer, type) and issubclass(layer, Layer):
-        raise TypeError(f"pass a layer, not its class: {layer.__name__}()")
-    if not isinstance(layer, Layer):
-        raise TypeError(f"expected a layerkit.Layer, not {type(layer).__name__}")
 
 
 def first_forward(

@@ -214,7 +214,7 @@ def test_a_wrong_name_gets_the_nearest():
 
 
 def test_the_examples_in_the_docs_run():
-    page = (Path(__file__).parent.parent / "docs" / "nets.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "nets.md").read_text()
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert blocks
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], check=True)

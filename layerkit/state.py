@@ -1,13 +1,13 @@
-"""Leaving the caller's layer and blobs as a check found them."""
+"""Saving and restoring what layers, blobs and random generators hold."""
 
-from collections.abc import Iterable, Iterator
+import random
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
-from ...blob import Blob
-from ...layer import Layer
-from .randomness import preserved_randomness
+from .blob import Blob
+from .layer import Layer
 
 
 @contextmanager
@@ -21,6 +21,19 @@ def borrowed(layer: Layer) -> Iterator[None]:
             yield
         finally:
             attributes.rewind()
+
+
+@contextmanager
+def preserved_randomness(layers: Sequence[Layer]) -> Iterator[None]:
+    numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()
+    generators = [(layer.rng.bit_generator, layer.rng.bit_generator.state) for layer in layers]
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+        for bits, state in generators:
+            bits.state = state
 
 
 @contextmanager
