@@ -173,6 +173,8 @@ class GradientChecker:
         require_layer(layer)
         check_blobs(layer, bottom, top)
         traits = traits_of(layer)
+        if not top:
+            raise traits.refusal("nothing to check: a check needs at least one top")
         if len(set(bottom)) < len(bottom):
             raise traits.refusal("one Blob is given as two bottoms; each needs its own diff")
         if checked("check_bottom", int, check_bottom) >= len(bottom):
