@@ -31,6 +31,7 @@ class Layer:
     num_bottoms: BlobCount = (0, None)  # a number, or (least, most) with None for no limit
     num_tops: BlobCount = (0, None)
     no_gradient: Sequence[str] = ()  # such as "bottom[1]", "param[0]" or "top[1]"
+    not_true_gradient: Sequence[str] = ()  # diffs that are an update rule of their own
 
     loss_weight: float | Sequence[float] | None = None
     phase: str = "TRAIN"

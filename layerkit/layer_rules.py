@@ -113,12 +113,13 @@ def _adopt(layer: Layer, kept: Blobs, bottom: Blobs) -> None:
         new._share(old)
 
 
-def no_gradient(layer: Layer) -> Collection[str]:
-    """The names that a layer lists. They may include optional blobs that are absent."""
-    names = [layer.no_gradient] if isinstance(layer.no_gradient, str) else layer.no_gradient
+def listed_blobs(layer: Layer, attribute: str) -> Collection[str]:
+    """Read a layer's list of blobs. It may include optional ones that are absent."""
+    names: Collection[str] = getattr(layer, attribute)
+    names = [names] if isinstance(names, str) else names
     for name in names:
         if not re.fullmatch(r"(bottom|param|top)\[\d+\]", str(name)):
             raise layer._refusal(
-                f"no_gradient lists {name!r}; names look like 'bottom[1]', 'param[0]' or 'top[1]'"
+                f"{attribute} lists {name!r}; names look like 'bottom[1]', 'param[0]' or 'top[1]'"
             )
     return names

@@ -9,11 +9,17 @@ from dataclasses import dataclass, field
 class Crash(RuntimeError):
     """Native code did what is undefined, or died. A check reports it, and never passes it.
 
-    `code` is the finding's. `location` is "file:line", or empty.
+    `code` is the finding's. `location` is "file:line", or empty. One that is not `fatal` is
+    made but never raised: it spoils no result, so it is a warning and the check goes on.
     """
 
-    def __init__(self, code: str, where: str, location: str, detail: str) -> None:
+    inputs = ""  # a check adds the pass and the inputs on which it happened
+
+    def __init__(
+        self, code: str, where: str, location: str, detail: str, fatal: bool = True
+    ) -> None:
         super().__init__(code, where, location, detail)
+        self.fatal = fatal
         self.code, self.where, self.location, self.detail = code, where, location, detail
         for recorder in recorders():  # now, since the layer may catch it
             recorder.crashes.append(self)
@@ -51,6 +57,10 @@ class Recorder:
     fallbacks: dict[tuple[str, str], None] = field(default_factory=dict)  # layer and missing hook
     # Entered around each pass whose inputs are not moved to take a difference.
     around_pass: Callable[[], AbstractContextManager[object]] | None = None
+
+    @property
+    def has_crashed(self) -> bool:
+        return any(crash.fatal for crash in self.crashes)
 
 
 _active: ContextVar[tuple[Recorder, ...]] = ContextVar("recorders", default=())

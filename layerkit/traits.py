@@ -39,7 +39,17 @@ class Traits(Generic[Kind]):
 
     @property
     def no_gradient(self) -> Collection[str]:
-        return layer_rules.no_gradient(self.layer)
+        return layer_rules.listed_blobs(self.layer, "no_gradient")
+
+    @property
+    def not_true_gradient(self) -> Collection[str]:
+        return layer_rules.listed_blobs(self.layer, "not_true_gradient")
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The blobs that the layer keeps out of checks, as in "param[0]", each with the reason."""
+        reasons = dict.fromkeys(self.not_true_gradient, "not_true_gradient")
+        return reasons | dict.fromkeys(self.no_gradient, "no_gradient")
 
     @property
     def weighted_tops(self) -> Sequence[int]:

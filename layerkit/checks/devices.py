@@ -36,7 +36,7 @@ def examine_on_each_device(subject: Subject) -> list[DeviceResult]:
             differs = _difference(first.harness, harness) if first else ""
             exam = Examination(subject, harness, first.jacobian if first and not differs else None)
             exam.run()
-            if not recorder.crashes:  # or whatever else was seen may be their doing
+            if not recorder.has_crashed:  # or whatever else was seen may be its doing
                 causes = findings_of(exam.outcome.faults, harness.inputs, harness.outputs)
                 result = DeviceResult(device, exam, [*map(finding_of, exam.seen), *causes], differs)
         result.findings += recorded_findings(recorder)

@@ -192,7 +192,7 @@ class GradientChecker:
             slots = (slot for role in slots_of(layer, bottom, top).values() for slot in role)
             skip = [
                 *skip,
-                *(s.name for s in slots if f"{s.role}[{s.number}]" in traits.no_gradient),
+                *(s.name for s in slots if f"{s.role}[{s.number}]" in traits.left_out),
             ]
             harness = Harness(layer, bottom, top, bottoms, skip, self.seed, Calls())
             harness.require_something_to_check()
@@ -226,7 +226,7 @@ class GradientChecker:
             remarks.append(remark)
         tested = {blob.name for blob in (*harness.inputs, *harness.outputs)}
         skipped = {
-            name: "no_gradient" if f"{role}[{i}]" in harness.traits.no_gradient else "not asked for"
+            name: harness.traits.left_out.get(f"{role}[{i}]", "not asked for")
             for slots in harness.slots.values()
             for name, role, i in slots
             if name not in tested

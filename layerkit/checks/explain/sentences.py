@@ -175,7 +175,8 @@ def sentences_of(observations: Iterable[Observation]) -> list[str]:
 def recorded_findings(recorder: Recorder) -> Iterator[Finding]:
     """Report each place that crashed once, and CPU code that stood in for a kernel."""
     for crash in {(c.code, c.place): c for c in recorder.crashes[::-1]}.values():
-        yield Finding(crash.code, "error", None, f"In {crash.place}: {crash.detail}")
+        message = f"In {crash.place}: {crash.detail.rstrip('.')}. {crash.inputs}".rstrip()
+        yield Finding(crash.code, "error" if crash.fatal else "warning", None, message)
     if missing := [f"{name} has no {hook}" for name, hook in recorder.fallbacks]:
         message = f"{listed(missing)}, so its CPU code ran, and no kernel was tested there."
         yield Finding("cpu-fallback", "warning", None, message)

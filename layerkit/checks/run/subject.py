@@ -131,10 +131,10 @@ class Subject:
                 raise self.traits.refusal(
                     f"skip names {name!r}, but its blobs are {', '.join(names)}.{hint}"
                 )
-        no_gradient = self.traits.no_gradient
+        left_out = self.traits.left_out
         for name, role, number in slots:
-            if f"{role}[{number}]" in no_gradient:
-                self.skipped[name] = "no_gradient"
+            if reason := left_out.get(f"{role}[{number}]"):
+                self.skipped[name] = reason
             elif role == "bottom" and number in self.case.integers:
                 self.skipped[name] = "integers"
             elif name in skip:
