@@ -1,7 +1,7 @@
 """Small pieces of messages: counts, lists, suggestions, and what an exception said."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
@@ -15,11 +15,22 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def few(names: Sequence[str]) -> str:
+    """'a, b, c, d and 9 others', or nothing if there are no names."""
+    shown = names if len(names) < 6 else [*names[:4], counted(len(names) - 4, "other")]
+    return listed(shown) if shown else ""
+
+
+def suggestion(name: str, known: Iterable[str], likeness: float = 0.5) -> str:
     """A sentence that offers the known name nearest to `name`, or nothing."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=likeness)
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def type_suggestion(name: str, known: Iterable[str]) -> str:
+    """Offer a layer type only for a slip of a letter or two: ROIPooling is no misspelt Pooling."""
+    return suggestion(name, (other for other in known if abs(len(other) - len(name)) <= 1), 0.8)
 
 
 def first_line(error: BaseException) -> str:

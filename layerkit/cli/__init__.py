@@ -35,16 +35,22 @@ Bottom = Annotated[
         "(8:labels=10), or a .npy or .npz file. For a net, NAME=SPEC.",
     ),
 ]
+Weights = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="A net's .caffemodel. For two nets, give one, or one for each."),
+]
 Options = Annotated[
     list[str] | None,
     Option("--option", "-o", metavar="NAME=VALUE", help="A layer option, such as num_output=4."),
 ]
 ParamStr = Annotated[str | None, Option(help="The param_str of a pycaffe layer.")]
-Phase = Annotated[str | None, Option(metavar="TRAIN|TEST", help="By default TRAIN.")]
+Phase = Annotated[
+    str | None, Option(metavar="TRAIN|TEST", help="By default TRAIN; TEST to compare a net.")
+]
 Tops = Annotated[int | None, Option(help="How many tops, if the layer does not say.")]
 Skip = Annotated[
     list[str] | None,
-    Option(metavar="BLOB", help="Leave out a blob, such as 'bottom[1]'; in a net, a layer."),
+    Option(metavar="BLOB", help="Leave out 'bottom[1]', say; in a net, 'fc' or 'fc/param[0]'."),
 ]
 DtypeOption = Annotated[Dtype | None, Option(help="By default that of the files, else float64.")]
 Device = Annotated[
@@ -68,6 +74,7 @@ Plot = Annotated[
 def check(
     target: Target,
     bottom: Bottom = None,
+    weights: Weights = None,
     option: Options = None,
     param_str: ParamStr = None,
     phase: Phase = None,
@@ -101,6 +108,7 @@ def compare(
     target: Target,
     reference: Annotated[str, Argument(help="The layer that it should equal, named likewise.")],
     bottom: Bottom = None,
+    weights: Weights = None,
     option: Options = None,
     param_str: ParamStr = None,
     phase: Phase = None,

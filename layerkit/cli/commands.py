@@ -5,19 +5,16 @@ import sys
 from collections.abc import Callable
 from dataclasses import fields, replace
 
-import numpy as np
-
 from ..checks import compare as comparing
 from ..checks.case import Case, Options
 from ..checks.gradient_checker import GradientChecker
-from ..checks.nets.check_net import check_net
-from ..checks.nets.inputs import filled_copy
 from ..checks.report.report import Report
 from ..checks.summary import check_layer
 from ..layer import Layer
+from ..progress import progress
 from ..pycaffe.loading import load_module
 from ..traits import traits_of
-from . import advice, console, targets
+from . import advice, console, nets, targets
 from .bottoms import Bottom, read_bottoms
 from .plot_file import checked_plot_file
 from .request import Request
@@ -30,7 +27,7 @@ _CAFFE_DEFAULT = 1e-2  # the step and the threshold of most of Caffe's own tests
 def run(command: Callable[[Request], Report], request: Request) -> int:
     try:
         plot = request.plot and checked_plot_file(request.plot)
-        with console.reserved_stdout(request.json), console.progress():
+        with console.reserved_stdout(request.json), console.short_warnings(), progress():
             for path in request.load:
                 load_module(path, request.python)
             report = command(request)
@@ -49,9 +46,9 @@ def run(command: Callable[[Request], Report], request: Request) -> int:
 
 
 def check(request: Request) -> Report:
-    bottoms = read_bottoms(list(request.bottom), request.dtype, request.seed)
     if targets.is_net(request.target):
-        return _check_net(request, bottoms)
+        return nets.check(request, _options(request), _caffe_checker(request))
+    bottoms = read_bottoms(list(request.bottom), request.dtype, request.seed)
     request = _with_tops(request)
     (layer,) = targets.load_layers(request, request.target)
     arrays = _for_layer(layer, bottoms)
@@ -101,21 +98,3 @@ def _caffe_checker(request: Request) -> GradientChecker | None:
         _CAFFE_DEFAULT if x is None else x for x in (request.stepsize, request.threshold)
     )
     return GradientChecker(stepsize, threshold, request.seed, loss_weight=request.loss_weight)
-
-
-def _check_net(request: Request, bottoms: list[tuple[str, Bottom]]) -> Report:
-    if not all(name for name, _ in bottoms):
-        raise ValueError("for a net, name each input, as in --bottom data=2x1x28x28")
-    shapes = {name: item if isinstance(item, tuple) else item.shape for name, item in bottoms}
-    net = targets.load_net(request, shapes)
-    given = {name: item for name, item in bottoms if not isinstance(item, tuple)}
-    dtype = request.dtype or Case.of(list(given.values()), Options()).dtype
-    if checker := _caffe_checker(request):
-        if request.skip or request.tops is not None:
-            raise ValueError("on a net, Caffe's rule takes no --skip or --tops")
-        np.random.seed(request.seed)
-        rng = np.random.default_rng(request.seed)
-        return checker.check_gradient_net(
-            filled_copy(net, given, None, dtype, request.device[0], rng).net, False
-        )
-    return check_net(net, given, replace(_options(request), dtype=dtype))

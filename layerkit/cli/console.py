@@ -1,17 +1,18 @@
-"""The terminal: progress, errors, and keeping standard output for the report."""
+"""The terminal: errors, warnings, and keeping standard output for the report."""
 
 import ctypes
 import os
 import sys
 import sysconfig
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from ..cuda import CompileError, DeviceUnavailableError
 from ..pycaffe.errors import LoadError
-from ..recorder import Recorder, recording
 
 _NOT_THE_USERS = (
     Path(__file__).parents[1],
@@ -74,26 +75,16 @@ def reserved_stdout(reserved: bool) -> Iterator[None]:
 
 
 @contextmanager
-def progress() -> Iterator[None]:
-    """On a terminal, count the passes as they run."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.live import Live
-    from rich.spinner import Spinner
+def short_warnings() -> Iterator[None]:
+    """Show layerkit's own warnings as one line each, with no source code."""
+    with warnings.catch_warnings():
+        usual = warnings.showwarning
 
-    recorder = Recorder()
-    calls = recorder.calls
-    spinner = Spinner("dots")
+        def show(message: Warning | str, category: Any, filename: str, *rest: Any) -> None:
+            if Path(filename).is_relative_to(_NOT_THE_USERS[0]) and category is UserWarning:
+                print(f"layerkit: warning: {message}", file=sys.stderr)
+            else:
+                usual(message, category, filename, *rest)
 
-    def status() -> Spinner:
-        forwards, backwards = sum(c.forward for c in calls), sum(c.backward for c in calls)
-        spinner.update(text=f"Checking: {forwards:,} forward and {backwards:,} backward passes")
-        return spinner
-
-    live = Live(
-        console=Console(stderr=True), transient=True, redirect_stdout=False, get_renderable=status
-    )
-    with recording(recorder), live:
+        warnings.showwarning = show  # type: ignore[assignment]
         yield

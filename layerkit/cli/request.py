@@ -11,6 +11,7 @@ class Request:
     target: str
     reference: str = ""
     bottom: Sequence[str] = ()
+    weights: Sequence[Path] = ()
     option: Sequence[str] = ()
     param_str: str | None = None
     phase: str | None = None

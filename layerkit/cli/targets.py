@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..blob import Shape
 from ..layer import Layer
 from ..net.build import layer_from_message
-from ..net.net import Net
 from ..prototxt.layer_spec import layer_blocks
 from ..prototxt.parser import parse
 from ..prototxt.source import Source
 from ..pycaffe import PythonLayer
 from ..pycaffe.loading import layer_class, load_module, with_adaptations
 from ..registry import layer_types
-from ..wording import suggestion
+from ..wording import type_suggestion
 from .request import Request
 
 
@@ -35,14 +33,10 @@ def declared_tops(target: str) -> int | None:
     return len(next(iter(layer_blocks(message)), message).all("top", str)) or None
 
 
-def load_net(request: Request, shapes: dict[str, Shape]) -> Net:
-    if request.option or request.param_str is not None:
-        raise ValueError("--option and --param-str do not apply to a net, whose text gives them")
-    return Net.from_file(request.target, request.phase or "TRAIN", inputs=shapes)
-
-
 def load_layers(request: Request, *targets: str) -> list[Layer]:
     """--param-str goes to the pycaffe layers and --option to the others. Neither may go unused."""
+    if request.weights:
+        raise ValueError("--weights is for a net: a prototxt that also says what its inputs are")
     options, unused = (
         _options(request.option),
         {"--option": request.option, "--param-str": request.param_str},
@@ -86,7 +80,8 @@ def _find_class(target: str, python: int | None) -> type:
         return layer_class(load_module(path, python).module, name)
     types = layer_types()
     if target not in types:
-        raise ValueError(f"{target!r} is no file and no layer type.{suggestion(target, types)}")
+        hint = type_suggestion(target, types)
+        raise ValueError(f"{target!r} is no file and no layer type.{hint}")
     return types[target]
 
 

@@ -1,6 +1,7 @@
 """From a layer's text to the Layer that it describes."""
 
 import inspect
+import warnings
 from typing import Any
 
 from ..layer import Layer
@@ -27,10 +28,12 @@ def layer_from_message(message: Message) -> Layer:
         message.require_known(("layer", "layers"), " Net reads whole nets.")
         message = blocks[0]
     spec = LayerSpec(message, layer_types())
-    if spec.is_data:
-        raise message.error(f"a {spec.type} layer exists only in a Net, as an input")
+    if spec.is_data or spec.is_sink:
+        raise message.error(f"a {spec.type} layer exists only in a Net")
     if spec.is_unknown:
         raise unknown_types([spec], layer_types())
+    for caution in spec.cautions():
+        warnings.warn(caution, stacklevel=3)
     return build(spec, "TRAIN")
 
 

@@ -1,10 +1,11 @@
 """Where labels and gradients flow in a net."""
 
+from collections.abc import Callable, Collection
+
 from ..blob import storage_of
-from ..layer import Blobs, Layer
 from ..traits import traits_of
 from .net import Net
-from .wiring import Step
+from .wiring import Step, Top
 
 
 def label_limits(net: Net) -> dict[str, int]:
@@ -22,42 +23,30 @@ def label_limits(net: Net) -> dict[str, int]:
     return limits
 
 
-def parameter_owners(net: Net) -> list[tuple[str, int]]:
-    """Give a layer and a number for each parameter. Shared ones come once."""
-    owners: dict[object, tuple[str, int]] = {}
-    for name, blobs in net.params.items():
-        for i, blob in enumerate(blobs):
-            owners.setdefault(storage_of(blob), (name, i))
-    return list(owners.values())
+def trusted(
+    steps: list[Step], starts: Collection[Top], is_doubted: Callable[[Step, str], bool]
+) -> set[object]:
+    """Find what leads to `starts`, and by no path through a doubted blob, such as "bottom[1]".
+
+    Gives tops, and the storage of parameters.
+    """
+    reached: set[object] = set(starts)
+    tainted: set[object] = set()
+    for step in reversed(steps):
+        tops = {f"top[{i}]": top for i, top in enumerate(step.tops) if top in reached}
+        tainted.update(top for name, top in tops.items() if is_doubted(step, name))
+        below: dict[str, object] = {f"bottom[{i}]": top for i, top in enumerate(step.sources)}
+        below |= {f"param[{i}]": storage_of(blob) for i, blob in enumerate(step.layer.blobs)}
+        for name, source in below.items() if tops else ():
+            reached.add(source)
+            if is_doubted(step, name) or tainted.intersection(tops.values()):
+                tainted.add(source)
+    return reached - tainted
 
 
-def without_true_gradient(net: Net, parameters: Blobs) -> list[str]:
-    """Name what does not reach the loss, or does by a path that stops gradients on purpose."""
-    names = {storage_of(blob): f"param[{i}]" for i, blob in enumerate(parameters)}
-    inputs = {name: f"bottom[{i}]" for i, name in enumerate(net.inputs)}
-    # For each blob, the sources whose gradient comes through it, and those whose is stopped.
-    passing: dict[str, set[str]] = {}
-    stopped: dict[str, set[str]] = {}
-    checked: set[str] = set()
-    blocked: set[str] = set()
-    for step in net.steps:
-        layer: Layer = step.layer
-        through: set[str] = set()
-        halted: set[str] = set()
-        for name, flag in zip(step.bottom_names, step.propagate_down, strict=True):
-            (through if flag else halted).update(passing[name])
-            halted.update(stopped[name])
-        for blob, flag in zip(layer.blobs, layer.param_propagate_down, strict=True):
-            (through if flag else halted).add(names[storage_of(blob)])
-        for i, name in enumerate(step.top_names):
-            silent = f"top[{i}]" in traits_of(layer).no_gradient
-            own = {inputs[name]} if name in inputs and not step.bottom else set()
-            passing[name] = own if silent else through | own
-            stopped[name] = halted | through if silent else halted
-            if step.loss_weights[i]:
-                checked |= passing[name]
-                blocked |= stopped[name]
-    return [name for name in (*names.values(), *inputs.values()) if name not in checked - blocked]
+def input_tops(net: Net) -> dict[str, Top]:
+    pairs = (zip(step.top_names, step.tops, strict=True) for step in net.steps if not step.sources)
+    return {name: top for pair in pairs for name, top in pair if name in net.inputs}
 
 
 def dead_ends(net: Net) -> dict[str, list[str]]:
@@ -69,13 +58,12 @@ def dead_ends(net: Net) -> dict[str, list[str]]:
     learnt: set[str] = set()
     ends = {}
     for step in net.steps:
-        asked = [] if step.automatic else step.spec.propagate_down
         cut = [
             f"bottom[{i}]"
             for i, name in enumerate(step.bottom_names)
             if name in learnt
             and f"bottom[{i}]" not in traits_of(step.layer).no_gradient
-            and (not asked or asked[i])
+            and (not step.asked or step.asked[i])
         ]
         if (
             cut
@@ -90,7 +78,7 @@ def dead_ends(net: Net) -> dict[str, list[str]]:
 
 def has_gradient(step: Step, left_out: list[str]) -> bool:
     """Decide whether a layer has any gradient left, without the blobs that are left out."""
-    absent = {*left_out, *traits_of(step.layer).no_gradient}
+    absent = {*left_out, *traits_of(step.layer).left_out}
     roles = {"bottom": step.bottom, "param": step.layer.blobs, "top": step.top}
     present = {
         role

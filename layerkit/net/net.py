@@ -2,25 +2,28 @@
 
 import copy
 import os
-from collections.abc import Mapping
-from types import MethodType
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
-from ..blob import FLOATS, Blob
+from ..blob import FLOATS, Blob, storage_of
 from ..layer import Layer
-from ..prototxt.message import Message
 from ..prototxt.net_spec import InputShapes, NetSpec
 from ..prototxt.parser import parse
 from ..prototxt.source import Source
-from ..wording import suggestion
+from ..wording import listed, suggestion
 from .backward_plan import plan_backward
-from .sharing import share_parameters
+from .hazards import unsafe_in_caffe
+from .sharing import convert_parameters, share_parameters
+from .weights import copy_weights
 from .wiring import Step, wire
 
 T = TypeVar("T")
+Around = Callable[[Step], AbstractContextManager[object]]
 
 
 class _ByName(dict[str, T]):
@@ -32,6 +35,7 @@ class Net:
     """Fill the inputs in `blobs`, call `forward` and `backward`, and read the diffs.
 
     `inputs` maps the tops of data layers to their shapes, and may override those of other inputs.
+    `weights` is the path of a .caffemodel.
     """
 
     name: str
@@ -39,9 +43,13 @@ class Net:
     layers: dict[str, Layer]
     params: dict[str, list[Blob]]  # of the layers that have any
 
-    # For layerkit's own checks, like `copy`. They are no part of the released surface.
+    # For layerkit's own checks, like `twin`. They are no part of the released surface.
     steps: list[Step]
     inputs: list[str]
+    force_backward: bool
+    unset: dict[Blob, float]  # the parameters that setup filled with one value, and that value
+    lacks_weights: list[str] | None = None  # the layers to which no file gave any, once one is read
+    around: Around  # entered around each layer's setup and passes
 
     def __init__(
         self,
@@ -50,11 +58,12 @@ class Net:
         dtype: DTypeLike = np.float64,
         device: str = "cpu",
         inputs: InputShapes | None = None,
+        weights: str | os.PathLike[str] | None = None,
     ) -> None:
         source = Source.from_text(text)
         if "\n" not in text and text.endswith((".prototxt", ".pbtxt", ".pt", ".txt")):
             raise ValueError(f"Net takes the text of a prototxt; use Net.from_file({text!r})")
-        self._build(parse(source), phase, dtype, device, inputs)
+        self._build(source, phase, dtype, device, inputs, weights)
 
     @classmethod
     def from_file(
@@ -64,74 +73,108 @@ class Net:
         dtype: DTypeLike = np.float64,
         device: str = "cpu",
         inputs: InputShapes | None = None,
+        weights: str | os.PathLike[str] | None = None,
     ) -> Self:
+        if os.fspath(phase).endswith(".caffemodel"):  # pycaffe's order of arguments
+            raise ValueError(f"the second argument is the phase; pass weights={str(phase)!r}")
         net = cls.__new__(cls)
-        net._build(parse(Source.from_file(path)), phase, dtype, device, inputs)
+        net._build(Source.from_file(path), phase, dtype, device, inputs, weights)
         return net
+
+    def copy_from(self, path: str | os.PathLike[str]) -> None:
+        """Give each layer the weights of its name in a .caffemodel. After an error, none has any.
+
+        A warning names the layers that still have none.
+        """
+        for caution in self._load(path):
+            warnings.warn(caution, stacklevel=2)
 
     def forward(self) -> float:
         """Run every layer. Returns the loss: the weighted sum of all tops with a loss weight."""
         self._restore_loss_weights()
         loss = 0.0
         for step in self.steps:
-            with step.spec.named_in_errors():
+            with step.spec.named_in_errors(), self.around(step):
                 loss += step.layer.forward(step.bottom, step.top)
         return loss
 
-    def backward(self, seeds: Mapping[str, ArrayLike] | None = None) -> None:
-        """Compute the loss's gradient: overwrite the blobs' diffs, and add to the parameters'.
-
-        `seeds` gives diffs by blob name, for outputs or in place of loss weights.
-        """
+    def backward(self) -> None:
+        """Compute the loss's gradient: overwrite the blobs' diffs, and add to the parameters'."""
         self._restore_loss_weights()
-        for name, diff in (seeds or {}).items():
-            self.blobs[name].diff = diff
         for step in reversed(self.steps):
             # Only now, since a layer may keep things in its bottom's diff until its own backward.
-            for blob in step.idle_tops:
-                blob.diff[...] = 0
+            for i in step.idle_tops:
+                step.top[i].diff[...] = 0
             if step.needs_backward:
-                with step.spec.named_in_errors():
+                with step.spec.named_in_errors(), self.around(step):
                     step.layer.backward(step.top, step.propagate_down, step.bottom)
 
-    def copy(self, dtype: DTypeLike, device: str, inputs: InputShapes | None = None) -> Self:
-        """A fresh net with the same text, phase and settings. Other inputs keep their shapes."""
-        shapes: InputShapes = {name: self.blobs[name].shape for name in self.inputs}
-        net = type(self).__new__(type(self))
-        net._build(self._message, self._phase, dtype, device, {**shapes, **(inputs or {})}, self)
+    def twin(
+        self, steps: list[Step], dtype: DTypeLike, device: str, inputs: InputShapes, around: Around
+    ) -> Self:
+        """Set the very layers of `steps` up again on new blobs. The caller has borrowed them."""
+        net = copy.copy(self)
+        net.steps, net.around = [copy.copy(step) for step in steps], around
+        convert_parameters(steps, np.dtype(dtype), device)
+        shapes = {name: self.blobs[name].shape for name in self.inputs}
+        net._set_up(dtype, device, {**shapes, **inputs})
         return net
 
     def _build(
         self,
-        message: Message,
+        source: Source,
         phase: str,
         dtype: DTypeLike,
         device: str,
         inputs: InputShapes | None,
-        model: "Net | None" = None,
+        weights: str | os.PathLike[str] | None,
     ) -> None:
+        message = parse(source)
         if np.dtype(dtype) not in FLOATS:
             raise TypeError(f"a Net runs in float32 or float64, not {np.dtype(dtype)}")
         spec = NetSpec(message, phase, {} if inputs is None else inputs)
-        self._message, self._phase = message, phase
-        self.inputs = list(spec.input_shapes)
-        self.steps = wire(spec)
-        self.name = spec.name
+        self.name, self.inputs = spec.name, list(spec.input_shapes)
+        self.steps, self.force_backward, self.around = wire(spec), spec.force_backward, nullcontext
+        given = {blob for step in self.steps for blob in step.layer.blobs}
+        self._set_up(dtype, device, {})
+        share_parameters(self.steps)
+        plan_backward(self.steps, spec.force_backward)
+        self.unset = {
+            blob: float(blob.data.flat[0])
+            for blobs in self.params.values()
+            for blob in blobs
+            if blob not in given and blob.count and blob.data.min() == blob.data.max()
+        }
+        cautions = [caution for layer in spec.layers for caution in layer.cautions()]
+        cautions += [problem for _, problem in unsafe_in_caffe(self.steps)]
+        for caution in cautions + ([] if weights is None else self._load(weights)):
+            warnings.warn(caution, stacklevel=3)
+
+    def _set_up(self, dtype: DTypeLike, device: str, shapes: InputShapes) -> None:
         self.blobs = _ByName()
         for step in self.steps:
-            if model and step.bottom_names:
-                _copy_settings(model.layers[step.name], step.layer)
             step.bottom = [self.blobs[name] for name in step.bottom_names]
             step.top = [
                 self.blobs.setdefault(name, Blob(dtype=dtype, device=device))
                 for name in step.top_names
             ]
-            with step.spec.named_in_errors():
+            with step.spec.named_in_errors(), self.around(step):
                 step.layer.setup(step.bottom, step.top)
-        share_parameters(self.steps)
-        plan_backward(self.steps, spec.force_backward)
+            for name in shapes.keys() & (() if step.bottom else step.top_names):
+                self.blobs[name].reshape(shapes[name])
         self.layers = _ByName({step.name: step.layer for step in self.steps})
         self.params = _ByName({name: it.blobs for name, it in self.layers.items() if it.blobs})
+
+    def _load(self, path: str | os.PathLike[str]) -> list[str]:
+        """Gives what to warn of."""
+        loaded = copy_weights(self.steps, path)
+        self.unset = {b: value for b, value in self.unset.items() if storage_of(b) not in loaded}
+        self.lacks_weights = lacking = [
+            name
+            for name in (self.params if self.lacks_weights is None else self.lacks_weights)
+            if not loaded.issuperset(map(storage_of, self.params[name]))
+        ]
+        return [f"{path} has no weights for {listed(lacking)}."] if lacking else []
 
     def _restore_loss_weights(self) -> None:
         """A layer that works in place writes its bottom's gradient over its top's weight."""
@@ -139,19 +182,3 @@ class Net:
             for blob, weight in zip(step.top, step.loss_weights, strict=True):
                 if weight and blob in step.bottom:
                     blob.diff[...] = weight
-
-
-def _copy_settings(source: Layer, target: Layer) -> None:
-    """Carry over what a user may have set on a layer since it was built, but not its parts."""
-    for name, value in vars(source).items():
-        items = value.values() if isinstance(value, dict) else value
-        parts = items if isinstance(value, (dict, list, tuple)) else [value]
-        is_part = name in ("blobs", "param_propagate_down") or any(
-            isinstance(part, (Blob, Layer)) for part in parts
-        )
-        if isinstance(value, MethodType) and value.__self__ is source:
-            vars(target)[name] = MethodType(value.__func__, target)
-        elif not (is_part or name.startswith("_")):
-            vars(target)[name] = (
-                copy.copy(value) if isinstance(value, (dict, list, np.ndarray)) else value
-            )

@@ -1,6 +1,10 @@
 """Parameters that several layers of a net share by name."""
 
-from ..blob import Blob
+from typing import Any
+
+import numpy as np
+
+from ..blob import Blob, storage_of
 from ..prototxt.parameters import ParamSpec
 from ..wording import counted
 from .wiring import Step
@@ -33,6 +37,29 @@ def share_parameters(steps: list[Step]) -> None:
                 raise _error(step, param, problem)
             if blob is not original:
                 blob._share(original)
+
+
+def sharers(steps: list[Step]) -> dict[str, list[Blob]]:
+    """Give each parameter once, under its first name, as in "fc/param[0]", with all its blobs."""
+    groups: dict[object, tuple[str, list[Blob]]] = {}
+    for step in steps:
+        for i, blob in enumerate(step.layer.blobs):
+            groups.setdefault(storage_of(blob), (f"{step.name}/param[{i}]", []))[1].append(blob)
+    return dict(groups.values())
+
+
+def reshape_shared(group: list[Blob], shape: tuple[int, ...]) -> None:
+    for blob in group:
+        blob.reshape(shape)
+        blob._share(group[0])
+
+
+def convert_parameters(steps: list[Step], dtype: np.dtype[Any], device: str) -> None:
+    """Setup would convert each blob on its own, and so part those that are shared."""
+    for group in sharers(steps).values():
+        group[0]._convert(dtype, device)
+        for blob in group[1:]:
+            blob._share(group[0])
 
 
 def _error(step: Step, param: ParamSpec, problem: str) -> ValueError:

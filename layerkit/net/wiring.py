@@ -10,6 +10,9 @@ from ..prototxt.net_spec import NetSpec
 from ..wording import suggestion
 from .build import build, build_as
 
+# A layer's name, and a number. A blob's name will not do, since layers work in place.
+Top = tuple[str, int]
+
 
 @dataclass(eq=False)
 class Step:
@@ -20,6 +23,7 @@ class Step:
     top_names: list[str]
     loss_weights: list[float]
     automatic: bool = False
+    sources: list[Top] = field(default_factory=list)  # of the bottoms
 
     bottom: list[Blob] = field(default_factory=list)
     top: list[Blob] = field(default_factory=list)
@@ -27,7 +31,16 @@ class Step:
     # The plan for backward.
     needs_backward: bool = False
     propagate_down: list[bool] = field(default_factory=list)
-    idle_tops: list[Blob] = field(default_factory=list)  # no gradient arrives at these
+    idle_tops: list[int] = field(default_factory=list)  # no gradient arrives at these
+
+    @property
+    def tops(self) -> list[Top]:
+        return [(self.name, i) for i in range(len(self.top_names))]
+
+    @property
+    def asked(self) -> list[bool]:
+        """The text's propagate_down, which may be empty."""
+        return [] if self.automatic else self.spec.propagate_down
 
 
 Reader = tuple[Step, int]  # a step, and the index of one of its bottoms
@@ -45,23 +58,28 @@ def wire(net: NetSpec) -> list[Step]:
             if len(readers[step, i]) + bool(weight) > 1:
                 wired.append(_split(step, i, readers[step, i], blob_names))
     layer_names: set[str] = set()
+    latest: dict[str, Top] = {}
     for step in wired:  # Caffe lets two layers have one name, but then one would be hidden
-        step.name = _claim(step.name, layer_names)
+        step.name = claim(step.name, layer_names)
+        step.sources = [latest[name] for name in step.bottom_names]
+        latest.update(zip(step.top_names, step.tops, strict=True))
     return wired
 
 
 def _step(net: NetSpec, spec: LayerSpec, blob_names: set[str]) -> Step:
-    from ..layers import Input  # here, because the layers load numba
+    from ..layers import Input, Silence  # here, because the layers load numba
 
     if net.is_input(spec):
         shapes = [{"dim": list(net.input_shapes[name])} for name in spec.tops]
         layer = build_as(spec, net.phase, Input, {"shape": shapes})
+    elif spec.is_sink:
+        layer = build_as(spec, net.phase, Silence, {})
     else:
         layer = build(spec, net.phase)
     tops = list(spec.tops)
     if isinstance(layer, LossLayer):  # as in Caffe, a loss need not name its top
         needed, _ = layer_rules.count_range(layer.num_tops)
-        tops += [_claim("(automatic)", blob_names) for _ in range(len(tops), needed)]
+        tops += [claim("(automatic)", blob_names) for _ in range(len(tops), needed)]
     with spec.named_in_errors():
         weights = layer_rules.loss_weights(layer, len(tops))
     name = spec.name or next(iter(spec.tops), spec.type)
@@ -110,14 +128,14 @@ def _split(step: Step, i: int, readers: list[Reader], blob_names: set[str]) -> S
         weights.insert(0, step.loss_weights[i])
         step.loss_weights[i] = 0.0
         step.layer.loss_weight = list(step.loss_weights)
-    copies = [_claim(f"{name}_{k}", blob_names) for k in range(len(weights))]
+    copies = [claim(f"{name}_{k}", blob_names) for k in range(len(weights))]
     for (reader, bottom_id), copy in zip(readers, copies[-len(readers) :], strict=True):
         reader.bottom_names[bottom_id] = copy
     layer = Split(loss_weight=weights if any(weights) else None, phase=step.layer.phase)
     return Step(name, layer, step.spec, [step.top_names[i]], copies, weights, automatic=True)
 
 
-def _claim(name: str, taken: set[str]) -> str:
+def claim(name: str, taken: set[str]) -> str:
     """`name`, or else the first of "name#2", "name#3" and so on that is free."""
     candidate, number = name, 1
     while candidate in taken:

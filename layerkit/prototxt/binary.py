@@ -1,40 +1,109 @@
-"""The values in a binary BlobProto file. That is too little to depend on protobuf for."""
+"""Caffe's binary files: the weights in a .caffemodel, and the values of a lone blob."""
 
-from pathlib import Path
+import os
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..blob import Array
+from ..blob import Array, Shape
+from .schema import IMAGE_AXES
 
-_DTYPE_OF_FIELD = {5: "<f4", 8: "<f8"}  # data, double_data
-_VARINT, _SIZED = 0, 2
-_FIXED_SIZES = {1: 8, 5: 4}
+MAX_BYTES = 2**31 - 1  # protobuf's own limit
+
+_OTHER_FORMATS = {
+    b"version https://git-lfs": "is a Git LFS pointer, not the file itself; run git lfs pull",
+    b"\x89HDF": "is in HDF5; have Caffe save it as a binary proto",
+    b"PK\x03\x04": "is a zip archive, such as torch saves, and no Caffe file",
+}
+
+# The fields that lead to values, with Caffe's numbers. protobuf steps over all others, so a
+# fork's need no schema. A "*" marks a repeated field.
+_MESSAGES = {
+    "Net": {"layers": (2, "V1Layer*"), "layer": (100, "Layer*")},
+    "Layer": {"name": (1, "bytes"), "blobs": (7, "Blob*")},
+    "V1Layer": {"layer": (1, "V0Layer"), "name": (4, "bytes"), "blobs": (6, "Blob*")},
+    "V0Layer": {"name": (1, "bytes"), "blobs": (50, "Blob*")},
+    "Blob": {axis: (number, "int32") for number, axis in enumerate(IMAGE_AXES, 1)}
+    | {"data": (5, "float*"), "shape": (7, "Shape"), "double_data": (8, "double*")},
+    "Shape": {"dim": (1, "int64*")},
+}
+
+
+class StoredBlob(NamedTuple):
+    shape: Shape
+    values: Array  # flat
+    has_four_sizes: bool  # the old form, which pads a shorter shape with 1s in front
+
+    def fits(self, shape: Shape) -> bool:
+        return self.shape == (1,) * (4 - len(shape)) * self.has_four_sizes + shape
+
+
+class Weights(NamedTuple):
+    layers: list[tuple[str, list[StoredBlob]]]
+    is_whole: bool  # if not, these are the layers before the damage
+
+
+def read_weights(path: str | os.PathLike[str]) -> Weights:
+    net, is_whole = _read("Net", path)
+    layers = [*net.layer, *(old.layer if old.HasField("layer") else old for old in net.layers)]
+    return Weights(
+        [
+            (layer.name.decode(errors="replace"), [*map(_stored, layer.blobs)])
+            for layer in (layers if is_whole else layers[:-1])
+        ],
+        is_whole,
+    )
 
 
 def read_blob_values(path: str) -> Array:
-    content, position = Path(path).read_bytes(), 0
-    parts = [np.empty(0)]
-    while position < len(content):
-        key, position = _varint(content, position)
-        field, encoding = divmod(key, 8)
-        size = _FIXED_SIZES.get(encoding, 0)
-        if encoding in (_VARINT, _SIZED):
-            number, position = _varint(content, position)
-            size = number if encoding == _SIZED else 0
-        elif not size:
-            raise ValueError("it is not a binary BlobProto")
-        if position + size > len(content):
-            raise ValueError("it is cut short, or is not a binary BlobProto")
-        if field in _DTYPE_OF_FIELD:
-            parts.append(np.frombuffer(content[position : position + size], _DTYPE_OF_FIELD[field]))
-        position += size
-    return np.concatenate(parts)
+    blob, is_whole = _read("Blob", path)
+    if not is_whole:
+        raise ValueError("it is cut short, or is not a binary BlobProto")
+    return _stored(blob).values.astype(float)
 
 
-def _varint(content: bytes, position: int) -> tuple[int, int]:
-    number = 0
-    for count, byte in enumerate(content[position : position + 10]):
-        number |= (byte & 0x7F) << 7 * count
-        if byte < 0x80:
-            return number, position + count + 1
-    raise ValueError("it is cut short, or is not a binary BlobProto")
+def _stored(blob: Any) -> StoredBlob:
+    is_old = any(map(blob.HasField, IMAGE_AXES))
+    shape = [getattr(blob, axis) for axis in IMAGE_AXES] if is_old else blob.shape.dim
+    field, dtype = (blob.double_data, np.float64) if blob.double_data else (blob.data, np.float32)
+    return StoredBlob(tuple(shape), np.array(field, dtype), is_old)
+
+
+def _read(kind: str, path: str | os.PathLike[str]) -> tuple[Any, bool]:
+    """Give as much of the message as can be read, and whether that is all of it."""
+    from google.protobuf.message import DecodeError
+
+    with open(path, "rb") as file:
+        if os.fstat(file.fileno()).st_size > MAX_BYTES:
+            raise ValueError(
+                f"{path} is larger than the 2 GiB that Caffe can read; save the weights in parts, "
+                "and give each to Net.copy_from"
+            )
+        content = file.read()
+    for start, problem in _OTHER_FORMATS.items():
+        if content.startswith(start):
+            raise ValueError(f"{path} {problem}")
+    message = _classes()[kind]()
+    try:
+        message.MergeFromString(content)
+    except DecodeError:
+        return message, False
+    return message, True
+
+
+@cache
+def _classes() -> dict[str, Any]:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    file = descriptor_pb2.FileDescriptorProto(name="weights.proto")
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        for field_name, (number, kind) in fields.items():
+            field, item = message.field.add(name=field_name, number=number), kind.rstrip("*")
+            field.label = field.LABEL_OPTIONAL if item == kind else field.LABEL_REPEATED
+            if item in _MESSAGES:
+                field.type, field.type_name = field.TYPE_MESSAGE, item
+            else:
+                field.type = field.Type.Value(f"TYPE_{item.upper()}")
+    return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())

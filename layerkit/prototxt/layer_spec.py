@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from ..layer import Layer
-from ..wording import counted, suggestion
+from ..wording import counted, listed, type_suggestion
 from . import schema
 from .keywords import any_blocks
 from .message import Message
@@ -20,7 +20,7 @@ def layer_blocks(net: Message) -> list[Message]:
 
 
 class LayerSpec:
-    """A layer's text. `cls` is None for a data layer, a Python layer and an unknown type."""
+    """A layer's text. `cls` is None for a data layer or sink, a Python layer or an unknown type."""
 
     def __init__(self, message: Message, types: LayerTypes) -> None:
         self.message = message
@@ -35,11 +35,29 @@ class LayerSpec:
         self.cls = types.get(self.type)
         self.is_builtin = getattr(self.cls, "_is_builtin", False)
         self.is_data = not self.cls and self.type in schema.DATA_TYPES
-        self.is_unknown = not (self.cls or self.is_data or self.type == "Python")
+        self.is_sink = not self.cls and self.type == schema.SINK_TYPE
+        self.is_unknown = not (self.cls or self.is_data or self.is_sink or self.type == "Python")
+        self._unused_blocks = self._find_unused_blocks()
+        self.general_fields += self._unused_blocks
         self.bottoms = message.all("bottom", str)
         self.tops = message.all("top", str)
         self.loss_weights = message.all("loss_weight", float)
         self.propagate_down = message.all("propagate_down", bool)
+
+    def _find_unused_blocks(self) -> tuple[str, ...]:
+        """Only a built-in or a Python layer is known not to read a block."""
+        if not (self.is_builtin or (self.type == "Python" and not self.cls)):
+            return ()
+        unused = set(schema.BLOCKS) - set(schema.blocks_of(self.type))
+        return tuple(field for field in self.message.fields if field in unused)
+
+    def cautions(self) -> Iterator[str]:
+        """Say what the text asks for in vain."""
+        if self._unused_blocks:
+            blocks = listed(self._unused_blocks)
+            yield f"{self.message.where()}: {self.type} ignores {blocks}, as in Caffe."
+        if self.is_sink:
+            yield f"{self.message.where()}: layerkit's {self.type} writes no file."
 
     def params(self) -> list[ParamSpec]:
         return v1_param_specs(self.message) if self._is_v1 else param_specs(self.message)
@@ -75,10 +93,12 @@ def unknown_types(specs: Iterable[LayerSpec], types: LayerTypes) -> ValueError:
     lines = [f"{counted(len(by_type), 'unknown layer type')}:"]
     for name, (first, *others) in by_type.items():
         more = f" (and {counted(len(others), 'other layer')})" if others else ""
-        hint = suggestion(name, [*types, *schema.DATA_TYPES, "Python"])
+        hint = type_suggestion(name, [*types, *schema.DATA_TYPES, "Python"])
         lines.append(f"  {first.message.where()}{more}: unknown type {name!r}.{hint}")
     example = next(iter(by_type))
     lines.append(f'To add your own, put @layerkit.register("{example}") on a Layer subclass.')
+    if sources := [top for (spec, *_) in by_type.values() if not spec.bottoms for top in spec.tops]:
+        lines.append(f"To do without a data layer, give its tops' shapes: {listed(sources)}.")
     return ValueError("\n".join(lines))
 
 
@@ -94,5 +114,6 @@ def _v1_type(message: Message, types: LayerTypes) -> str:
         name = message.one("type", str) or ""
     if name in types:
         return name
-    known = {type_name.upper(): type_name for type_name in (*schema.DATA_TYPES, "Python", *types)}
+    names = (*schema.DATA_TYPES, schema.SINK_TYPE, "Python", *types)
+    known = {type_name.upper(): type_name for type_name in names}
     return (known | {"SOFTMAXLOSS": "SoftmaxWithLoss"}).get(name.replace("_", ""), name)

@@ -23,7 +23,9 @@ class NetSpec:
     def __init__(self, net: Message, phase: str, inputs: InputShapes) -> None:
         if phase not in schema.PHASES.values():
             raise ValueError(f"phase must be 'TRAIN' or 'TEST', not {phase!r}")
-        self.phase = phase
+        if not isinstance(inputs, Mapping):
+            raise TypeError(f"inputs must map names to shapes, not be a {type(inputs).__name__}")
+        self.phase, self._given = phase, set(inputs)
         self._types = layer_types()
         self.layers = self._selected_layers(net)
         net.require_known(_NET_FIELDS)
@@ -41,8 +43,9 @@ class NetSpec:
         self.input_shapes = _input_shapes(sources, shapes, inputs)
 
     def is_input(self, spec: LayerSpec) -> bool:
-        """Whether the caller fills the tops. A data layer that a user registered fills its own."""
-        return spec.is_data or (spec.type == "Input" and spec.is_builtin)
+        """Whether the caller fills the tops. Given shapes stand in for a data layer of any type."""
+        is_replaced = not spec.bottoms and not self._given.isdisjoint(spec.tops)
+        return spec.is_data or _is_input_layer(spec) or is_replaced
 
     def _selected_layers(self, net: Message) -> list[LayerSpec]:
         state = net.one("state", Message) or Message(net.source)
@@ -50,13 +53,13 @@ class NetSpec:
         level, stages = state.one("level", int) or 0, set(state.all("stage", str))
         specs = [LayerSpec(block, self._types) for block in layer_blocks(net)]
         selected = [spec for spec in specs if _is_selected(spec.message, self.phase, level, stages)]
-        unknown = [spec for spec in specs if spec.is_unknown]
+        unknown = [spec for spec in specs if spec.is_unknown and not self.is_input(spec)]
         if set(unknown) & set(selected):
             raise unknown_types(unknown, self._types)
         return selected
 
     def _declared_shapes(self, spec: LayerSpec) -> dict[str, Shape]:
-        if spec.cls is None:
+        if spec.cls is None or not _is_input_layer(spec):
             any_blocks(spec.message, spec.general_fields)  # they tell where to find the data
             return {}
         given = builtin_keywords(spec.message, spec.cls, spec.general_fields).get("shape", [])
@@ -67,6 +70,10 @@ class NetSpec:
             problem = f"{counted(len(shapes), 'shape')} for {counted(len(spec.tops), 'top')}"
             raise spec.message.error(f"{problem}; give one for all, or one for each")
         return dict(zip(spec.tops, shapes, strict=False))
+
+
+def _is_input_layer(spec: LayerSpec) -> bool:
+    return spec.type == "Input" and spec.is_builtin
 
 
 def _is_selected(layer: Message, phase: str, level: int, stages: set[str]) -> bool:
@@ -118,8 +125,6 @@ def _header_as_layer(net: Message) -> Message:
 def _input_shapes(
     sources: list[LayerSpec], declared: dict[str, Shape], given: InputShapes
 ) -> dict[str, Shape]:
-    if not isinstance(given, Mapping):
-        raise TypeError(f"inputs must map names to shapes, not be a {type(given).__name__}")
     names = [name for spec in sources for name in spec.tops]
     for name in given:
         if name not in names:

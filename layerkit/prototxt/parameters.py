@@ -12,8 +12,6 @@ from . import schema
 from .keywords import blob_shape
 from .message import Message
 
-_IMAGE_AXES = ("num", "channels", "height", "width")
-
 
 class ParamSpec(NamedTuple):
     """A `param { }` block, with None for what it leaves out."""
@@ -40,9 +38,9 @@ def v1_param_specs(layer: Message) -> list[ParamSpec]:
 
 def stored_blob(block: Message) -> Blob:
     """A `blobs { }` block."""
-    block.require_known(("shape", "data", "diff", "double_data", "double_diff", *_IMAGE_AXES))
-    if any(axis in block.fields for axis in _IMAGE_AXES):
-        shape = tuple(block.one(axis, int) or 0 for axis in _IMAGE_AXES)
+    block.require_known(("shape", "data", "diff", "double_data", "double_diff", *schema.IMAGE_AXES))
+    if any(axis in block.fields for axis in schema.IMAGE_AXES):
+        shape = tuple(block.one(axis, int) or 0 for axis in schema.IMAGE_AXES)
     else:
         given = block.one("shape", Message)
         shape = blob_shape(given) if given else ()

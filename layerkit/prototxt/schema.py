@@ -9,6 +9,18 @@ LAYER_FIELDS = (
 V1_PARAM_FIELDS = ("blobs_lr", "weight_decay", "blob_share_mode")
 LOSS_FIELDS = ("ignore_label", "normalization", "normalize")
 DATA_TYPES = ("Data", "HDF5Data", "ImageData", "MemoryData", "WindowData")
+SINK_TYPE = "HDF5Output"
+IMAGE_AXES = ("num", "channels", "height", "width")
+
+# Caffe lets any layer have any of its blocks, and reads only those of the layer's type.
+BLOCKS = tuple(
+    f"{stem}_param"
+    for stem in """accuracy argmax batch_norm bias clip concat contrastive_loss convolution crop
+    data dropout dummy_data eltwise elu embed exp flatten hdf5_data hdf5_output hinge_loss
+    image_data infogain_loss inner_product input log loss lrn memory_data mvn parameter pooling
+    power prelu python recurrent reduction relu reshape scale sigmoid slice softmax spp swish tanh
+    threshold tile transform window_data""".split()  # noqa: SIM905
+)
 
 # A type reads the block that is named after it in snake case, except for these.
 _BLOCKS = {

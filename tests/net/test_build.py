@@ -80,7 +80,7 @@ def test_blobs_give_the_parameters():
         ("type: 'Relu'", r"unknown type 'Relu'\. Did you mean 'ReLU'\?\n.*register\(\"Relu\"\)"),
         ("type: 'ReLU' relu_param { slope: 1 }", "'slope'.*mean 'negative_slope'.*register"),
         ("type: 'ReLU' relu_params {}", "unknown field 'relu_params'.*mean 'relu_param'"),
-        ("type: 'ReLU' power_param {}", "unknown field 'power_param'"),
+        ("type: 'ReLU' bn_param {}", "unknown field 'bn_param'"),
         ("type: 'ReLU' relu_param { loss_weight: 1 }", "unknown field 'loss_weight'"),
         ("type: 'ReLU' blobs_lr: 1", "unknown field 'blobs_lr'"),
         ("type: 'SoftmaxWithLoss' loss_param { axis: 2 }", "unknown field 'axis' in loss_param"),

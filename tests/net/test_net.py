@@ -103,7 +103,7 @@ def test_gradients_are_true_whatever_the_diffs_held(case):
         for blob, weight in zip(step.top, step.loss_weights, strict=True)
         if weight
     }
-    given = {net.blobs[name] for name in outputs(net.steps)}  # force_backward starts from these
+    given = {steps(net)[name].top[i] for name, i in outputs(net.steps)}  # where force starts
     for blob in set(net.blobs.values()) - weighted - given:
         blob.diff = np.nan
     assert run(net) == run(net) != 0
@@ -164,13 +164,6 @@ def test_an_input_can_be_reshaped():
     net.blobs["x"].reshape(5, 4)
     assert run(net) == pytest.approx(2 * net.blobs["a"].data.sum())
     assert net.blobs["a"].shape == (5, 4)
-
-
-def test_rebuilt_is_a_fresh_net_of_the_same_text():
-    net = build("name: 'mine'", dense("a", "x"), phase="TEST")
-    other = net.copy(np.float32, "cpu", inputs={"x": (7, 4)})
-    assert (other.name, other.layers["a"].phase, other.blobs["a"].shape) == ("mine", "TEST", (7, 4))
-    assert (other.params["a"][0].dtype, net.params["a"][0].dtype) == (np.float32, np.float64)
 
 
 def test_numpys_seed_decides_the_parameters():

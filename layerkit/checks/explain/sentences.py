@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ...recorder import Recorder
-from ...wording import counted, first_line, listed
+from ...wording import counted, few, first_line, listed
 from ..observation import Observation
 from ..report.report import Finding, Severity
 from ..run.function import Refusal
@@ -30,6 +30,10 @@ _NONLINEAR = (
     "backward must be linear in the top diff, but the gradient of {blobs} is not: %s. Multiply by "
     "the top diff once, and do not clip or rectify it."
 )
+_IN_NET = (
+    "In the net, %s is not what its layer gives alone on the same values. Look for state that "
+    "layers share, such as a buffer on their class."
+)
 _NOT_FINITE = "forward is not finite on the given inputs: {element} is {value}. "
 _STEP = "The layer is right, and the step of {step:g} is at fault: "
 _LABELS = " If these are labels or indices, pass them as integers, or skip them."
@@ -51,6 +55,10 @@ _FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
         "backward-remembers": "On the same inputs, the gradient of {blobs} depends on earlier "
         "calls. Look for a buffer that is added to but never cleared, or a value cached by the "
         "first forward.",
+        "top-differs-in-net": _IN_NET % "{blob}",
+        "differs-in-net": _IN_NET % "the gradient of {blob}",
+        "whole-loss-differs": "The net's gradient does not fit its loss, though each layer's fits "
+        "its own tops. Look for a layer that reads more than its bottoms and parameters.",
     },
     ("error", "accumulates-bottom-diff"): {
         "adds-to-diff": "backward adds to" + _STALE_DIFF,
@@ -59,6 +67,8 @@ _FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
     ("error", "overwrites-param-diff"): {
         "replaces-diff": "backward replaces what is in the diff of {blobs}, but must add to it "
         "with +=. Otherwise iter_size and shared weights keep only the last gradient.",
+        "shared-diff-lost": "{blob} is shared, and after this layer's backward its diff has lost "
+        "what the later layers gave. Add to it with +=.",
     },
     ("error", "stale-shape"): {
         "resized-shapes": _STALE_SHAPE % "the tops keep their old shapes",
@@ -70,6 +80,9 @@ _FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
         "in-place-raises": _IN_PLACE % "it raises {refusal}",
         "in-place-tops": _IN_PLACE % "{blobs} changes",
         "in-place-gradient": _IN_PLACE % "the gradient of {blobs} changes",
+        "overwritten-in-net": "The gradient of {blob} is wrong in the net, since its layer's "
+        "backward reads data that is overwritten in place by {layers}. Give that top another "
+        "name, or keep a copy in forward.",
     },
     ("error", "ignores-top-diff"): {
         "ignores-top-diff": _IGNORES % "",
@@ -146,6 +159,12 @@ _OTHERS = {
     "all-zero-in-both": "Every gradient is zero in both. Choose other inputs.",
     "dead-end": "{layer} has no backward, so the layers below it get no gradient through it. If "
     "that is meant, list {blobs} in its no_gradient, or set propagate_down.",
+    "backward-raises": "The backward of {layers} raises, so no gradient passes there.",
+    "rounds-in-net": "The wiring was tested only within the rounding error of {names}.",
+    "no-joint-move": "The loss is too rough for the joint move, which is a second opinion.",
+    "joint-move-leaves-out": "The joint move leaves out {names}.",
+    "lacks-weights": "No file gave weights to {names}.",
+    "drew-in-net": "Drew {names} at random.",
     "drew-parameters": "Drew {blobs} at random.",
     "does-not-repeat": "Its gradient cannot be tested until its results repeat.",
     "setups-differ": "Each setup makes it a different function, so other batch sizes and in-place "
@@ -208,4 +227,5 @@ _WORDING: dict[str, Callable[[Any], str]] = {
     "inputs": lambda count: counted(count, "input"),
     "tops": listed,
     "layers": listed,
+    "names": few,
 }

@@ -85,17 +85,12 @@ def coverage_lines(report: Report) -> list[str]:
         for blobs in (details.inputs, details.outputs)
     )
     calls = counted(report.forward_calls, "forward"), counted(report.backward_calls, "backward")
-    if details.parts:
-        last = details.parts[-1]
-        whole = last.report._details.skipped if last.report and not last.is_layer else {}
-        left_out = [f"The whole loss leaves out {', '.join(whole)}."] if whole else []
-        return [f"Checked in {' and '.join(calls)}.", *left_out, *details.remarks]
     checked = f"Checked {outputs} against {inputs}, in" if inputs else "Ran"
-    lines = [f"{checked} {' and '.join(calls)}."]
+    lines = [f"{'Checked in' if details.parts else checked} {' and '.join(calls)}."]
     if details.skipped:
         reasons = (f"{name} ({reason})" for name, reason in details.skipped.items())
         lines.append(f"Skipped {', '.join(reasons)}.")
-    if report.verdict == "pass" and details.resolution is not None:
+    if report.verdict == "pass" and details.resolution is not None and not details.parts:
         lines.append(
             f"The smallest error that would have shown, in any one entry, is "
             f"{details.resolution:.0e} of its blob's largest gradient."

@@ -66,6 +66,7 @@ class Pooling(_Pooling):
     pad_w: NonNegative | None = None
     global_pooling: bool = False
     round_mode: Literal["CEIL", "FLOOR"] = "CEIL"
+    ceil_mode: bool | None = None  # the name that forks gave to round_mode
 
     def _pair(self, name: str, default: int) -> Shape:
         stem = name.removesuffix("_size")
@@ -80,6 +81,10 @@ class Pooling(_Pooling):
         return self._pair("kernel_size", 0), self._pair("stride", 1), self._pair("pad", 0)
 
     def _check_options(self) -> None:
+        if self.ceil_mode is not None:
+            mode = "CEIL" if self.ceil_mode else "FLOOR"
+            if vars(self).setdefault("round_mode", mode) != mode:
+                raise self._refusal("ceil_mode and round_mode disagree; give only one")
         if self.global_pooling and self._window() != ((0, 0), (1, 1), (0, 0)):
             raise self._refusal("global_pooling takes no kernel, stride or pad")
         if not self.global_pooling and self._window()[0] == (0, 0):

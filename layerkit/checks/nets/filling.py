@@ -1,0 +1,115 @@
+"""Giving a borrowed net the inputs and parameters of a check."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...blob import Blob, as_array
+from ...fillers import drawn_parameter
+from ...net import Net
+from ...net.flow import label_limits
+from ...net.sharing import reshape_shared, sharers
+from ...net.wiring import Step
+from ...traits import traits_of
+from ...wording import counted, suggestion
+from ..case import Case, Options
+from ..flat import Array
+from ..streams import Stream
+from .rig import Rig
+
+
+@dataclass(frozen=True)
+class Filled:
+    rig: Rig  # on the first device
+    devices: list[str]
+    labels: set[str]  # blobs that hold labels or indices, or are made from nothing else
+    drawn: list[str]
+
+    def label_bottoms(self, step: Step) -> list[str]:
+        return [f"bottom[{i}]" for i, name in enumerate(step.bottom_names) if name in self.labels]
+
+
+def filled(
+    net: Net,
+    given: Mapping[str, Any],
+    options: Options,
+    draws_parameters: bool,
+    steps: list[Step] | None = None,
+) -> Filled:
+    """Draw the inputs that are not given, and perhaps the parameters that nobody has set."""
+    params = {} if options.params is None else options.params
+    for names, known, noun in ((given, net.inputs, "input"), (params, net.params, "layer")):
+        if not isinstance(names, Mapping):
+            raise TypeError(f"for a net, give a dict by {noun} name, not {type(names).__name__}")
+        for name in set(names) - set(known):
+            raise ValueError(f"the net has no such {noun}: {name!r}.{suggestion(name, known)}")
+    model, rng = next(iter(net.blobs.values())), Stream.BOTTOMS.of(options.seed)
+    placement = Options(dtype=options.dtype or model.dtype, device=options.device or model.device)
+    case = Case.of(list(given.values()), placement, rng)
+    inputs = dict(zip(given, case.arrays, strict=True))
+    resized = any(array.shape != net.blobs[name].shape for name, array in inputs.items())
+    assigned = _assign_parameters(net, params, resized)
+    unset = {b for b, x in net.unset.items() if b not in assigned and (b.data == x).all()}
+    rig = Rig(net, steps or net.steps, inputs, case.dtype, case.devices[0], options.seed)
+
+    limits = label_limits(rig.net)
+    labels = {name for i, name in enumerate(given) if i in case.integers}
+    labels |= limits.keys() & set(net.inputs)
+    drawn = [name for name in net.inputs if name not in given and name in rig.net.blobs]
+    for name in drawn:
+        shape = rig.net.blobs[name].shape
+        values = (
+            rng.integers(limits[name], size=shape) if name in limits else rng.normal(size=shape)
+        )
+        inputs[name] = np.asarray(values, case.dtype)
+    for step in rig.steps:
+        if step.bottom and not step.layer.blobs and labels.issuperset(step.bottom_names):
+            labels.update(step.top_names)
+    drawn += _draw_parameters(rig.steps, unset, rng) if draws_parameters else []
+    return Filled(rig, list(case.devices), labels, drawn)
+
+
+def _assign_parameters(net: Net, params: Mapping[str, Any], resized: bool) -> set[Blob]:
+    """Gives the blobs that got values, also under another layer's name."""
+    groups = {blob: group for group in sharers(net.steps).values() for blob in group}
+    assigned: dict[Blob, tuple[str, Array]] = {}
+    for name, items in params.items():
+        blobs, arrays = net.params[name], [as_array(name, item) for item in items]
+        if len(arrays) != len(blobs):
+            found = counted(len(arrays), "array")
+            raise ValueError(f"params has {found} for {name!r}, which needs {len(blobs)}")
+        for i, (blob, array) in enumerate(zip(blobs, arrays, strict=True)):
+            other, earlier = assigned.get(blob, (name, array))
+            if not np.array_equal(array.ravel(), earlier.ravel(), equal_nan=True):
+                raise ValueError(f"{name!r} shares param[{i}] with {other!r}; give it only once")
+            if array.shape != blob.shape and not resized:
+                raise ValueError(
+                    f"the parameters of {name!r} have shapes {[array.shape for array in arrays]}, "
+                    f"but these inputs need {[blob.shape for blob in blobs]}"
+                )
+            if array.shape != blob.shape:  # setup will say if the new inputs do not fit it
+                reshape_shared(groups[blob], array.shape)
+            blob.data = array
+            assigned |= dict.fromkeys(groups[blob], (name, array))
+    return set(assigned)
+
+
+def _draw_parameters(steps: list[Step], unset: set[Blob], rng: np.random.Generator) -> list[str]:
+    statistics = {
+        blob
+        for step in steps
+        for i, blob in enumerate(step.layer.blobs)
+        if f"param[{i}]" in traits_of(step.layer).no_gradient
+    }
+    drawn = []
+    for name, (blob, *_) in sharers(steps).items():
+        if blob in unset and blob not in statistics:
+            blob.data = drawn_parameter(blob, rng)
+        elif blob in unset and not blob.data.any():
+            blob.data = rng.uniform(0.5, 1.5, blob.shape)  # a variance of 0 would saturate all
+        else:
+            continue
+        drawn.append(name)
+    return drawn

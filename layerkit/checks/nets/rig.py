@@ -1,0 +1,194 @@
+"""Running a borrowed net on blobs of its own, the same way every time."""
+
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...blob import Blob
+from ...net import Net
+from ...net.backward_plan import keep_what_is_reached, mark_wanted
+from ...net.sharing import sharers
+from ...net.wiring import Step, Top
+from ...recorder import Calls
+from ...state import borrowed, with_inner_layers
+from ...wording import add_context, listed
+from ..flat import Array
+from ..run.randomness import reseed
+
+Watch = Callable[[Step], object]
+
+
+@dataclass
+class Trace:
+    """What each layer wrote, before a later one could work in place on it."""
+
+    tops: dict[Top, Array] = field(default_factory=dict)
+    diffs: dict[Top, Array] = field(default_factory=dict)  # as the top's reader gave them
+
+    def note_tops(self, step: Step) -> None:
+        self.tops |= {top: b.data.copy() for top, b in zip(step.tops, step.top, strict=True)}
+
+    def note_diffs(self, step: Step) -> None:
+        for top, blob, wanted in zip(step.sources, step.bottom, step.propagate_down, strict=True):
+            if wanted:
+                self.diffs[top] = blob.diff.copy()
+
+
+class Rig:
+    """A twin of a net that is `lent`. Its runs start from `inputs`, and keep the parameters."""
+
+    def __init__(
+        self,
+        net: Net,
+        steps: list[Step],
+        inputs: dict[str, Array],
+        dtype: np.dtype[Any],
+        device: str,
+        seed: int,
+    ) -> None:
+        self.inputs, self.dtype, self.device, self.seed = inputs, dtype, device, seed
+        self.calls = Calls()
+        shapes = {name: array.shape for name, array in inputs.items()}
+        resized = [name for name, shape in shapes.items() if shape != net.blobs[name].shape]
+
+        @contextmanager
+        def setup(step: Step) -> Iterator[None]:
+            self._seed(step)
+            try:
+                yield
+            except ValueError as error:
+                if resized and (held := [blob.shape for blob in step.layer.blobs]):
+                    advice = f"For other shapes of {listed(resized)}, make the net with inputs=."
+                    add_context(
+                        error, f"The parameters of {step.name!r} have shapes {held}. {advice}"
+                    )
+                raise
+
+        self.net = net.twin(steps, dtype, device, shapes, setup)
+        self.steps = self.net.steps
+
+    def on(self, device: str) -> "Rig":
+        """Set the layers up anew. That ends this rig's use."""
+        return Rig(self.net, self.steps, self.inputs, self.dtype, device, self.seed)
+
+    def plan(
+        self, starts: Collection[Top], force: bool, stops: Callable[[Step, str], bool]
+    ) -> None:
+        """Narrow the net's backward, or with `force` a full one. `stops` takes a blob's name."""
+        if force:
+            mark_wanted(self.steps, force)
+        for step in self.steps:
+            layer = step.layer
+            step.propagate_down, layer.param_propagate_down = (
+                [flag and not stops(step, f"{role}[{i}]") for i, flag in enumerate(flags)]
+                for role, flags in _flags(step).items()
+            )
+            step.needs_backward &= any(step.propagate_down) or any(layer.param_propagate_down)
+        keep_what_is_reached(self.steps, starts)
+
+    def run(
+        self,
+        after_forward: Watch,
+        seeds: Mapping[Top, Array] | None = None,
+        after_backward: Watch = id,
+    ) -> None:
+        """Run forward and, given the diffs of some tops, backward. The hooks follow each layer."""
+
+        @contextmanager
+        def forward(step: Step) -> Iterator[None]:
+            self._start(step)
+            yield
+            after_forward(step)
+
+        @contextmanager
+        def backward(step: Step) -> Iterator[None]:
+            for top, blob in zip(step.tops, step.top, strict=True):
+                if seeds and top in seeds:
+                    blob.diff = seeds[top]
+            self._seed(step, 1)
+            yield
+            after_backward(step)
+
+        for name in self.inputs.keys() & self.net.blobs.keys():
+            self.net.blobs[name].reshape(self.inputs[name].shape)
+            self.net.blobs[name].data = self.inputs[name]
+        # A forward may change them, as BatchNorm does its statistics.
+        parameters = [(group[0], group[0].data.copy()) for group in sharers(self.steps).values()]
+        try:
+            self.calls.forward += 1
+            self.net.around = forward
+            self.net.forward()
+            if seeds is not None:
+                for blob, _ in parameters:
+                    blob.diff.fill(0)
+                self.calls.backward += 1
+                self.net.around = backward
+                self.net.backward()
+        finally:
+            for blob, values in parameters:
+                blob.data = values
+
+    def run_alone(
+        self,
+        step: Step,
+        bottoms: Sequence[Array],
+        top_diffs: Sequence[Array],
+        overwritten: bool = False,
+    ) -> dict[str, Array]:
+        """Run one layer on blobs that no other touches. Gives its tops and gradients, by name.
+
+        With `overwritten`, its backward finds the data that the net's last forward left.
+        """
+        layer = step.layer
+        bottom = [Blob.from_array(array, self.dtype, self.device) for array in bottoms]
+        top = [Blob(dtype=self.dtype, device=self.device) for _ in step.top]
+        with borrowed(layer), step.spec.named_in_errors():
+            self._seed(step)
+            layer.setup(bottom, top)
+            self._start(step)
+            layer.forward(bottom, top)
+            results = {f"top[{i}]": blob.data.copy() for i, blob in enumerate(top)}
+            for own, shared in zip((*bottom, *top), (*step.bottom, *step.top), strict=True):
+                if overwritten:
+                    own.data = shared.data.reshape(own.shape)
+            for blob, diff in zip(top, top_diffs, strict=True):
+                blob.diff = diff
+            for blob in layer.blobs:
+                blob.diff.fill(0)
+            self._seed(step, 1)
+            layer.backward(top, step.propagate_down, bottom)
+            return results | gradients(step, bottom)
+
+    def _start(self, step: Step) -> None:
+        self._seed(step)
+        step.layer.reset()
+
+    def _seed(self, step: Step, stage: int = 0) -> None:
+        """By the layer's name, so that two nets draw the same masks."""
+        seed = zlib.crc32(f"{self.seed} {stage} {step.name}".encode(errors="replace"))
+        reseed(with_inner_layers(step.layer), seed)
+
+
+def gradients(step: Step, bottom: Sequence[Blob]) -> dict[str, Array]:
+    """Copy the diffs that a layer's backward was asked for, by name."""
+    blobs = {"bottom": bottom, "param": step.layer.blobs}
+    return {
+        f"{role}[{i}]": blob.diff.copy()
+        for role, flags in _flags(step).items()
+        for i, blob in enumerate(blobs[role])
+        if flags[i]
+    }
+
+
+def is_asked_for(step: Step, blob: str) -> bool:
+    """Whether the plan has backward compute the gradient of a bottom or a parameter."""
+    flags = _flags(step).items()
+    return any(flag and blob == f"{role}[{i}]" for role, row in flags for i, flag in enumerate(row))
+
+
+def _flags(step: Step) -> dict[str, list[bool]]:
+    return {"bottom": step.propagate_down, "param": step.layer.param_propagate_down}
