@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from . import adapters, cuda, fillers, layers, pycaffe
     from .blob import Blob
     from .checks.check import check
-    from .checks.compare import compare
     from .checks.gradient_checker import GradientChecker
     from .checks.report.report import Finding, Mismatch, Report
     from .errors import GradientError, InconclusiveError
     from .layer import Layer, LossLayer
     from .net import Net
     from .net.build import layer_from_prototxt
+    from .ports.compare import compare
     from .pycaffe import PythonLayer
     from .registry import register
 
@@ -54,7 +54,7 @@ _HOMES = {
     "PythonLayer": "pycaffe",
     "Report": "checks.report.report",
     "check": "checks.check",
-    "compare": "checks.compare",
+    "compare": "ports.compare",
     "layer_from_prototxt": "net.build",
     "register": "registry",
 }

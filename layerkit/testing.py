@@ -10,10 +10,10 @@ import pytest
 from .adapters import FunctionLayer
 from .checks.case import Case, Options
 from .checks.check import check
-from .checks.compare import compare
 from .checks.report.report import Report
 from .checks.run.subject import first_forward
 from .layer import Layer
+from .ports.compare import compare
 from .traits import traits_of
 
 __all__ = ["LayerTest"]

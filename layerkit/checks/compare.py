@@ -1,53 +1,41 @@
-"""`compare`: is this layer the same as that one?"""
+"""Is this layer the same as that one?"""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from ..layer import Layer, require_layer
+from ..blob import Blob
+from ..layer import Layer
 from ..recorder import Crash, recording
 from ..state import borrowed
 from ..traits import traits_of
-from ..wording import listed
-from .case import Case, Options
+from ..wording import counted, listed
+from .case import Case
 from .explain.causes import comparison_findings
 from .explain.sentences import finding_of, recorded_findings, sentences_of
-from .flat import FlatLayout, Slot
+from .flat import Array, FlatLayout, Slot
 from .judge.against_reference import Compared, Comparison, Side
 from .report.evidence import Block, Evidence
-from .report.report import MISMATCHES_KEPT, Details, Mismatch, Report, badness, build_report
+from .report.report import (
+    MISMATCHES_KEPT,
+    Details,
+    Finding,
+    Mismatch,
+    Report,
+    badness,
+    build_report,
+)
+from .run.function import Refusal, attempt
 from .run.harness import Harness
 from .run.subject import Subject
 
+Follower = tuple[Subject, Harness, dict[str, str]]  # with the report's name for each of its blobs
 
-def compare(
-    layer: Layer,
-    reference: Layer,
-    bottom: Any,
-    *,
-    params: Sequence[Any] | None = None,
-    tops: int | None = None,
-    skip: Collection[str] = (),
-    dtype: DTypeLike | None = None,
-    device: str | Sequence[str] | None = None,
-    rtol: float | None = None,
-    seed: int = 1701,
-    raise_exception: bool = True,
-) -> Report:
-    """Give two layers the same inputs, parameters and random top diffs, and compare the results.
 
-    The arguments are those of `check`. A function adapter gets the other layer's parameters as
-    trailing arguments. A reference with no GPU code runs on the CPU. Tops of one element count as
-    the same shape. In a mismatch, `estimated` is the reference's value.
-    """
-    __tracebackhide__ = True
-    require_layer(layer)
-    require_layer(reference)
-    case = Case.of(bottom, Options(params, tops, skip, dtype, device, rtol=rtol, seed=seed))
+def compare_layers(layer: Layer, reference: Layer, case: Case) -> Report:
     ours, theirs = traits_of(layer), traits_of(reference)
     details = Details(
         layer=f"{ours.name} against {theirs.name}",
@@ -67,19 +55,32 @@ def compare(
         found += recorded_findings(recorder)
         findings += [replace(finding, message=prefix + finding.message) for finding in found]
         calls += [each.counts for each in recorder.calls]
-    compared = [each for comparison in comparisons for each in comparison.compared.values()]
-    differing = (c for c in comparisons if any(each.wrong.any() for each in c.compared.values()))
     details = replace(
         details,
         remarks=[*ours.remarks, *theirs.remarks],
         doubts=sentences_of(doubt for comparison in comparisons for doubt in comparison.doubts),
+    )
+    return comparison_report(
+        details, findings, calls, [[*c.compared.values()] for c in comparisons]
+    )
+
+
+def comparison_report(
+    details: Details,
+    findings: Iterable[Finding],
+    calls: Iterable[tuple[int, int]],
+    by_device: Sequence[Sequence[Compared]],
+) -> Report:
+    compared = [each for blobs in by_device for each in blobs]
+    differing = (blobs for blobs in by_device if any(each.wrong.any() for each in blobs))
+    details = replace(
+        details,
         entries=sum(each.blob.count for each in compared),
-        evidence=_end_to_end(next(differing, comparisons[-1])) if comparisons else None,
+        evidence=_end_to_end(next(differing, by_device[-1])) if by_device else None,
     )
     worst = sorted((m for each in compared for m in _mismatches(each)), key=badness, reverse=True)
     count = sum(int(each.wrong.sum()) for each in compared)
-    report = build_report(details, findings, calls, worst[:MISMATCHES_KEPT], count)
-    return report._conclude(raise_exception)
+    return build_report(details, findings, calls, worst[:MISMATCHES_KEPT], count)
 
 
 def _compare_on(
@@ -116,19 +117,56 @@ def _takes_parameters(layer: Layer) -> bool:
     return traits_of(layer).is_function and not layer.blobs
 
 
-def _follow(
-    leader: Subject, first: Harness, layer: Layer, device: str
-) -> tuple[Subject, Harness, dict[str, str]]:
-    """Set `layer` up with the leader's values. Also gives the leader's name for each blob."""
-    case, params, name = leader.case, first.values_of("param"), traits_of(layer).blob_name
-    own = {slot.name: name(*slot[1:]) for slots in first.slots.values() for slot in slots}
-    if _takes_parameters(layer):
-        own |= {s.name: name("bottom", len(case.arrays) + s.number) for s in first.slots["param"]}
-        case, params = replace(case, arrays=[*case.arrays, *params]), []
-    skip = [own[skipped] for skipped in leader.skipped]
-    options = replace(case.options, params=params, tops=len(first.top), skip=skip)
-    subject = Subject(layer, replace(case, options=options))
-    return subject, subject.harness(case.dtype, device), {v: k for k, v in own.items()}
+def _follow(leader: Subject, first: Harness, layer: Layer, device: str) -> Follower:
+    """Set `layer` up with the leader's values, less the statistics that only one of them has."""
+    case, name, slots = leader.case, traits_of(layer).blob_name, first.slots["param"]
+    shared = {s.name: name(*s[1:]) for role in ("bottom", "top") for s in first.slots[role]}
+    learnt = [s for s in slots if f"param[{s.number}]" not in leader.traits.no_gradient]
+
+    def set_up(own: dict[str, str], arrays: Sequence[Array], params: list[Array]) -> Follower:
+        skip = [own[skipped] for skipped in leader.skipped if skipped in own]
+        options = replace(case.options, params=params, tops=len(first.top), skip=skip)
+        subject = Subject(layer, replace(case, arrays=arrays, options=options))
+        harness = subject.harness(case.dtype, device)
+        names = {s.name: f"{subject.traits.name}'s {s.name}" for s in harness.slots["param"]}
+        return subject, harness, names | {v: k for k, v in own.items()}
+
+    def as_arguments(given: list[Slot]) -> Follower:
+        own = {s.name: name("bottom", i) for i, s in enumerate(given, len(case.arrays))}
+        return set_up(shared | own, [*case.arrays, *(first.values[s.name] for s in given)], [])
+
+    if _takes_parameters(layer):  # only a call shows whether it takes the statistics too
+        whole = attempt(as_arguments, slots)
+        if isinstance(whole, Refusal) and learnt != slots:
+            less = attempt(as_arguments, learnt)
+            whole = whole if isinstance(less, Refusal) else less
+        if isinstance(whole, Refusal):
+            raise whole.error
+        return whole
+    params, numbers = _own_parameters(layer, first, device)
+    if len(params) == len(slots):
+        learnt, numbers = slots, list(range(len(params)))
+    if len(learnt) != len(numbers):
+        raise traits_of(layer).refusal(
+            f"it has {counted(len(numbers), 'parameter')} to learn, "
+            f"but {leader.traits.name} has {len(learnt)}"
+        )
+    for slot, i in zip(learnt, numbers, strict=True):
+        values, shared[slot.name] = first.values[slot.name], name("param", i)
+        is_alike = values.squeeze().shape == params[i].squeeze().shape
+        params[i] = values.reshape(params[i].shape) if is_alike else values
+    return set_up(shared, case.arrays, params)
+
+
+def _own_parameters(layer: Layer, first: Harness, device: str) -> tuple[list[Array], list[int]]:
+    """Give the values that setup leaves, and the numbers of those that are no statistics."""
+    with borrowed(layer):
+        if not layer.blobs:
+            bottom = [Blob.from_array(x, first.dtype, device) for x in first.values_of("bottom")]
+            layer.setup(bottom, [Blob(dtype=first.dtype, device=device) for _ in first.top])
+        statistics = traits_of(layer).no_gradient
+        learnt = [i for i in range(len(layer.blobs)) if f"param[{i}]" not in statistics]
+        return [blob.data.copy() for blob in layer.blobs], learnt
 
 
 def _side(subject: Subject, harness: Harness, names: dict[str, str]) -> Side:
@@ -151,9 +189,8 @@ def _mismatches(each: Compared) -> list[Mismatch]:
     return mismatches
 
 
-def _end_to_end(comparison: Comparison) -> Evidence:
+def _end_to_end(compared: Sequence[Compared]) -> Evidence:
     """There is no Jacobian, so the tops and the gradients make one row."""
-    compared = comparison.compared.values()
     blobs = FlatLayout(
         (Slot(c.blob.name + ".diff" * (c.blob.role != "top"), c.blob.role, 0), -1, c.ours.shape)
         for c in compared

@@ -106,7 +106,7 @@ def check(
 @app.command()
 def compare(
     target: Target,
-    reference: Annotated[str, Argument(help="The layer that it should equal, named likewise.")],
+    reference: Annotated[str, Argument(help="Named likewise; for a net, also port.py:model.")],
     bottom: Bottom = None,
     weights: Weights = None,
     option: Options = None,
@@ -123,7 +123,7 @@ def compare(
     json: Json = False,
     plot: Plot = None,
 ) -> None:
-    """Compare two layers' tops and gradients. Each gets the options that are of its kind."""
+    """Compare the tops and gradients of two layers, or of a net and its port."""
     request = Request.of(locals())
     from . import commands
 

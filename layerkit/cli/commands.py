@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable
 from dataclasses import fields, replace
 
-from ..checks import compare as comparing
 from ..checks.case import Case, Options
 from ..checks.gradient_checker import GradientChecker
 from ..checks.report.report import Report
 from ..checks.summary import check_layer
 from ..layer import Layer
+from ..ports import compare as comparing
 from ..progress import progress
 from ..pycaffe.loading import load_module
 from ..traits import traits_of
@@ -62,6 +62,8 @@ def check(request: Request) -> Report:
 
 
 def compare(request: Request) -> Report:
+    if targets.is_net(request.target) or targets.is_net(request.reference):
+        return nets.compare(request)
     request = _with_tops(request)
     layer, reference = targets.load_layers(request, request.target, request.reference)
     arrays = _for_layer(layer, read_bottoms(list(request.bottom), request.dtype, request.seed))

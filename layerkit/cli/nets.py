@@ -1,6 +1,7 @@
-"""The commands on a net: reading it with its weights and inputs, and checking it."""
+"""The commands on a net: reading it with its weights and inputs, checking and comparing it."""
 
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,12 @@ from ..checks.nets.filling import filled
 from ..checks.nets.lending import lent
 from ..checks.report.report import Report
 from ..net import Net
+from ..ports import compare as comparing
+from ..pycaffe.loading import load_module
+from ..wording import suggestion
 from .bottoms import read_bottoms
 from .request import Request
+from .targets import is_net
 
 
 def check(request: Request, options: Options, checker: GradientChecker | None) -> Report:
@@ -31,6 +36,35 @@ def check(request: Request, options: Options, checker: GradientChecker | None) -
         for name, values in rig.inputs.items():
             rig.net.blobs[name].data = values
         return checker.check_gradient_net(rig.net, raise_exception=False)
+
+
+def compare(request: Request) -> Report:
+    inputs, pair = _Inputs(request), (request.target, request.reference)
+    nets = [target for target in pair if is_net(target)]
+    if len(request.weights) > len(nets):
+        raise ValueError("give one --weights, or for two nets one for each")
+    weights = cycle(request.weights or [None])
+    first, second = (
+        inputs.net(target, next(weights), "TEST") if target in nets else _module(target, request)
+        for target in pair
+    )
+    return comparing.compare(first, second, inputs.arrays, **request.shared_options())
+
+
+def _module(target: str, request: Request) -> object:
+    """`file.py:name`, where the name is that of a torch Module or of what makes one."""
+    path, _, name = target.rpartition(":")
+    if not (path.lower().endswith(".py") and name):
+        raise ValueError(
+            f"a net is compared with another, or with a torch Module as in port.py:model, "
+            f"and {target!r} is neither"
+        )
+    names = vars(load_module(path, request.python).module)
+    if name not in names:
+        raise ValueError(f"{path} defines no {name!r}.{suggestion(name, names)}")
+    model = names[name]
+    is_made = hasattr(model, "forward") and not isinstance(model, type)
+    return model() if callable(model) and not is_made else model
 
 
 class _Inputs:

@@ -21,7 +21,7 @@ def unsafe_in_caffe(steps: list[Step]) -> Iterator[tuple[Step, str]]:
             for earlier in spoilt:
                 problem = (
                     f"{step.name!r} works in place on {name!r}, which Caffe's backward of the "
-                    f"{_kind(earlier)} layer {earlier.name!r} reads. The gradient is right in "
+                    f"{earlier.kind} layer {earlier.name!r} reads. The gradient is right in "
                     "layerkit, but would be wrong in Caffe. Give the top another name."
                 )
                 yield earlier, problem
@@ -29,13 +29,9 @@ def unsafe_in_caffe(steps: list[Step]) -> Iterator[tuple[Step, str]]:
             needs[name] += [step] * _reads_top(step, i)
 
 
-def _kind(step: Step) -> str:
-    return step.spec.type if step.spec.is_builtin and not step.automatic else ""
-
-
 def _reads_top(step: Step, i: int) -> bool:
     layer: Any = step.layer
-    match _kind(step):
+    match step.kind:
         case "ELU" | "Exp" | "LSTMUnit" | "Sigmoid" | "Softmax" | "Swish" | "TanH":
             return True
         case "Eltwise":
@@ -55,11 +51,11 @@ def _reads_top(step: Step, i: int) -> bool:
 
 def _spoils(step: Step, earlier: Step) -> bool:
     layer: Any = step.layer
-    match _kind(step):
+    match step.kind:
         case "Dropout":  # it keeps the sign wherever it passes a gradient
-            return bool(layer.phase == "TRAIN" and layer.dropout_ratio) and _kind(earlier) != "ReLU"
+            return bool(layer.phase == "TRAIN" and layer.dropout_ratio) and earlier.kind != "ReLU"
         case "ReLU" if layer.negative_slope == 0:  # it changes only what gets no gradient
-            return _kind(earlier) in _MIXING
+            return earlier.kind in _MIXING
         case "ReLU":
-            return _kind(earlier) not in (*_POSITIVE, "ReLU")
+            return earlier.kind not in (*_POSITIVE, "ReLU")
     return True

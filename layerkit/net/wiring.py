@@ -38,6 +38,11 @@ class Step:
         return [(self.name, i) for i in range(len(self.top_names))]
 
     @property
+    def kind(self) -> str:
+        """The type of a built-in layer that the text names, or nothing."""
+        return self.spec.type if self.spec.is_builtin and not self.automatic else ""
+
+    @property
     def asked(self) -> list[bool]:
         """The text's propagate_down, which may be empty."""
         return [] if self.automatic else self.spec.propagate_down

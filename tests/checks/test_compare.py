@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.adapters import FunctionLayer
+from layerkit.adapters import FunctionLayer, TorchLayer
 from tests.helpers import DTYPES, Square, codes, one_line
 from tests.layers.catalogue import WITH_BACKWARD
 
@@ -95,3 +95,55 @@ def test_what_shows_nothing_is_inconclusive():
 def test_a_kernel_against_a_reference_on_the_cpu(gpu_device):
     reference = FunctionLayer(np.tanh, lambda dy, x: dy / np.cosh(x) ** 2)
     assert compared(lk.layers.TanH(), reference, device=gpu_device).findings == []
+
+
+class Gain(lk.Layer):
+    """y = x * g, where g has the given shape and follows `statistics` blobs that it never reads."""
+
+    def __init__(self, shape, statistics=0, factor=1):
+        self.shape, self.statistics, self.factor = shape, statistics, factor
+        self.no_gradient = [f"param[{i}]" for i in range(statistics)]
+
+    def layer_setup(self, bottom, top):
+        self.blobs = [*(lk.Blob(5) for _ in range(self.statistics)), lk.Blob(self.shape)]
+
+    reshape = Square.reshape
+
+    def forward_cpu(self, bottom, top):
+        top[0].data = bottom[0].data * self.blobs[-1].data.ravel()
+
+    def backward_cpu(self, top, propagate_down, bottom):
+        bottom[0].diff = top[0].diff * self.blobs[-1].data.ravel()
+        self.blobs[-1].diff.ravel()[:] += self.factor * (top[0].diff * bottom[0].data).sum(0)
+
+
+@pytest.mark.parametrize("statistics", [0, 2])
+def test_parameters_pair_without_axes_of_1_and_without_statistics(statistics):
+    scale = lk.layers.Scale()
+    for factor, errors in ((1, []), (2, ["backward-mismatch"])):
+        gain = Gain((1, 3, 1, 1), statistics, factor)
+        assert codes(compared(scale, gain)) == codes(compared(gain, scale)) == errors
+    assert [finding.blob for finding in compared(gain, scale).findings] == [f"param[{statistics}]"]
+
+
+def test_parameters_that_differ_otherwise_are_refused():
+    with pytest.raises(ValueError, match=r"params\[0\] has shape \(3,\), but .* \(3, 2\)"):
+        compared(lk.layers.Scale(), Gain((3, 2)))
+    with pytest.raises(ValueError, match="Gain: it has 1 parameter to learn, but Scale has 2"):
+        compared(lk.layers.Scale(bias_term=True), Gain((3,)))
+
+
+def test_a_function_may_take_the_statistics_or_not(torch):
+    def normalised(x, *statistics):
+        assert len(statistics) in (0, 3)
+        return torch.nn.functional.batch_norm(x, None, None, training=True)
+
+    for port in (torch.nn.BatchNorm1d(3, affine=False), lambda x: normalised(x), normalised):
+        assert compared(lk.layers.BatchNorm(), TorchLayer(port), [(5, 3)]).verdict == "pass"
+
+
+def test_an_update_rule_is_left_out_on_either_side():
+    gain = Gain((3,), factor=2)
+    gain.not_true_gradient = ("param[0]",)
+    for pair in ((gain, lk.layers.Scale()), (lk.layers.Scale(), gain)):
+        assert "Skipped param[0] (not_true_gradient)" in one_line(lk.compare(*pair, [(2, 3)]))

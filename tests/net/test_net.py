@@ -9,19 +9,10 @@ import pytest
 import layerkit as lk
 from layerkit.net.backward_plan import outputs
 from tests.helpers import DTYPES, normal
+from tests.net.text import dense, layer
 from tests.recorded import assert_close, read_cases
 
 NETS = read_cases("nets.jsonl")
-
-
-def layer(name, kind, bottoms, tops, rest=""):
-    blobs = f"bottom: {bottoms.split()} top: {tops.split()}"
-    return f"layer {{ name: '{name}' type: '{kind}' {blobs} {rest} }}\n"
-
-
-def dense(name, bottom, rest="", outputs=4):
-    options = f"inner_product_param {{ num_output: {outputs} weight_filler {{ type: 'msra' }} }}"
-    return layer(name, "InnerProduct", bottom, name, options + rest)
 
 
 def build(*parts, **options):

@@ -15,7 +15,6 @@ from ...blob import storage_of
 from ...net.flow import input_tops
 from ...net.sharing import sharers
 from ...net.wiring import Step, Top
-from ...state import preserved_blobs
 from ..flat import Array
 from ..measure.noise import NOISE_MARGIN
 from ..precision import precision_of
@@ -79,16 +78,10 @@ class JointMove:
                 if top in self._seeds:
                     terms.append(np.multiply(blob.data, self._seeds[top], dtype=float))
 
-        inputs, rig.inputs = rig.inputs, {name: x.copy() for name, x in rig.inputs.items()}
-        with preserved_blobs(self._params.values()):
-            try:
-                for values, signs, size in zip(
-                    self._values(), self._signs, self._sizes, strict=True
-                ):
-                    values += signs * values.dtype.type(distance * size)
-                rig.run(note_loss, self._seeds)
-            finally:
-                rig.inputs = inputs
+        with rig.movable():
+            for values, signs, size in zip(self._values(), self._signs, self._sizes, strict=True):
+                values += signs * values.dtype.type(distance * size)
+            rig.run(note_loss, self._seeds)
             blobs = [*self._params.values(), *(rig.net.blobs[name] for name in self._inputs)]
             parts = list(zip((b.diff for b in blobs), self._signs, self._sizes, strict=True))
             return _Point(

@@ -14,7 +14,7 @@ from ...net.backward_plan import keep_what_is_reached, mark_wanted
 from ...net.sharing import sharers
 from ...net.wiring import Step, Top
 from ...recorder import Calls
-from ...state import borrowed, with_inner_layers
+from ...state import borrowed, preserved_blobs, with_inner_layers
 from ...wording import add_context, listed
 from ..flat import Array
 from ..run.randomness import reseed
@@ -90,6 +90,16 @@ class Rig:
             step.needs_backward &= any(step.propagate_down) or any(layer.param_propagate_down)
         keep_what_is_reached(self.steps, starts)
 
+    @contextmanager
+    def movable(self) -> Iterator[None]:
+        """Undo afterwards what is done to the inputs and parameters."""
+        kept, self.inputs = self.inputs, {name: x.copy() for name, x in self.inputs.items()}
+        try:
+            with preserved_blobs(group[0] for group in sharers(self.steps).values()):
+                yield
+        finally:
+            self.inputs = kept
+
     def run(
         self,
         after_forward: Watch,
@@ -136,7 +146,7 @@ class Rig:
         self,
         step: Step,
         bottoms: Sequence[Array],
-        top_diffs: Sequence[Array],
+        top_diffs: Sequence[Array] | None = None,
         overwritten: bool = False,
     ) -> dict[str, Array]:
         """Run one layer on blobs that no other touches. Gives its tops and gradients, by name.
@@ -152,6 +162,8 @@ class Rig:
             self._start(step)
             layer.forward(bottom, top)
             results = {f"top[{i}]": blob.data.copy() for i, blob in enumerate(top)}
+            if top_diffs is None:
+                return results
             for own, shared in zip((*bottom, *top), (*step.bottom, *step.top), strict=True):
                 if overwritten:
                     own.data = shared.data.reshape(own.shape)

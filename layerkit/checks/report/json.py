@@ -41,6 +41,7 @@ def _fields(report: Report) -> dict[str, Any]:
         "replay": details.replay,
         "layers": [
             {"name": part.name, "type": part.kind, "report": part.report and _fields(part.report)}
+            | dict(part.cells)
             for part in details.parts
         ],
     }

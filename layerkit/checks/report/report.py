@@ -116,6 +116,7 @@ class Part:
     report: Report | None
     why_not: str = ""
     is_layer: bool = True
+    cells: Mapping[str, str] = field(default_factory=dict)  # in a comparison, by column
 
 
 @dataclass(frozen=True)

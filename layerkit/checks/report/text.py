@@ -46,8 +46,12 @@ def cause_lines(report: Report) -> list[str]:
 
 
 def part_rows(report: Report) -> list[Sequence[str]]:
+    parts = report._details.parts
+    if report._details.is_comparison:
+        header = ("layer", "type", *parts[0].cells)
+        return [header, *((part.name, part.kind, *part.cells.values()) for part in parts)]
     rows: list[Sequence[str]] = [("layer", "type", "verdict", "sees", "findings")]
-    for part in report._details.parts:
+    for part in parts:
         if part.report is None:
             rows.append((part.name, part.kind, "-", "", part.why_not))
         else:

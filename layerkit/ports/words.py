@@ -1,0 +1,110 @@
+"""The findings of a model's comparison, in words."""
+
+from ..checks.flat import Array
+from ..checks.report.report import Finding
+from ..net.wiring import Step, Top
+from ..traits import traits_of
+from ..wording import few, first_line, listed
+from .backward import Backward
+from .forward import Forward
+from .locate import GradientDiffers, TopDiffers
+from .values import distance, share
+
+
+def top_name(top: Top) -> str:
+    return f"{top[0]}/top[{top[1]}]"
+
+
+def top_finding(forward: Forward, found: TopDiffers) -> Finding:
+    step, ours = found.step, forward.tops[found.top]
+    texts = [f"The first layer that differs is {_titled(step)}."]
+    if found.cause:
+        texts.append(f"{found.cause} With that change to the net's layer, the two agree.")
+    else:
+        texts += [_difference(found, ours), *_hints(forward, found)]
+    if refusal := forward.recording.refusal:
+        texts.append(f"Later the port raises {first_line(refusal.error)}.")
+    top = found.top if found.top in step.tops else step.tops[0]
+    return Finding("forward-mismatch", "error", top_name(top), " ".join(texts))
+
+
+def unreturned_finding(forward: Forward, top: Top) -> Finding:
+    shapes = few([str(value.array.shape) for value in forward.recording.outputs])
+    returns = f"other values, or another shape: {shapes}" if shapes else "no tensor"
+    message = (
+        f"The port computes the output of {_titled(forward.side.step_of(top))}, of shape "
+        f"{forward.tops[top].shape}, in {forward.found[top][0].name}. But it returns {returns}."
+    )
+    return Finding("forward-mismatch", "error", top_name(top), message)
+
+
+def gradient_finding(found: GradientDiffers, backward: Backward) -> Finding:
+    step, witness = found.step, found.shown_by
+    if found.blob.startswith("top"):
+        where = f"where the gradients of the layers that read {_titled(step)} are added"
+    else:
+        fused = [it.name for it in found.fused if not it.automatic]
+        where = f"in {few(fused)}, between which the port has none of the net's values"
+        where = where if len(fused) > 1 else f"in {_titled(step)}"
+    if witness.theirs.any():
+        how = f"differs by {_share(witness.ours, witness.theirs)}"
+    else:
+        how = "is zero in the port: look for detach or no_grad"
+    names = few([each.name for each in backward.compared if each.differs])
+    message = (
+        f"The outputs agree, but going backward the gradients first differ {where}. That of "
+        f"{witness.name} {how}. In all, they differ for {names}."
+    )
+    return Finding("backward-mismatch", "error", f"{step.name}/{found.blob}", message)
+
+
+def random_doubt(step: Step) -> str:
+    return (
+        f"{_titled(step)} draws random numbers, and the port cannot draw the same. Read the net "
+        'with phase="TEST", and call the port\'s eval().'
+    )
+
+
+def _difference(found: TopDiffers, ours: Array) -> str:
+    theirs = found.theirs
+    own = "its top" if found.top in found.step.tops else f"the top of {found.top[0]}"
+    start = f"Its bottoms agree, but {own}"
+    if theirs is None:
+        return f"{start}, of shape {ours.shape}, is like none of the port's values."
+    there = f"In its place the port has {theirs.name}"
+    if theirs.array.size != ours.size:
+        return f"{start} does not. {there}, of shape {theirs.array.shape} for {ours.shape}."
+    return f"{start} does not. {there}, which is off by {_share(ours, theirs.array)}."
+
+
+def _hints(forward: Forward, found: TopDiffers) -> list[str]:
+    step, hints = found.step, []
+    if others := [it.name for it in found.fused if it is not step]:
+        hints.append(f"If the port fuses it with {listed(others)}, the cause may lie there.")
+    statistics = traits_of(step.layer).no_gradient
+    blobs = (f"param[{i}]" for i in range(len(step.layer.blobs)))
+    lacking = [
+        b for b in blobs if b not in statistics and forward.twins.get(f"{step.name}/{b}") == []
+    ]
+    if lacking:
+        hints.append(f"No parameter of the port equals its {' or '.join(lacking)}.")
+    if (
+        any(blob in forward.side.rig.net.unset for blob in step.layer.blobs if not blob.data.any())
+        and lacking
+    ):
+        hints.append("It still holds the zeros of its filler: give the net its weights.")
+    if step.sources and forward.returned(step.sources[0]) and found.top in forward.side.outputs:
+        hints.append(
+            f"The port returns its bottom. If it is meant to end there, skip {step.name!r}."
+        )
+    return hints
+
+
+def _titled(step: Step) -> str:
+    return f"{step.name} ({traits_of(step.layer).name})"
+
+
+def _share(ours: Array, theirs: Array) -> str:
+    return (
+        f"{share(distance(ours, theirs), ours if ours.any() else theirs):.2g} of its largest value"
+    )
