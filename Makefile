@@ -24,7 +24,7 @@ test-gpu: $(call extras,test cuda)
 	LAYERKIT_REQUIRE=cuda $(BIN)/python -m pytest -m gpu --ignore=tests/prototxt
 
 benchmark: $(call extras,peers)
-	for name in checkers layers startup; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in checkers layers nets startup; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 lint: $(call extras,lint)
 	$(BIN)/ruff check .

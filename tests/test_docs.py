@@ -1,4 +1,4 @@
-"""The manual's code runs as printed, in an empty folder, and its links lead somewhere."""
+"""The manual's code runs as printed, beside the examples, and its links lead somewhere."""
 
 import re
 import shlex
@@ -19,6 +19,7 @@ def blocks(page, language):
 
 
 def run(arguments, folder):
+    (folder / "examples").symlink_to(ROOT / "examples")
     return subprocess.check_output([sys.executable, *arguments], text=True, cwd=folder)
 
 
@@ -27,6 +28,8 @@ def test_python_blocks(page, tmp_path, request):
     code = "\n".join(blocks(page, "python"))
     if "cuda-emulated" in code:
         request.getfixturevalue("emulator")
+    if "import torch" in code:
+        request.getfixturevalue("torch")
     (tmp_path / "page.py").write_text(code)
     output = run(["page.py"], tmp_path)
     if page.name == "README.md":
@@ -40,6 +43,8 @@ def test_python_blocks(page, tmp_path, request):
 def test_commands(command, tmp_path, request):
     if "cuda-emulated" in command:
         request.getfixturevalue("emulator")
+    if "port_model.py" in command:
+        request.getfixturevalue("torch")
     assert run(["-m", *shlex.split(command)], tmp_path)
 
 

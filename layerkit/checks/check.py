@@ -46,8 +46,8 @@ def check(
     in_place: also run with top[0] as bottom[0].
 
     A `Net` is checked layer by layer at its own activations, and then as a whole. `bottom` and
-    `params` are then dicts by input and layer name, and `skip` names layers. Inputs that are not
-    given are drawn, labels as valid labels.
+    `params` are then dicts by input and layer name, and `skip` names layers, or blobs such as
+    "fc/param[0]". Inputs that are not given are drawn, labels as valid labels.
 
     Raises `GradientError` on a fail and `InconclusiveError` when it cannot decide, unless
     `raise_exception` is false. The layer, the arrays and the global random state stay as they were.

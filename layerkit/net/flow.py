@@ -1,6 +1,7 @@
 """Where labels and gradients flow in a net."""
 
 from collections.abc import Callable, Collection
+from itertools import compress
 
 from ..blob import storage_of
 from ..traits import traits_of
@@ -42,6 +43,15 @@ def trusted(
             if is_doubted(step, name) or tainted.intersection(tops.values()):
                 tainted.add(source)
     return reached - tainted
+
+
+def with_gradient(steps: list[Step]) -> set[object]:
+    """Give the tops, and the storage of the parameters, whose diffs a backward computes."""
+    found: set[object] = set()
+    for step in (step for step in steps if step.needs_backward):
+        found.update(compress(step.sources, step.propagate_down))
+        found.update(map(storage_of, compress(step.layer.blobs, step.layer.param_propagate_down)))
+    return found
 
 
 def input_tops(net: Net) -> dict[str, Top]:

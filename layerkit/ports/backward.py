@@ -17,9 +17,10 @@ from ..net.sharing import sharers
 from ..net.wiring import Step, Top
 from ..traits import traits_of
 from .forward import Forward
-from .values import Pool, Port, Value, distance, share
+from .values import Pool, Port, PortGradients, Value, distance, share
 
-_DROWNED = 2**-4  # a gradient that is known only to this share of itself shows nothing
+_DROWNED = 2**-7  # a gradient whose noise is this share of it is little else
+_CRUDER = 2**6  # how much more noise the port may then have, since its sums may be plainer
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,8 @@ class Gradient:
     ours: Array
     theirs: Array
     allowed: float
-
-    @property
-    def differs(self) -> bool:
-        return distance(self.ours, self.theirs) > self.allowed
-
-    @property
-    def is_drowned(self) -> bool:
-        size = largest(self.ours)
-        return not self.differs and (not size or self.allowed > _DROWNED * size)
+    differs: bool
+    is_drowned: bool  # as a bias's is before BatchNorm, where it cancels
 
     @property
     def resolution(self) -> float:
@@ -48,93 +42,93 @@ class Gradient:
 class Backward:
     def __init__(self, forward: Forward, port: Port) -> None:
         self._forward, side = forward, forward.side
-        rng = Stream.COMPARISON.of(side.rig.seed)
-        seeds = {
-            top: _seed(forward.tops[top], signed(rng, forward.tops[top].size))
-            for top in side.outputs
-            if self._has_gradient(top)
-        }
+        seeds = self._seeds()
         side.plan(seeds)
         self._diffs, parameters = side.gradients(seeds, forward.replace_tops)
-        self._allowed = self._tolerances(seeds, dict([*self._diffs.items(), *parameters.items()]))
-
-        by_output: dict[Value, Array] = {}
-        for top, seed in seeds.items():
-            output = forward.returned(top)
-            assert output
-            by_output[output] = by_output.get(output, 0) + seed.ravel()
-        self._theirs = port.backward(by_output)
-        self._pool = Pool(self._theirs.values)
+        self._noise = self._own_noise(seeds, dict([*self._diffs.items(), *parameters.items()]))
+        theirs, again = (self._of_port(port, seeds, factor) for factor in (1, REROUNDING))
+        self._pool = Pool(theirs.values)
 
         true = trusted(side.rig.steps, seeds, self._is_doubted)
         groups, inputs = sharers(side.rig.steps), input_tops(side.rig.net)
         inputs = {name: top for name, top in inputs.items() if top in self._diffs}
         compared = {n: x for n, x in parameters.items() if storage_of(groups[n][0]) in true}
-        self.of_parameters = self._pair_parameters(compared)
+        self.of_parameters = self._pair_parameters(compared, theirs.parameters, again.parameters)
         self.of_inputs = {
-            top: Gradient(name, self._diffs[top], self._theirs.inputs[name], self._allowed[top])
+            top: self._held(name, top, self._diffs[top], theirs.inputs[name], again.inputs[name])
             for name, top in inputs.items()
-            if top in true and name in self._theirs.inputs
+            if top in true and name in theirs.inputs
         }
+        self.compared = [*self.of_inputs.values(), *self.of_parameters.values()]
         self.unpaired = [name for name in compared if name not in self.of_parameters]
         self.left_out = [name for name in parameters if name not in compared]
         self.left_out += [name for name, top in inputs.items() if top not in self.of_inputs]
-
-    @property
-    def compared(self) -> list[Gradient]:
-        return [*self.of_inputs.values(), *self.of_parameters.values()]
 
     def is_found(self, top: Top) -> bool:
         """Whether the port's backward computes this top's gradient too, if it has one."""
         if top in self.of_inputs:
             return not self.of_inputs[top].differs
-        diff = self._diffs.get(top)
-        return diff is None or not diff.any() or bool(self._pool.equal_to(diff, self._allowed[top]))
+        if (diff := self._diffs.get(top)) is None or not diff.any():
+            return True
+        return bool(self._pool.equal_to(diff, self._forward.tolerance(diff, self._noise[top])))
 
-    def _has_gradient(self, top: Top) -> bool:
-        return f"top[{top[1]}]" not in traits_of(self._forward.side.step_of(top).layer).no_gradient
+    def _seeds(self) -> dict[Top, Array]:
+        side, seeds = self._forward.side, {}
+        rng = Stream.COMPARISON.of(side.rig.seed)
+        for top in side.outputs:
+            if f"top[{top[1]}]" not in traits_of(side.step_of(top).layer).no_gradient:
+                y = self._forward.tops[top]
+                seeds[top] = np.asarray(signed(rng, y.size).reshape(y.shape), y.dtype)
+                if y.size > 1 and 0 <= y.min() < y.max() <= 1:
+                    seeds[top] *= 1 - y  # or a probability near 1 would cancel all to rounding
+        return seeds
 
-    def _is_doubted(self, step: Step, blob: str) -> bool:
-        traits = traits_of(step.layer)
-        is_cut = bool(step.sources) and not traits.has_backward
-        return (
-            is_cut
-            or blob in traits.not_true_gradient
-            or self._forward.side.skips.covers(step, blob)
-        )
-
-    def _tolerances(
-        self, seeds: dict[Top, Array], ours: dict[object, Array]
-    ) -> dict[object, float]:
+    def _own_noise(self, seeds: dict[Top, Array], ours: dict[object, Array]) -> dict[object, float]:
         forward, noise = self._forward, dict.fromkeys(ours, 0.0)
         for factor in (REROUNDING, 1 / REROUNDING):  # twice, since one number may round alike
             with forward.rounded_anew():
                 scaled = {top: seed * factor for top, seed in seeds.items()}
                 diffs, parameters = forward.side.gradients(scaled, forward.replace_tops)
-            for key, again in (*diffs.items(), *parameters.items()):
+            for key, again in [*diffs.items(), *parameters.items()]:
                 noise[key] = max(noise[key], distance(again / factor, ours[key]))
-        return {key: forward.tolerance(ours[key], noise[key]) for key in ours}
+        return noise
 
-    def _pair_parameters(self, ours: dict[str, Array]) -> dict[str, Gradient]:
+    def _of_port(self, port: Port, seeds: dict[Top, Array], factor: float) -> PortGradients:
+        by_output: dict[Value, Array] = {}
+        for top, seed in seeds.items():
+            if output := self._forward.returned(top):  # which may serve two equal tops
+                by_output[output] = by_output.get(output, 0) + factor * seed.ravel()
+        return port.backward(by_output)
+
+    def _is_doubted(self, step: Step, blob: str) -> bool:
+        traits, skips = traits_of(step.layer), self._forward.side.skips
+        is_cut = bool(step.sources) and not traits.has_backward
+        return is_cut or blob in traits.not_true_gradient or skips.covers(step, blob)
+
+    def _held(self, name: str, key: object, ours: Array, theirs: Array, again: Array) -> Gradient:
+        """`again` is the port's for a top diff that is rounded anew."""
+        noise = max(self._noise[key], distance(again / REROUNDING, theirs))
+        allowed = self._forward.tolerance(ours, noise)
+        is_drowned = noise >= _DROWNED * largest(ours)
+        allowed *= _CRUDER if is_drowned else 1
+        differs = distance(ours, theirs) > allowed
+        return Gradient(name, ours, theirs, allowed, differs, is_drowned and not differs)
+
+    def _pair_parameters(
+        self, ours: dict[str, Array], theirs: dict[Value, Array], again: dict[Value, Array]
+    ) -> dict[str, Gradient]:
         """Several may hold the same values, such as zeros. Then the gradients tell them apart."""
-        choices: dict[str, dict[Value, Gradient]] = {}
-        for name, diff in ours.items():
-            choices[name] = {}
-            for twin in self._forward.twins[name]:
-                if (theirs := self._theirs.parameters.get(twin.value)) is not None:
-                    if twin.is_transposed:
-                        theirs = theirs.reshape(diff.squeeze().T.shape).T
-                    choices[name][twin.value] = Gradient(name, diff, theirs, self._allowed[name])
+        choices = {
+            name: {
+                it.value: self._held(
+                    name, name, x, *(it.laid_as(x, g[it.value]) for g in (theirs, again))
+                )
+                for it in self._forward.twins[name]
+                if it.value in theirs
+            }
+            for name, x in ours.items()
+        }
         agreeing = {n: [v for v, it in row.items() if not it.differs] for n, row in choices.items()}
         taken = {value for values in agreeing.values() for value in values}
-        free = {
-            name: [value for value in row if value not in taken] for name, row in choices.items()
-        }
+        free = {n: [value for value in row if value not in taken] for n, row in choices.items()}
         return {n: choices[n][values[0]] for n in ours if (values := agreeing[n] or free[n])}
-
-
-def _seed(output: Array, drawn: Array) -> Array:
-    """A probability near 1 gets little weight, or its gradient would cancel to rounding."""
-    is_probability = output.size and 0 <= output.min() <= output.max() <= 1 and output.min() < 1
-    seed = drawn.reshape(output.shape) * (1 - output if is_probability else 1)
-    return np.asarray(seed, output.dtype)

@@ -34,6 +34,10 @@ class Twin:
     is_transposed: bool
     is_exact: bool
 
+    def laid_as(self, ours: Array, gradient: Array) -> Array:
+        """Put the elements of its gradient in the order of ours."""
+        return gradient.reshape(ours.squeeze().T.shape).T if self.is_transposed else gradient
+
 
 class Forward:
     def __init__(self, side: Side, recording: Recording, rtol: float) -> None:

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ..blob import storage_of
 from ..checks.case import Options
 from ..checks.flat import Array
 from ..checks.nets.filling import filled
-from ..checks.nets.rig import Trace, Watch, is_asked_for
+from ..checks.nets.rig import Trace, Watch
 from ..checks.nets.skipping import Skips
 from ..net import Net
 from ..net.backward_plan import outputs
-from ..net.flow import input_tops
+from ..net.flow import input_tops, with_gradient
 from ..net.sharing import sharers
 from ..net.wiring import Step, Top
 
@@ -60,14 +61,11 @@ class Side:
         """Give those of the tops, and those of the parameters that can learn."""
         trace = Trace(diffs=dict(seeds))
         self.rig.run(after_forward, seeds, trace.note_diffs)
-        learning = {
-            blob
-            for step in self.rig.steps
-            for i, blob in enumerate(step.layer.blobs)
-            if is_asked_for(step, f"param[{i}]")
+        learning = with_gradient(self.rig.steps)
+        params = {name: blobs[0] for name, blobs in sharers(self.rig.steps).items()}
+        return trace.diffs, {
+            n: b.diff.copy() for n, b in params.items() if storage_of(b) in learning
         }
-        groups = sharers(self.rig.steps).items()
-        return trace.diffs, {n: blobs[0].diff.copy() for n, blobs in groups if learning & {*blobs}}
 
 
 def _without_skipped_end(steps: list[Step], skipped: Collection[str]) -> list[Step]:

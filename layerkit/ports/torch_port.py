@@ -84,7 +84,8 @@ class TorchPort:
     def _borrowed(self) -> Iterator[Callable[[], str]]:
         """Run the module on copies of its state. Gives a way to ask which of its parts runs."""
         running = [""]
-        with ExitStack() as undo, torch.random.fork_rng(devices=[]), torch.enable_grad():
+        with ExitStack() as undo, torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+            undo.enter_context(torch.enable_grad())
             torch.default_generator.manual_seed(self._seed)
             for name, part in self._module.named_modules():
                 for key, buffer in part.named_buffers(recurse=False):
@@ -115,6 +116,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self._values, self._place, self._sizes = values, place, sizes
         self._state = {tensor.data_ptr() for tensor in state}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler, which takes longer than most comparisons
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

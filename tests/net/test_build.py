@@ -141,3 +141,28 @@ def test_no_field_of_a_custom_layer_is_dropped(register, text, problem):
     register("MySquare", Square)
     with pytest.raises(ValueError, match=f"layer 'mine'.*{problem}"):
         lk.layer_from_prototxt(f"name: 'mine' type: 'MySquare' {text}")
+
+
+def test_a_stock_block_that_the_type_does_not_read_is_a_warning():
+    with pytest.warns(UserWarning, match="ReLU ignores power_param"):
+        assert lk.layer_from_prototxt("type: 'ReLU' power_param { scale: 2 }").negative_slope == 0
+
+
+def test_every_block_that_a_type_reads_is_a_stock_one():
+    types = (
+        name for name in lk.layers.__all__ if declared_options(getattr(lk.layers, name), lk.Layer)
+    )
+    blocks = {block for name in types for block in schema.blocks_of(name)}
+    assert blocks - set(schema.BLOCKS) <= {
+        "chamfer_distance_loss_param",
+        "earth_mover_distance_param",
+    }
+
+
+@pytest.mark.parametrize(("ceil_mode", "size"), [("false", 2), ("true", 3)])
+def test_ceil_mode_is_round_mode(ceil_mode, size):
+    text = "type: 'Pooling' pooling_param { kernel_size: 3 stride: 2 ceil_mode: %s }"
+    _, top = run_forward(lk.layer_from_prototxt(text % ceil_mode), np.ones((1, 1, 6, 6)))
+    assert top[0].shape == (1, 1, size, size)
+    with pytest.raises(ValueError, match="ceil_mode and round_mode disagree"):
+        lk.layer_from_prototxt(text % f"{ceil_mode} round_mode: {size - 2}")

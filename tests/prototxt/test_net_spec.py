@@ -90,3 +90,49 @@ def test_bad_nets(text, options, problem):
 def test_an_array_is_not_taken_for_a_shape():
     with pytest.raises(TypeError, match=r"inputs\['x'\] must be a shape"):
         lk.Net(INPUT, inputs={"x": np.array([1, 2])})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "type: 'Python' python_param { module: 'not_there' layer: 'Feed' }",
+        "type: 'AnnotatedData' annotated_data_param { batch_sampler { max_trials: 1 } }",
+        "type: 'DummyData' dummy_data_param { shape { dim: 9 } }",
+    ],
+)
+def test_given_shapes_replace_a_data_layer_of_any_type(source):
+    text = f"layer {{ name: 'feed' top: ['x', 'label'] {source} }}"
+    assert shapes(lk.Net(text, inputs={"x": (2, 3), "label": (2,)})) == {"x": (2, 3), "label": (2,)}
+    with pytest.raises(ValueError, match=r"'feed'.*pass inputs=\{'label'"):
+        lk.Net(text, inputs={"x": (2, 3)})
+
+
+def test_an_unknown_data_layer_is_offered_that_way_out():
+    with pytest.raises(ValueError, match="without a data layer, give its tops' shapes: x and y"):
+        lk.Net("layer { type: 'DenseImageData' top: ['x', 'y'] }")
+
+
+@pytest.mark.parametrize("name", ["BN", "Interp", "Axpy", "ROIPooling", "Normalize", "Permute"])
+def test_a_forks_type_is_taken_for_no_slip(name):
+    with pytest.raises(ValueError, match=f"unknown type '{name}'.\n"):
+        lk.Net(f"{INPUT} layer {{ type: '{name}' bottom: 'x' top: 'y' }}")
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        (
+            "layer { name: 'it' type: 'TanH' bottom: 'x' top: 'y' data_param { any: 1 } }",
+            "line 2, column 1: layer 'it': TanH ignores data_param",
+        ),
+        (
+            "layer { name: 'it' type: 'HDF5Output' bottom: ['x', 'x'] hdf5_output_param {} }",
+            "layer 'it': layerkit's HDF5Output writes no file",
+        ),
+        ("layers { name: 'it' type: HDF5_OUTPUT bottom: 'x' }", "writes no file"),
+    ],
+)
+def test_what_has_no_effect_is_accepted_with_a_warning(text, says):
+    with pytest.warns(UserWarning, match=says):
+        net = lk.Net(INPUT + text)
+    assert "it" in net.layers and net.forward() == 0

@@ -53,7 +53,7 @@ class Wiring:
     ) -> Iterator[Observation]:
         alone, again = self._alone(step, diffs), None
         for name in (n for n in in_net if n not in traits_of(step.layer).not_true_gradient):
-            blob, found, earlier = f"{step.name}/{name}", in_net[name], before.get(name, 0)
+            blob, found, earlier = f"{step.name}/{name}", in_net[name], before.get(name)
             if self._agree(found, alone[name], earlier):
                 continue
             # A gradient may cancel to nothing but rounding, which another top diff rounds anew.
@@ -78,10 +78,12 @@ class Wiring:
         copies = {f"top[{i}]": bottoms[0] for i in range(len(diffs))}
         return copies | {"bottom[0]": np.sum(diffs, axis=0)}
 
-    def _agree(self, found: Array, own: Array, earlier: Array | int = 0, slack: float = 0) -> bool:
-        if found.shape != own.shape:
-            return False
-        expected = own + np.reshape(earlier, own.shape) if np.ndim(earlier) else own + earlier
+    def _agree(
+        self, found: Array, own: Array, earlier: Array | None = None, slack: float = 0
+    ) -> bool:
+        expected = own if earlier is None else own + earlier.reshape(own.shape)
+        if found.shape != own.shape or np.array_equal(found, expected):
+            return found.shape == own.shape
         size = max(largest(own), largest(expected))
         allowed = precision_of(self.rig.dtype).agreement * size + slack
         return bool(np.allclose(found, expected, rtol=0, atol=allowed, equal_nan=True))

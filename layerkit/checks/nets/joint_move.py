@@ -5,14 +5,14 @@ A deep net has kinks within any step, so the gradient is taken at both ends of o
 is the measure of what the kinks may do. Both ends are off the given point, which may be a kink.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from ...blob import storage_of
-from ...net.flow import input_tops
+from ...net.flow import input_tops, with_gradient
 from ...net.sharing import sharers
 from ...net.wiring import Step, Top
 from ..flat import Array
@@ -38,13 +38,15 @@ class _Point:
 class JointMove:
     """`trusted` has the tops and the storage whose gradient should be the true one."""
 
-    def __init__(self, rig: Rig, seeds: Mapping[Top, Array], trusted: Collection[object]) -> None:
+    def __init__(self, rig: Rig, seeds: Mapping[Top, Array], trusted: set[object]) -> None:
         self._rig, self._seeds, self._eps = rig, seeds, precision_of(rig.dtype).eps
         params = {name: group[0] for name, group in sharers(rig.steps).items()}
         self._params = {name: blob for name, blob in params.items() if storage_of(blob) in trusted}
         inputs = input_tops(rig.net)
         self._inputs = [name for name, top in inputs.items() if top in trusted]
-        self.left_out = [n for n in (*params, *inputs) if n not in (*self._params, *self._inputs)]
+        doubted = with_gradient(rig.steps) - trusted
+        self.left_out = [n for n, b in params.items() if storage_of(b) in doubted]
+        self.left_out += [name for name, top in inputs.items() if top in doubted]
         rng = Stream.PROJECTIONS.of(rig.seed)
         self._signs = [rng.integers(2, size=x.shape, dtype=np.int8) * 2 - 1 for x in self._values()]
         self._sizes = [float(np.sqrt(np.vdot(x, x) / max(x.size, 1))) or 1 for x in self._values()]

@@ -1,4 +1,7 @@
+import io
 import json
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -163,3 +166,23 @@ def test_a_missing_backward_is_no_pass_unless_it_is_meant():
 def test_unset_statistics_do_not_saturate_the_loss():
     head = LOSS.replace('"Dropout"', '"BatchNorm"')
     assert lk.check(lk.Net(digit_net(2, 16, (2, 3, 16), head), phase="TEST")).verdict == "pass"
+
+
+def test_a_terminal_shows_the_layer_under_check(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    def after_a_redraw(*arguments):
+        while line not in terminal.getvalue() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        backward(*arguments)
+
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    monkeypatch.setenv("TERM", "xterm")
+    line, deadline = "Checking middle, layer 3 of 4", time.monotonic() + 60
+    net = lk.Net(with_middle("TanH"))
+    backward, net.layers["middle"].backward_cpu = net.layers["middle"].backward_cpu, after_a_redraw
+    lk.check(net)
+    assert line in terminal.getvalue()
+    assert "Checking the whole loss" in terminal.getvalue()

@@ -1,0 +1,134 @@
+"""The check of a whole net, beside its own passes. The nets have their real sizes."""
+
+import resource
+import subprocess
+import sys
+import time
+
+import numpy as np
+from timing import best_times, print_table
+
+import layerkit as lk
+from layerkit.checks.nets import check_net
+
+# The widths of GoogLeNet's inception modules, and None where it pools.
+MODULES = [
+    *[(64, 96, 128, 16, 32, 32), (128, 128, 192, 32, 96, 64), None],
+    *[(192, 96, 208, 16, 48, 64), (160, 112, 224, 24, 64, 64), (128, 128, 256, 24, 64, 64)],
+    *[(112, 144, 288, 32, 64, 64), (256, 160, 320, 32, 128, 128), None],
+    *[(256, 160, 320, 32, 128, 128), (384, 192, 384, 48, 128, 128)],
+]
+
+
+class Text:
+    """Each method adds layers after `bottom`, by default the last, and gives its top."""
+
+    def __init__(self, size):
+        self.lines = [
+            f"force_backward: true input: 'x' input_shape {{ dim: [1, 3, {size}, {size}] }}"
+        ]
+        self.last = "x"
+
+    def add(self, kind, options="", bottom=None, in_place=False):
+        bottom = bottom or self.last
+        self.last = bottom if in_place else f"{kind}{len(self.lines)}"
+        blobs = f"bottom: {bottom.split()} top: '{self.last}'"
+        self.lines.append(f"layer {{ name: '{len(self.lines)}' type: '{kind}' {blobs} {options} }}")
+        return self.last
+
+    def convolve(self, width, kernel, bottom=None, rest=None):
+        rest = f"pad: {kernel // 2}" if rest is None else rest
+        options = f"num_output: {width} kernel_size: {kernel} {rest}"
+        self.add("Convolution", f"convolution_param {{ {options} }}", bottom)
+        return self.add("ReLU", in_place=True)
+
+    def pool(self, options="kernel_size: 3 stride: 2", bottom=None):
+        return self.add("Pooling", f"pooling_param {{ {options} }}", bottom)
+
+    def normalise(self):
+        self.add("LRN", "lrn_param { alpha: 1e-4 }")
+
+    def connect(self, width):
+        self.add("InnerProduct", f"inner_product_param {{ num_output: {width} }}")
+
+
+def googlenet():
+    text = Text(224)
+    text.convolve(64, 7, rest="pad: 3 stride: 2")
+    text.pool()
+    text.normalise()
+    text.convolve(64, 1)
+    text.convolve(192, 3)
+    text.normalise()
+    for widths in [None, *MODULES]:
+        if widths is None:
+            text.pool()
+            continue
+        x = text.last
+        branches = [
+            text.convolve(widths[0], 1, x),
+            text.convolve(widths[2], 3, text.convolve(widths[1], 1, x)),
+            text.convolve(widths[4], 5, text.convolve(widths[3], 1, x)),
+            text.convolve(widths[5], 1, text.pool("kernel_size: 3 pad: 1", x)),
+        ]
+        text.add("Concat", bottom=" ".join(branches))
+    text.pool("pool: AVE kernel_size: 7")
+    text.add("Dropout", in_place=True)
+    return text
+
+
+def alexnet():
+    text = Text(227)
+    for width, kernel, rest in ((96, 11, "stride: 4"), (256, 5, "pad: 2 group: 2")):
+        text.convolve(width, kernel, rest=rest)
+        text.normalise()
+        text.pool()
+    for width, groups in ((384, 1), (384, 2), (256, 2)):
+        text.convolve(width, 3, rest=f"pad: 1 group: {groups}")
+    text.pool()
+    for _ in range(2):
+        text.connect(4096)
+        text.add("ReLU", in_place=True)
+        text.add("Dropout", in_place=True)
+    return text
+
+
+NETS = {"GoogLeNet": googlenet, "AlexNet": alexnet}
+
+
+def measure(name):
+    text = NETS[name]()
+    text.connect(1000)
+    text.add("Softmax")
+    net = lk.Net("\n".join(text.lines))
+    check_layer, in_layers = check_net.check_layer, []
+
+    def timed(*arguments):
+        start = time.perf_counter()
+        report = check_layer(*arguments)
+        in_layers.append(time.perf_counter() - start)
+        return report
+
+    check_net.check_layer = timed
+    start = time.perf_counter()
+    lk.check(net)
+    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    blobs = [net.blobs["x"], *(blob for blobs in net.params.values() for blob in blobs)]
+    for blob in blobs:
+        blob.data = np.random.normal(size=blob.shape) / np.sqrt(blob.count_axes(1))
+    (both,) = best_times(lambda: (net.forward(), net.backward()), rounds=5)
+    millions = sum(blob.count for blob in blobs[1:]) / 1e6
+    print(
+        millions, both, seconds, seconds / both * 1e3, sum(in_layers) / seconds, peak * 1024 / 1e9
+    )
+
+
+if __name__ == "__main__" and sys.argv[1:]:
+    measure(sys.argv[1])
+elif __name__ == "__main__":  # a process for each net, so that each has its own peak
+    results = {name: subprocess.check_output([sys.executable, __file__, name]) for name in NETS}
+    header = "net", "parameters, millions", "forward and backward, ms", "check, s", "ratio"
+    print_table(
+        (*header, "share in the layers' own checks", "peak, GB"),
+        *((name, *map(float, output.split())) for name, output in results.items()),
+    )
