@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import adapters, cuda, fillers, layers, pycaffe
+    from . import adapters, cpp, cuda, fillers, layers, pycaffe
     from .blob import Blob
     from .checks.check import check
     from .checks.gradient_checker import GradientChecker
@@ -32,6 +32,7 @@ __all__ = [
     "adapters",
     "check",
     "compare",
+    "cpp",
     "cuda",
     "fillers",
     "layer_from_prototxt",

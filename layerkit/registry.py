@@ -11,6 +11,7 @@ from .layer import Layer
 LayerType = TypeVar("LayerType", bound=type[Layer])
 
 _registered: dict[str, type[Layer]] = {}
+_of_forks: dict[str, type[Layer]] = {}  # for where a built-in type is missing or falls short
 
 
 def register(name: str) -> Callable[[LayerType], LayerType]:
@@ -31,10 +32,19 @@ def register(name: str) -> Callable[[LayerType], LayerType]:
     return decorate
 
 
+def register_original(name: str, cls: type[Layer], is_of_a_fork: bool) -> None:
+    """Add a C++ type. Unlike `register` it replaces an earlier one, as after an edit."""
+    (_of_forks if is_of_a_fork else _registered)[name] = cls
+
+
+def fork_type(name: str) -> type[Layer] | None:
+    return _of_forks.get(name)
+
+
 def layer_types() -> dict[str, type[Layer]]:
     """Every known type. A user's layer hides a built-in one, as it would in a fork of Caffe."""
     layers = import_module("layerkit.layers")
-    return {name: getattr(layers, name) for name in layers.__all__} | _registered
+    return _of_forks | {name: getattr(layers, name) for name in layers.__all__} | _registered
 
 
 def _definition(cls: type) -> tuple[str, str]:

@@ -23,7 +23,7 @@ Dtype = StrEnum("Dtype", ["float64", "float32"])
 Mode = StrEnum("Mode", ["auto", "exhaustive", "projected"])
 
 Target = Annotated[
-    str, Argument(help="file.py:Class, a file with one layer, a built-in type, or a prototxt.")
+    str, Argument(help="A .py, .cpp or .cu file (or file:Class), a built-in type, or a prototxt.")
 ]
 Bottom = Annotated[
     list[str] | None,
@@ -59,7 +59,14 @@ Device = Annotated[
 Rtol = Annotated[float | None, Option(help="The relative error to accept.")]
 Seed = Annotated[int, Option(help="For the inputs that are drawn, and the layer's randomness.")]
 Load = Annotated[
-    list[Path] | None, Option(metavar="FILE", help="Run a file that registers layer types first.")
+    list[Path] | None,
+    Option(metavar="PATH", help="Add layer types: a .py or C++ file, or a Caffe fork's folder."),
+]
+CaffeRoot = Annotated[
+    Path | None, Option(metavar="FOLDER", help="A Caffe tree, for C++ files that are in none.")
+]
+Proto = Annotated[
+    Path | None, Option(metavar="FILE", help="A C++ layer's messages, if they are not found.")
 ]
 Python = Annotated[
     int | None, Option(metavar="2|3", help="The file's Python. By default its contents decide.")
@@ -92,6 +99,8 @@ def check(
     in_place: Annotated[bool, Option("--in-place", help="Also run with top as bottom.")] = False,
     seed: Seed = 1701,
     load: Load = None,
+    caffe_root: CaffeRoot = None,
+    proto: Proto = None,
     python: Python = None,
     json: Json = False,
     plot: Plot = None,
@@ -119,6 +128,8 @@ def compare(
     rtol: Rtol = None,
     seed: Seed = 1701,
     load: Load = None,
+    caffe_root: CaffeRoot = None,
+    proto: Proto = None,
     python: Python = None,
     json: Json = False,
     plot: Plot = None,
@@ -128,6 +139,25 @@ def compare(
     from . import commands
 
     raise typer.Exit(commands.run(commands.compare, request))
+
+
+@app.command()
+def test(
+    file: Annotated[Path, Argument(help="A layer's gtest file, such as test_relu_layer.cpp.")],
+    pattern: Annotated[
+        str, Option("--gtest_filter", metavar="PATTERNS", help="As in '*Gradient*:*Setup-*/3.*'.")
+    ] = "*",
+    only_list: Annotated[bool, Option("--gtest_list_tests", help="Name the tests.")] = False,
+    device: Annotated[
+        str, Option(metavar="NAME", help="For the GPU tests; cpu leaves them out.")
+    ] = "cuda-emulated",
+    caffe_root: CaffeRoot = None,
+    proto: Proto = None,
+) -> None:
+    """Run a C++ layer's own tests, with no Caffe build. A failed gradient comes with its cause."""
+    from . import gtest
+
+    raise typer.Exit(gtest.run(file, pattern, only_list, device, caffe_root, proto))
 
 
 @app.command()

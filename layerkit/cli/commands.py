@@ -12,7 +12,6 @@ from ..checks.summary import check_layer
 from ..layer import Layer
 from ..ports import compare as comparing
 from ..progress import progress
-from ..pycaffe.loading import load_module
 from ..traits import traits_of
 from . import advice, console, nets, targets
 from .bottoms import Bottom, read_bottoms
@@ -29,7 +28,7 @@ def run(command: Callable[[Request], Report], request: Request) -> int:
         plot = request.plot and checked_plot_file(request.plot)
         with console.reserved_stdout(request.json), console.short_warnings(), progress():
             for path in request.load:
-                load_module(path, request.python)
+                targets.load_types(path, request)
             report = command(request)
     except (Exception, SystemExit) as error:  # a layer's exit(0) must not look like a pass
         console.explain_failure(error)

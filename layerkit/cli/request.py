@@ -27,6 +27,8 @@ class Request:
     in_place: bool = False
     seed: int = 1701
     load: Sequence[Path] = ()
+    caffe_root: Path | None = None
+    proto: Path | None = None
     python: int | None = None
     json: bool = False
     plot: Path | None = None

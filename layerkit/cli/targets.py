@@ -1,9 +1,12 @@
 """From a TARGET on the command line to a layer or a net."""
 
 import ast
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import layerkit as lk  # which loads lk.cpp only if it is used
 
 from ..layer import Layer
 from ..net.build import layer_from_message
@@ -15,6 +18,8 @@ from ..pycaffe.loading import layer_class, load_module, with_adaptations
 from ..registry import layer_types
 from ..wording import type_suggestion
 from .request import Request
+
+_CPP = re.compile(r"(?is)(.+\.(?:cpp|cc|cxx|cu|hpp|h|cuh))(?::(\w+))?")
 
 
 def is_net(target: str) -> bool:
@@ -33,6 +38,13 @@ def declared_tops(target: str) -> int | None:
     return len(next(iter(layer_blocks(message)), message).all("top", str)) or None
 
 
+def load_types(path: Path, request: Request) -> None:
+    if path.is_dir() or _CPP.fullmatch(str(path)):
+        lk.cpp.register(path, caffe_root=request.caffe_root, proto=request.proto)
+    else:
+        load_module(path, request.python)
+
+
 def load_layers(request: Request, *targets: str) -> list[Layer]:
     """--param-str goes to the pycaffe layers and --option to the others. Neither may go unused."""
     if request.weights:
@@ -44,7 +56,10 @@ def load_layers(request: Request, *targets: str) -> list[Layer]:
     layers = []
     for target in targets:
         layer: Layer
-        if _is_prototxt(target):
+        if cpp := _CPP.fullmatch(target):
+            places = {"caffe_root": request.caffe_root, "proto": request.proto}
+            layer, unused["--option"] = lk.cpp.load(cpp[1], cpp[2], **places | options), None
+        elif _is_prototxt(target):
             layer = layer_from_message(parse(Source.from_file(target)))
         else:
             cls = _find_class(target, request.python)
@@ -65,7 +80,7 @@ def load_layers(request: Request, *targets: str) -> list[Layer]:
 
 
 def _is_prototxt(target: str) -> bool:
-    if target.lower().endswith(".py") or ".py:" in target.lower():
+    if target.lower().endswith(".py") or ".py:" in target.lower() or _CPP.fullmatch(target):
         return False
     return (
         "." in target or "/" in target or (Path(target).is_file() and target not in layer_types())
@@ -86,18 +101,20 @@ def _find_class(target: str, python: int | None) -> type:
 
 
 def _options(pairs: Sequence[str]) -> dict[str, Any]:
-    """NAME=VALUE, where a dot in NAME reaches into a filler and a comma in VALUE makes a list."""
+    """NAME=VALUE, where a dot in NAME reaches into a message and a comma in VALUE makes a list."""
     options: dict[str, Any] = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
-        outer, dot, inner = name.strip().partition(".")
+        outer, *_ = *blocks, field = name.strip().split(".")
         if not (equals and outer.isidentifier()):
             raise ValueError(f"--option {pair!r} is malformed: give NAME=VALUE")
-        group = options.setdefault(outer, {}) if dot else options
-        if not isinstance(group, dict) or (inner or outer) in group:
+        group = options
+        for block in blocks:
+            group = group.setdefault(block, {}) if isinstance(group, dict) else group
+        if not isinstance(group, dict) or field in group:
             raise ValueError(f"--option {outer} is given twice; for a list, write {outer}=1,2")
         try:
-            group[inner or outer] = ast.literal_eval(text)
+            group[field] = ast.literal_eval(text)
         except (ValueError, SyntaxError):
-            group[inner or outer] = {"true": True, "false": False}.get(text, text)
+            group[field] = {"true": True, "false": False}.get(text, text)
     return options

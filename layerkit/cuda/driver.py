@@ -11,7 +11,7 @@ from ..recorder import recorders
 from .backend import Allocation, Backend, Launch, Module
 from .context import Context, keep_forever
 from .errors import DeviceUnavailableError
-from .nvcc import compile_cubin, find_nvcc
+from .nvcc import compile_cubin, find_nvcc, nvcc_flags
 from .pool import Pool
 
 _OR_EMULATE = 'Without a GPU, use device="cuda-emulated".'
@@ -22,12 +22,21 @@ def open_backend() -> Backend:
     return _Gpu(driver, _first_device(driver), find_nvcc())
 
 
+def gpu_architecture() -> str:
+    return _architecture_of(_first_device(_import_driver()))
+
+
+def _architecture_of(device: Any) -> str:
+    return "sm_{}{}".format(*device.compute_capability())
+
+
 class _Gpu:
     name = "cuda"
 
     def __init__(self, driver: Any, device: Any, nvcc: str) -> None:
         self._driver, self._nvcc = driver, nvcc
-        self._architecture = "sm_{}{}".format(*device.compute_capability())
+        self._architecture = _architecture_of(device)
+        nvcc_flags(nvcc, self._architecture)  # says now if it does not know this GPU
         self._context = Context(driver, device)
         self._pool = Pool(self._context, driver.mem_alloc, idle_limit=device.total_memory() // 8)
         self._modules: dict[str, Module] = {}

@@ -18,6 +18,8 @@ class KernelFault(Crash):
     empty where a real GPU cannot tell.
     """
 
-    def __init__(self, code: str, kernel: str, location: str, detail: str) -> None:
-        super().__init__(code, f"kernel {kernel}", location, detail)
+    def __init__(
+        self, code: str, kernel: str, location: str, detail: str, fatal: bool = True
+    ) -> None:
+        super().__init__(code, f"kernel {kernel}", location, detail, fatal)
         self.args, self.kernel = (code, kernel, location, detail), kernel

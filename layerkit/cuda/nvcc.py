@@ -5,6 +5,7 @@ import shutil
 from functools import cache
 from pathlib import Path
 
+from ..wording import listed
 from .build_cache import cached, digest, run_compiler
 from .errors import DeviceUnavailableError
 
@@ -25,19 +26,35 @@ def find_nvcc() -> str:
     return nvcc
 
 
-def compile_cubin(nvcc: str, source: str, architecture: str) -> bytes:
+def nvcc_flags(nvcc: str, architecture: str) -> list[str]:
     """`architecture` is such as "sm_90"."""
-    options = ["-cubin", "-std=c++17", "-lineinfo", f"-arch={architecture}"]
-    extra_options = [os.environ.get(f"NVCC_{end}_FLAGS") for end in ("PREPEND", "APPEND")]
+    known = _output(nvcc, "--list-gpu-code").split()
+    if architecture not in known:
+        raise DeviceUnavailableError(
+            f"this GPU is {architecture}, and {nvcc} compiles only for {listed(known)}. Install a "
+            'CUDA toolkit that knows it, or use device="cuda-emulated".'
+        )
+    # Relaxed, since the emulator cannot refuse std::max or numeric_limits in a kernel.
+    return ["-std=c++17", "--expt-relaxed-constexpr", "-lineinfo", f"-arch={architecture}"]
+
+
+def nvcc_identity(nvcc: str) -> str:
+    """All that decides what nvcc makes of a command."""
+    extra_flags = [os.environ.get(f"NVCC_{end}_FLAGS") for end in ("PREPEND", "APPEND")]
+    return digest(_output(nvcc, "--version"), repr(extra_flags))
+
+
+def compile_cubin(nvcc: str, source: str, architecture: str) -> bytes:
+    options = ["-cubin", *nvcc_flags(nvcc, architecture)]
 
     def build(folder: Path) -> None:
         (folder / "kernels.cu").write_text(source, encoding="utf-8")
         run_compiler([nvcc, *options, "-o", "kernels.cubin", "kernels.cu"], folder)
 
-    name = digest(_version(nvcc), repr(extra_options), *options, source)
+    name = digest(nvcc_identity(nvcc), *options, source)
     return (cached("cubins", name, build) / "kernels.cubin").read_bytes()
 
 
 @cache
-def _version(nvcc: str) -> str:
-    return run_compiler([nvcc, "--version"])
+def _output(nvcc: str, question: str) -> str:
+    return run_compiler([nvcc, question])

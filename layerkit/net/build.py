@@ -45,8 +45,9 @@ def build(spec: LayerSpec, phase: str) -> Layer:
         return python_layer(spec, lambda *recipe: build_as(spec, phase, *recipe))
     if spec.is_builtin:
         keywords = builtin_keywords(spec.message, spec.cls, spec.general_fields)
-    else:
-        keywords = custom_keywords(spec.message, spec.general_fields)
+    else:  # a C++ type has a schema to read its text by
+        read = getattr(spec.cls, "_keywords_of", custom_keywords)
+        keywords = read(spec.message, spec.general_fields)
     return build_as(spec, phase, spec.cls, keywords)
 
 

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from ..layer import Layer
+from ..registry import fork_type
 from ..wording import counted, listed, type_suggestion
 from . import schema
-from .keywords import any_blocks
+from .keywords import any_blocks, builtin_keywords
 from .message import Message
 from .parameters import ParamSpec, param_specs, v1_param_specs
 
@@ -38,6 +39,8 @@ class LayerSpec:
         self.is_sink = not self.cls and self.type == schema.SINK_TYPE
         self.is_unknown = not (self.cls or self.is_data or self.is_sink or self.type == "Python")
         self._unused_blocks = self._find_unused_blocks()
+        if self.is_builtin and fork_type(self.type) and not self._fits_builtin():
+            self.cls, self.is_builtin, self._unused_blocks = fork_type(self.type), False, ()
         self.general_fields += self._unused_blocks
         self.bottoms = message.all("bottom", str)
         self.tops = message.all("top", str)
@@ -50,6 +53,14 @@ class LayerSpec:
             return ()
         unused = set(schema.BLOCKS) - set(schema.blocks_of(self.type))
         return tuple(field for field in self.message.fields if field in unused)
+
+    def _fits_builtin(self) -> bool:
+        assert self.cls
+        try:
+            builtin_keywords(self.message, self.cls, self.general_fields + self._unused_blocks)
+        except ValueError:
+            return False
+        return True
 
     def cautions(self) -> Iterator[str]:
         """Say what the text asks for in vain."""
@@ -96,7 +107,10 @@ def unknown_types(specs: Iterable[LayerSpec], types: LayerTypes) -> ValueError:
         hint = type_suggestion(name, [*types, *schema.DATA_TYPES, "Python"])
         lines.append(f"  {first.message.where()}{more}: unknown type {name!r}.{hint}")
     example = next(iter(by_type))
-    lines.append(f'To add your own, put @layerkit.register("{example}") on a Layer subclass.')
+    lines.append(
+        f'To add your own, put @layerkit.register("{example}") on a Layer subclass. '
+        "For a fork's C++ layers, give its folder to layerkit.cpp.register, or to --load."
+    )
     if sources := [top for (spec, *_) in by_type.values() if not spec.bottoms for top in spec.tops]:
         lines.append(f"To do without a data layer, give its tops' shapes: {listed(sources)}.")
     return ValueError("\n".join(lines))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.cuda import CompileError, DeviceUnavailableError, KernelFault, Kernels
+from layerkit.cuda import CompileError, KernelFault, Kernels
 from layerkit.cuda.backend import Launch, backend_of
 from layerkit.cuda.emulator.build import compile_module
 
@@ -63,8 +63,10 @@ def test_an_entry_is_only_a_name(emulator):
 
 def test_a_cache_that_cannot_be_written(cache):
     cache.parent.touch()
-    with pytest.raises(DeviceUnavailableError, match="set LAYERKIT_CACHE_DIR"):
-        compile_module(NOTHING, ["nothing"])
+    with pytest.warns(UserWarning, match="set LAYERKIT_CACHE_DIR") as caught:
+        modules = [compile_module(source, ["nothing"]) for source in (NOTHING, f"{NOTHING} ")]
+    assert len(caught) == 1
+    assert all(module.is_file() for module in modules)
 
 
 def test_a_missing_compiler(emulator, tmp_path):

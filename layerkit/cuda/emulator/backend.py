@@ -48,6 +48,8 @@ class EmulatedModule:
         )
         fault = Fault()
         status = self._runtime.lk_launch(self._entries[launch.entry], config, fault)
+        if status == Status.INTERRUPTED:  # also if Python's handler of the signal did not raise
+            raise KeyboardInterrupt
         if status:
             raise self._error(launch.kernel, status, fault)
 

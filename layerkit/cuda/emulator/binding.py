@@ -13,6 +13,7 @@ class Status(IntEnum):
     INVALID = 1
     FAULT = 2
     NO_MEMORY = 3
+    INTERRUPTED = 4
 
 
 class Array(ctypes.Structure):
@@ -28,6 +29,7 @@ class Config(ctypes.Structure):
         ("arguments_size", c_size_t),
         ("arrays", POINTER(Array)),
         ("array_count", c_size_t),
+        ("unset_shared", c_void_p),
     )
 
 

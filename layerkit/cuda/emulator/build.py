@@ -36,9 +36,13 @@ _KERNEL_FLAGS = (
     *("-fno-threadsafe-statics", "-fno-math-errno", "-fno-plt", "-fvisibility=hidden"),
     "-ftls-model=local-dynamic",
 )
-_LINK_FLAGS = ("-shared", "-Wl,-z,defs,-Bsymbolic", *(f"-Wl,--wrap={f}" for f in _WRAPPED_CALLS))
+WRAP_FLAGS = tuple(f"-Wl,--wrap={function}" for function in _WRAPPED_CALLS)
+_LINK_FLAGS = ("-shared", "-Wl,-z,defs,-Bsymbolic", *WRAP_FLAGS)
 # The prelude already declares what these would.
-_CUDA_HEADERS = ("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h")
+CUDA_HEADERS = (
+    *("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"),
+    *("device_functions.h", "driver_types.h", "math_constants.h", "vector_types.h"),
+)
 
 _DYNAMIC_SHARED = re.compile(
     r"""//[^\n]* | /\*.*?\*/ | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
@@ -59,22 +63,26 @@ def compile_module(source: str, entries: Sequence[str]) -> Path:
         if not entry.isidentifier():
             raise ValueError(f"{entry!r} is not the name of a kernel")
     exports = "".join(f"LK_EXPORT_ENTRY({entry})\n" for entry in entries)
-    unit = f'{_DYNAMIC_SHARED.sub(_as_pointer, source)}\n\n#line 1 "<entries>"\n{exports}'
+    unit = f'{with_shared_pointers(source)}\n\n#line 1 "<entries>"\n{exports}'
     toolkit = _toolkit()
 
     def build(folder: Path) -> None:
         (folder / "kernels.cu").write_text(unit, encoding="utf-8")
         prelude = ("-I", toolkit, "-include", toolkit / "prelude.h")
         names = f"-fdebug-prefix-map={folder}={BUILD_FOLDER}"
-        _run_compiler(folder, *_kernel_flags(), *prelude, names, "-xc++", "-c", "kernels.cu")
+        _run_compiler(folder, *kernel_flags(), *prelude, names, "-xc++", "-c", "kernels.cu")
         _run_compiler(folder, *_LINK_FLAGS, "kernels.o", runtime_library(), "-o", "kernels.so")
         (folder / "kernels.o").unlink()
 
     return cached("emulator", f"module-{digest(_fingerprint(), unit)}", build) / "kernels.so"
 
 
-def _as_pointer(match: re.Match[str]) -> str:
+def with_shared_pointers(source: str) -> str:
     """Rewrite `extern __shared__ T name[]`, which no macro can, and keep the line count."""
+    return _DYNAMIC_SHARED.sub(_as_pointer, source)
+
+
+def _as_pointer(match: re.Match[str]) -> str:
     if not match["name"]:
         return match[0]  # a comment or a literal
     volatile = "volatile" if "volatile" in match["qualifiers"] else ""
@@ -91,10 +99,10 @@ def _toolkit() -> Path:
         name, runtime = _runtime_name(), SOURCES / "host" / "runtime.cpp"
         flags = (*_COMMON_FLAGS, *_RUNTIME_FLAGS, f"-Wl,-soname,{name}")
         _run_compiler(folder, *flags, runtime, "-o", name, "-ldl", "-pthread")
-        for header in _CUDA_HEADERS:
+        for header in CUDA_HEADERS:
             (folder / header).touch()
         (folder / "prelude.h").write_text("#include <device/language.h>\n")
-        _run_compiler(folder, *_kernel_flags(), "-xc++-header", "prelude.h")
+        _run_compiler(folder, *kernel_flags(), "-xc++-header", "prelude.h")
 
     try:
         return cached("emulator", f"toolkit-{_fingerprint()}", build)
@@ -108,7 +116,7 @@ def _runtime_name() -> str:
     return f"liblayerkit-emulator-{_fingerprint()}.so"
 
 
-def _kernel_flags() -> tuple[str | Path, ...]:
+def kernel_flags() -> tuple[str | Path, ...]:
     # An unset local then holds a huge number, and not whatever an earlier launch left there.
     poison = (
         ("-ftrivial-auto-var-init=pattern",)

@@ -6,7 +6,7 @@
 #pragma GCC visibility push(default)
 extern "C" {
 
-enum lk_status { LK_OK, LK_INVALID, LK_FAULT, LK_NO_MEMORY };
+enum lk_status { LK_OK, LK_INVALID, LK_FAULT, LK_NO_MEMORY, LK_INTERRUPTED };
 
 // Device memory. It starts unwritten, and a kernel that reads it so is at fault.
 void *lk_allocate(size_t size);  // null if there is no memory
@@ -18,6 +18,22 @@ lk_status lk_read(void *host, const void *device, size_t size);
 lk_status lk_copy(void *target, const void *source, size_t size);
 lk_status lk_fill(void *device, int byte, size_t size);
 
+// Whether it is in an allocation, or in the gaps around one.
+bool lk_is_device(const void *address);
+
+// Lets kernels use the host's memory, as cudaHostRegister does.
+void lk_pin(void *address, size_t size);
+void lk_unpin(void *address);
+
+// For a module that has host code beside its kernels.
+struct lk_host {
+  const char *(*name_of)(const void *memory);        // of an allocation or pinned range, or null
+  void (*fail)(const char *code, const char *deed);  // on a fault outside a launch; never returns
+};
+void lk_set_host(const lk_host *host);
+
+struct lk_fault;
+struct lk_kernel;
 struct lk_module;
 struct lk_entry;
 
@@ -38,6 +54,7 @@ struct lk_config {
   size_t arguments_size;
   const lk_array *arrays;  // all that the kernel may touch; null allows every allocation
   size_t array_count;
+  lk_fault *unset_shared;  // if given, takes the first read of unset shared memory, which goes on
 };
 
 // Code addresses are offsets into the module's file, as addr2line takes them.
@@ -48,7 +65,9 @@ struct lk_fault {
   size_t other;       // the other side of a race, or zero
 };
 
-// Runs the kernel to its end. LK_FAULT fills in `fault`, and LK_INVALID its detail.
+// Runs the kernel to its end, or to a SIGINT. LK_FAULT fills in `fault`, and LK_INVALID its detail.
 lk_status lk_launch(const lk_entry *entry, const lk_config *config, lk_fault *fault);
+lk_status lk_launch_code(const lk_module *module, const lk_kernel *kernel, const lk_config *config,
+                         lk_fault *fault);
 }
 #pragma GCC visibility pop

@@ -17,7 +17,7 @@ def main(command):
     if "--version" in command:
         # The version is part of the cache's key, so these files are never taken for real cubins.
         print("stand-in on", runtime_library())
-    else:
+    elif "-cubin" in command:
         source = Path(command[-1]).read_text(encoding="utf-8")
         module = compile_module(source, re.findall(r"\b(layerkit_entry_\w+)\(", source))
         Path(command[command.index("-o") + 1]).write_bytes(bytes(module) + b"\0")

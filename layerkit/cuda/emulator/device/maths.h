@@ -1,6 +1,27 @@
 // What CUDA's maths library adds to <math.h>. The fast intrinsics are as exact as the others.
 #pragma once
 
+// math_constants.h
+#define CUDART_INF HUGE_VAL
+#define CUDART_INF_F HUGE_VALF
+#define CUDART_NAN __builtin_nan("")
+#define CUDART_NAN_F __builtin_nanf("")
+#define CUDART_MAX_NORMAL_F FLT_MAX
+#define CUDART_PI M_PI
+#define CUDART_PI_F float(M_PI)
+#define CUDART_PIO2 M_PI_2
+#define CUDART_PIO2_F float(M_PI_2)
+#define CUDART_PIO4 M_PI_4
+#define CUDART_PIO4_F float(M_PI_4)
+#define CUDART_LN2 M_LN2
+#define CUDART_LN2_F float(M_LN2)
+#define CUDART_L2E M_LOG2E
+#define CUDART_L2E_F float(M_LOG2E)
+#define CUDART_SQRT_TWO M_SQRT2
+#define CUDART_SQRT_TWO_F float(M_SQRT2)
+#define CUDART_SQRT_HALF M_SQRT1_2
+#define CUDART_SQRT_HALF_F float(M_SQRT1_2)
+
 #define LK_MIN_MAX(A, B)                                                     \
   LK_INLINE std::common_type_t<A, B> min(A a, B b) { return a < b ? a : b; } \
   LK_INLINE std::common_type_t<A, B> max(A a, B b) { return a > b ? a : b; }
@@ -27,6 +48,31 @@ LK_FLOAT_MIN_MAX(double, double)
   inline double name(double x) { return result; }        \
   inline float name(float x) { return name(double(x)); } \
   inline float name##f(float x) { return name(x); }
+namespace lk {
+
+// By bisection, which needs no table. erfc falls from 2 to 0 within these bounds.
+inline double inverse_of_erfc(double y) {
+  if (!(0 < y && y < 2)) return y == 0 ? INFINITY : y == 2 ? -INFINITY : NAN;
+  double low = -6, high = 27;
+  for (int step = 0; step < 64; ++step) {
+    double middle = (low + high) / 2;
+    if (erfc(middle) > y) low = middle;
+    if (erfc(middle) <= y) high = middle;
+  }
+  return low;
+}
+
+// One step of Newton's method restores the digits that 1 - y loses for a small y.
+inline double inverse_of_erf(double y) {
+  double x = copysign(inverse_of_erfc(1 - fabs(y)), y);
+  return fabs(y) < 0.5 ? x - (erf(x) - y) * exp(x * x) / M_2_SQRTPI : x;
+}
+
+}  // namespace lk
+
+LK_FUNCTION(erfinv, lk::inverse_of_erf(x))
+LK_FUNCTION(erfcinv, lk::inverse_of_erfc(x))
+LK_FUNCTION(normcdfinv, -M_SQRT2 * lk::inverse_of_erfc(2 * x))
 LK_FUNCTION(rsqrt, 1 / sqrt(x))
 LK_FUNCTION(rcbrt, 1 / cbrt(x))
 LK_FUNCTION(normcdf, erfc(-x *M_SQRT1_2) / 2)

@@ -118,13 +118,20 @@ __attribute__((noinline)) inline void check_local(const char *address, size_t si
 
 // Null if there is nothing more to check.
 __attribute__((noinline)) inline Region *look_up(Access access, const char *address, size_t size) {
-  if (!launch::entry) return nullptr;  // a module's initialisers
+  if (!launch::entry) {  // a module's initialisers, or its host code
+    if (heap::find(address, size))
+      faults::raise(faults::BOUNDS, faults::text("%s device memory outside a kernel.",
+                                                 wording::VERBS[access]));
+    return nullptr;
+  }
   if (fibers::on_any_stack(address)) {
     check_local(address, size);
     return nullptr;
   }
   Region *region = regions::find(address, size);
   if (!region) faults::raise(faults::BOUNDS, wording::stray(access, address, size));
+  if (region->is_shared && regions::shared_in_use() > regions::MAX_SHARED)
+    faults::raise(faults::BOUNDS, "uses more than the 48 KiB of shared memory that a block has.");
   return region;
 }
 
@@ -132,6 +139,17 @@ __attribute__((noinline)) inline Region *look_up(Access access, const char *addr
                                                                 size_t size, const char *reason) {
   faults::raise(faults::BOUNDS, faults::text("%s %s, which %s", wording::VERBS[access],
                                              wording::element(address, size).c_str(), reason));
+}
+
+// Unset shared memory holds NaNs, so a kernel that may go on cannot use what it read unseen.
+__attribute__((cold, noinline)) inline void read_unwritten(Access access, const char *address,
+                                                           size_t size, bool is_shared) {
+  lk_fault *warning = is_shared && access == READ ? launch::config->unset_shared : nullptr;
+  if (warning && *warning->code) return;
+  std::string deed = wording::unwritten(access, address, size, is_shared);
+  if (!warning) faults::raise(faults::UNINITIALIZED, deed);
+  faults::describe(faults::UNINITIALIZED, deed);
+  *warning = std::exchange(*launch::fault, {});
 }
 
 template <Access access>
@@ -156,9 +174,7 @@ HOT void check(const void *pointer, size_t size, size_t alignment, const void *r
   if (!region.written) return;
   char *written = region.written + (address - region.begin);
   // Only the first byte tells, because copying a struct reads its padding too.
-  if (access != WRITE && !*written)
-    faults::raise(faults::UNINITIALIZED,
-                  wording::unwritten(access, address, size, region.is_shared));
+  if (access != WRITE && !*written) read_unwritten(access, address, size, region.is_shared);
   if (access == WRITE) memset(written, true, size);
 }
 

@@ -46,14 +46,20 @@ inline void locate(size_t site, const void *frame) {
                [&](const fibers::Frame *outer) { add(launch::site_of(outer->return_address)); });
 }
 
-// The launch's fibers are dropped where they stand. `deed` continues "thread 1 of block 0 ".
-[[noreturn]] __attribute__((cold, noinline)) inline void raise(const char *code, std::string deed,
-                                                               size_t other = 0) {
+// `deed` continues "thread 1 of block 0 ".
+inline void describe(const char *code, const std::string &deed) {
   lk_fault &fault = *launch::fault;
   if (!fault.calls[0]) locate(0, __builtin_frame_address(0));
   snprintf(fault.code, sizeof fault.code, "%s", code);
   snprintf(fault.detail, sizeof fault.detail, "%s %s", name_of().c_str(), deed.c_str());
-  fault.other = other;
+}
+
+// The launch's fibers are dropped where they stand.
+[[noreturn]] __attribute__((cold, noinline)) inline void raise(const char *code, std::string deed,
+                                                               size_t other = 0) {
+  if (!launch::entry) launch::program->fail(code, deed.c_str());
+  describe(code, deed);
+  launch::fault->other = other;
   void *dropped;
   lk_switch(&dropped, launch::host);
   __builtin_unreachable();
@@ -68,6 +74,36 @@ inline void locate(size_t site, const void *frame) {
 
 constexpr char STACK_OVERFLOW[] =
     "overflows its stack. Look for endless recursion or a very large local array.";
+
+// While one of these lives, SIGINT makes the module's code trap. So a kernel stops at an instruction
+// of its own, whichever thread takes the signal, and a kernel that runs on pays nothing.
+class InterruptGuard {
+ public:
+  static inline volatile sig_atomic_t is_interrupted;
+
+  InterruptGuard() {
+    const lk_module &module = *launch::entry->module;
+    code = module.base + module.code.offset, size = module.code.size;
+    struct sigaction action = {};
+    action.sa_handler = [](int) { is_interrupted = true, mprotect(code, size, PROT_READ); };
+    action.sa_flags = SA_ONSTACK;
+    sigaction(SIGINT, &action, &previous);
+    if (previous.sa_handler == SIG_IGN) sigaction(SIGINT, &previous, nullptr);
+  }
+
+  ~InterruptGuard() {
+    sigaction(SIGINT, &previous, nullptr);
+    if (!is_interrupted) return;
+    is_interrupted = false;
+    mprotect(code, size, PROT_READ | PROT_EXEC);
+    ::raise(SIGINT);
+  }
+
+ private:
+  static inline char *code;
+  static inline size_t size;
+  struct sigaction previous;
+};
 
 // While one of these lives, a trap in a kernel is a fault. Afterwards the process has its own
 // handlers back, so that Python's faulthandler can come and go.

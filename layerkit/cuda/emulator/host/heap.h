@@ -22,6 +22,7 @@ struct Allocation {
 
 inline std::map<const char *, Allocation> allocations;
 inline std::map<size_t, std::vector<char *>> spare;  // by capacity
+inline std::map<const char *, Allocation> pinned;    // the host's memory, which has no flags
 
 inline size_t capacity_for(size_t size) {
   size_t capacity = 2048;
@@ -74,11 +75,19 @@ inline bool within(const char *address, size_t size, const char *begin, size_t l
 }
 
 // The allocation that holds the whole range, or null.
-inline const Allocation *find(const void *address, size_t size) {
-  auto after = allocations.upper_bound(static_cast<const char *>(address));
-  if (after == allocations.begin()) return nullptr;
+inline const Allocation *find(const void *address, size_t size,
+                              const std::map<const char *, Allocation> &among = allocations) {
+  auto after = among.upper_bound(static_cast<const char *>(address));
+  if (after == among.begin()) return nullptr;
   const Allocation &last = std::prev(after)->second;
   return within(static_cast<const char *>(address), size, last.begin, last.size) ? &last : nullptr;
+}
+
+inline bool is_near(const char *address) {
+  auto after = allocations.upper_bound(address + GAP);
+  if (after == allocations.begin()) return false;
+  const Allocation &last = std::prev(after)->second;
+  return within(address, 1, last.begin - GAP, span_of(capacity_for(last.size)));
 }
 
 // The flags of a range, or null if no allocation holds it.

@@ -74,6 +74,18 @@ void __tsan_write_range(void *address, size_t size) {
 void __tsan_vptr_update(void *address, void *) { checker::check<WRITE>(address, 8, 8, CALLER); }
 void __tsan_init() {}
 
+// Host code's own atomics: the guards of static variables, and the counts of shared pointers.
+#define HOST_ATOMICS(bits, T)                                                                 \
+  T __tsan_atomic##bits##_load(const T *address, int) {                                       \
+    return __atomic_load_n(address, __ATOMIC_SEQ_CST);                                        \
+  }                                                                                           \
+  T __tsan_atomic##bits##_fetch_add(T *address, T value, int) {                               \
+    return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);                              \
+  }
+HOST_ATOMICS(8, int8_t)
+HOST_ATOMICS(32, int32_t)
+HOST_ATOMICS(64, int64_t)
+
 void *__wrap_memmove(void *target, const void *source, size_t size) {
   if (!size) return target;
   checker::check<READ>(source, size, 1, CALLER);

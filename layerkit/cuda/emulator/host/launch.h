@@ -15,6 +15,7 @@ namespace launch {
 constexpr int WARP_SIZE = 32;
 
 inline const lk_entry *entry;  // null between launches
+inline const lk_host *program;  // null unless modules have host code
 inline const lk_config *config;
 inline lk_fault *fault;
 inline void *host;    // the context to return to

@@ -28,6 +28,7 @@ struct lk_module {
   void *handle;
   char *base;
   size_t size;
+  Variable code;                    // its pages
   std::vector<Variable> constants;  // the read-only segments: literals, tables and code
   std::vector<Variable> globals;    // from `base`
   std::vector<Variable> shared;     // from the start of thread-local storage
@@ -53,6 +54,8 @@ inline void read_segments(lk_module &module, const char *file) {
   for (auto *segment = segments; segment < segments + header->e_phnum; ++segment) {
     bool is_loaded = segment->p_type == PT_LOAD;
     if (is_loaded) module.size = segment->p_vaddr + segment->p_memsz;
+    if (size_t before = segment->p_vaddr % 4096; is_loaded && segment->p_flags & PF_X)
+      module.code = {"", segment->p_vaddr - before, segment->p_memsz + before};
     if ((is_loaded && !(segment->p_flags & PF_W)) || segment->p_type == PT_GNU_RELRO)
       module.constants.push_back({"", segment->p_vaddr, segment->p_memsz});
   }

@@ -79,6 +79,12 @@ inline void begin_block() {
     if (region.is_shared) forget_contents(region);
 }
 
+inline size_t shared_in_use() {
+  size_t size = 0;
+  for (Region &region : in_use) size += region.is_shared * region.size;
+  return size;
+}
+
 inline void end_launch() {
   in_use.clear();
   std::fill(std::begin(recent), std::end(recent), nullptr);
@@ -104,6 +110,10 @@ inline Region *find(const char *address, size_t size) {
   for (uint3 *builtin : {&threadIdx, &blockIdx, &blockDim, &gridDim})
     if (inside(builtin, sizeof *builtin))
       return &add_constant(reinterpret_cast<char *>(builtin), sizeof *builtin);
+  if (inside(launch::config->arguments, launch::config->arguments_size))
+    return &add_constant((char *)launch::config->arguments, launch::config->arguments_size);
+  if (auto *range = heap::find(address, size, heap::pinned))
+    return &add(range->begin, range->size, nullptr);
   auto *allocation = launch::config->arrays ? nullptr : heap::find(address, size);
   if (!allocation) return nullptr;
   return &add(allocation->begin, allocation->size, allocation->written(allocation->begin));

@@ -44,7 +44,9 @@ lk_status run(const lk_config &config, lk_fault *fault) {
   if (!regions::begin_launch())
     return refuse(LK_INVALID, "an array is not in device memory", fault);
   faults::TrapGuard guard;
+  faults::InterruptGuard interrupts;
   scheduler::run_grid();
+  if (interrupts.is_interrupted) return LK_INTERRUPTED;
   return *fault->code ? LK_FAULT : LK_OK;
 }
 
@@ -95,6 +97,23 @@ lk_status lk_fill(void *device, int byte, size_t size) {
   return LK_OK;
 }
 
+bool lk_is_device(const void *address) {
+  std::lock_guard lock(turn);
+  return heap::is_near(static_cast<const char *>(address));
+}
+
+void lk_pin(void *address, size_t size) {
+  std::lock_guard lock(turn);
+  heap::pinned[static_cast<char *>(address)] = {static_cast<char *>(address), size};
+}
+
+void lk_unpin(void *address) {
+  std::lock_guard lock(turn);
+  heap::pinned.erase(static_cast<char *>(address));
+}
+
+void lk_set_host(const lk_host *host) { launch::program = host; }
+
 lk_module *lk_load(const char *path) {
   std::lock_guard lock(turn);
   return modules::load(path);
@@ -108,6 +127,7 @@ const lk_entry *lk_find_entry(lk_module *module, const char *name) {
 lk_status lk_launch(const lk_entry *entry, const lk_config *config, lk_fault *fault) {
   std::lock_guard lock(turn);
   *fault = {};
+  if (config->unset_shared) *config->unset_shared = {};
   if (const char *reason = refusal(*entry->kernel, *config))
     return refuse(LK_INVALID, reason, fault);
   launch::entry = entry;
@@ -117,4 +137,10 @@ lk_status lk_launch(const lk_entry *entry, const lk_config *config, lk_fault *fa
   regions::end_launch();
   launch::entry = nullptr;
   return status;
+}
+
+lk_status lk_launch_code(const lk_module *module, const lk_kernel *kernel, const lk_config *config,
+                         lk_fault *fault) {
+  lk_entry entry = {module, kernel};
+  return lk_launch(&entry, config, fault);
 }

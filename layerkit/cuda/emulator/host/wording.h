@@ -29,9 +29,12 @@ inline std::vector<Named> named_memory() {
   for (auto &[name, offset, size] : module.globals)
     all.push_back({name, module.base + offset, size});
   all.push_back({"dynamic shared memory", regions::dynamic_shared, config.shared_size});
-  if (!config.arrays)
-    for (auto &[begin, allocation] : heap::allocations)
-      all.push_back({"an allocation", begin, allocation.size});
+  if (config.arrays) return all;
+  for (auto *memory : {&heap::allocations, &heap::pinned})
+    for (auto &[begin, allocation] : *memory) {
+      const char *name = launch::program ? launch::program->name_of(begin) : nullptr;
+      all.push_back({name ? name : "an allocation", begin, allocation.size});
+    }
   return all;
 }
 
@@ -78,7 +81,8 @@ inline std::string stray(Access access, const char *address, size_t size) {
         VERBS[access], address);
   size_t count = size > 8 ? nearest.size : nearest.size / size;
   const char *advice = nearest.begin == regions::dynamic_shared
-                           ? "Launch with shared= set to its size in bytes."
+                           ? launch::program ? "Give its size in bytes as the third value in <<< >>>."
+                                             : "Launch with shared= set to its size in bytes."
                            : "Check the index, and that surplus threads do nothing.";
   return text("%s %s, but %s has %zu %s%s. %s", VERBS[access],
               element_of(nearest, address, size).c_str(), nearest.name.c_str(), count,

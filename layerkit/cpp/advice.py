@@ -1,0 +1,80 @@
+"""A compile error as its reader wants it: the compiler's first messages, and what is missing."""
+
+import re
+from collections.abc import Iterator
+
+from ..cuda.errors import CompileError
+from ..wording import listed
+from .carry import stand_in
+from .schema import LAYER, Schema
+from .toolkit import is_installed
+from .tree import Tree
+from .unit import LIBRARIES, SHADOWED, Unit
+
+_MOST_LINES, _MOST_COLUMNS = 24, 300
+
+
+def explained(error: CompileError, unit: Unit, tree: Tree, schema: Schema) -> CompileError:
+    lines = [line for line in str(error).splitlines() if "-fmax-errors" not in line]
+    words = {word for line in lines if "error" in line for word in re.findall(r"\w+", line)}
+    advice = [
+        *_missing_headers(unit, tree),
+        *_missing_messages(words, tree, schema),
+        *_missing_from_the_stand_in(words, tree),
+    ]
+    shown = (line[:_MOST_COLUMNS] for line in lines[:_MOST_LINES])
+    return CompileError("\n".join([f"{unit.path} does not compile:", *shown, *advice]))
+
+
+def _missing_headers(unit: Unit, tree: Tree) -> Iterator[str]:
+    """They were left empty, since most are included for nothing."""
+    headers = [name for name in unit.not_found if not is_installed(name)]
+    if caffes := [name for name in headers if name.startswith("caffe/")]:
+        yield (
+            f"Not found in {listed(map(str, tree.roots))}: {listed(caffes)}. Put your own header "
+            "beside the source. For one of Caffe's, name a tree with caffe_root (--caffe-root)."
+        )
+    others = {
+        LIBRARIES.get(name.split("/")[0], name): None for name in headers if name not in caffes
+    }
+    if others.pop("Thrust", False) is None:
+        yield 'Thrust runs only on the device "cuda".'
+    if others:
+        yield (
+            f"Not installed: {listed(others)}. If the code needs that, install it, and give its "
+            "flags in LAYERKIT_CXXFLAGS and LAYERKIT_LDFLAGS."
+        )
+
+
+def _missing_messages(words: set[str], tree: Tree, schema: Schema) -> Iterator[str]:
+    known = {*schema.messages, *schema.messages[LAYER], "layer_param"}
+    wanted = (re.sub("^(has|mutable)_", "", word) for word in sorted(words))
+    missing = [
+        w for w in wanted if re.fullmatch(r"\w+_param|[A-Z]\w+Parameter", w) and w not in known
+    ]
+    messages = [word for word in sorted(words) if word in schema.messages]
+    if missing:
+        yield (
+            f"No caffe.proto, fragment or README in {listed(map(str, tree.roots))} defines "
+            f"{listed(dict.fromkeys(missing))}. Name the file that does with proto (--proto)."
+        )
+    elif messages and "member" in words:
+        yield f"If {listed(messages)} lacks a field, name a file that has it with proto (--proto)."
+
+
+def _missing_from_the_stand_in(words: set[str], tree: Tree) -> Iterator[str]:
+    for header, ours in SHADOWED.items():
+        if ours and header == ours and (theirs := tree.header(header, by_base_name=False)):
+            declared = {each.name for each in tree.source(theirs).declarations}
+            if lost := sorted(words & declared - set(re.findall(r"\w+", stand_in(ours).text))):
+                yield (
+                    f"{listed(lost)}: {theirs} has that, but layerkit puts a header of its own in "
+                    "that one's place. Move it to a header that the layer includes."
+                )
+    if "boost" in words:
+        yield "layerkit stands in for Boost's pointers and random numbers, and for no more of it."
+    if any(word.lower().startswith(("cublas", "curand", "cudnn", "cufft")) for word in words):
+        yield "layerkit has no cuBLAS, cuRAND, cuDNN or cuFFT. Caffe's caffe_gpu_* functions work."
+    layer = tree.header("caffe/layer.hpp", by_base_name=False)
+    if layer and re.search(r"\*\s*>\s*\*\s*top\b|\bFtype\b", tree.text(layer)):
+        yield f"{layer} is not BVLC Caffe's of 2015 or later, which is what layerkit stands in for."

@@ -1,0 +1,238 @@
+"""The process in which a layer's code runs, so that whatever it does, Python goes on."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import signal
+import socket
+import struct
+import subprocess
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from ..cuda.emulator.build import SOURCES
+from ..cuda.emulator.lines import source_line
+from ..cuda.errors import DeviceUnavailableError, KernelFault
+from ..options import non_negative
+from ..prototxt.parser import parse
+from ..prototxt.source import Source
+from ..recorder import Crash
+from .carry import INCLUDE
+from .fields import encode, text_fields
+from .schema import Schema
+from .toolkit import toolkit
+
+# runtime.hpp lists the same.
+Kind = IntEnum(
+    "Kind",
+    "CREATE DROP SHAPE RUN LIST_TESTS RUN_TEST DONE REFUSED CRASHED WARN FETCH PARSE FAIL_TEST "
+    "CHECK_GRADIENT",
+    start=0,
+)
+
+_ARENA_BYTES = 23 << 37  # address space only: for each size of block, room for a few of the largest
+_HEADER = struct.Struct("=qq")
+_GRACE = 2  # seconds for a child to say where it is, or to end
+
+
+class Packet(NamedTuple):
+    numbers: bytes  # int64s, which the common answers leave unread
+    text: bytes
+
+    @property
+    def values(self) -> list[int]:
+        return memoryview(self.numbers).cast("q").tolist()
+
+    @property
+    def texts(self) -> list[str]:
+        return self.text.decode(errors="replace").split("\0")
+
+
+class Child:
+    """It ends when this object does, when Python does, and when a request is cut short."""
+
+    def __init__(self, library: Path, schema: Schema, folder: Path | None = None) -> None:
+        self.library, self._schema, self._unread = library, schema, b""
+        self.dropped: list[int] = []  # instances, which any thread's collector may add to
+        self._lock = threading.RLock()
+        self._socket, theirs = socket.socketpair()
+        # A tick of a second, which costs no call as a timeout of Python's would.
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 1, 0))
+        self._socket.setblocking(True)
+        with theirs, open(os.memfd_create("layerkit"), "rb+") as memory:
+            self.arena = _mapped(memory.fileno())
+            files = theirs.fileno(), memory.fileno()
+            self._process = subprocess.Popen(
+                [toolkit() / "host", library, *map(str, files)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=files,
+                cwd=folder,
+                start_new_session=True,  # Ctrl-C is Python's to act on
+            )
+        self.end = weakref.finalize(self, _end, self._process, self._socket)
+        _children.add(self)
+
+    @property
+    def is_alive(self) -> bool:
+        return self.end.alive
+
+    def ask(
+        self,
+        where: str,
+        numbers: Sequence[int],
+        text: bytes = b"",
+        listener: Callable[[Packet], None] | None = None,
+        seconds: float = 0,
+    ) -> Packet:
+        """Raises a Crash if the child dies or hangs, and a ValueError if the layer refuses.
+
+        `listener` answers the child's own questions meanwhile. `seconds` adds to the time limit.
+        """
+        with self._lock:
+            is_settled = False
+            try:
+                self._send(numbers, text)
+                while (packet := self._receive(where, seconds)).numbers[0] > Kind.CRASHED:
+                    if packet.numbers[0] == Kind.WARN:
+                        self._crash(where, packet, fatal=False)
+                    elif packet.numbers[0] == Kind.PARSE:
+                        self._parse(*packet.texts[:2])
+                    elif listener:
+                        listener(packet)
+                        if not self.is_alive:
+                            return packet  # it crashed in a request of the listener, which knows
+                        self._send([Kind.DONE], b"")
+                if packet.numbers[0] == Kind.CRASHED:
+                    raise self._crash(where, packet)
+                is_settled = True
+            finally:
+                if not is_settled:
+                    self.end()
+        if packet.numbers[0] == Kind.REFUSED:
+            raise self._refusal(where, packet)
+        return packet
+
+    def _parse(self, type_name: str, text: str) -> None:
+        """Answer TextFormat::ParseFromString."""
+        try:
+            fields = text_fields(self._schema, type_name, parse(Source.from_text(text)))
+        except ValueError as error:
+            return self._send([Kind.DONE, False], str(error).encode(errors="replace"))
+        self._send([Kind.DONE, True], encode(self._schema, type_name, fields))
+
+    def _send(self, numbers: Sequence[int], text: bytes) -> None:
+        count = len(numbers)
+        try:  # noqa: SIM105, since `suppress` takes a microsecond
+            self._socket.sendall(struct.pack(f"={count + 2}q", count, len(text), *numbers) + text)
+        except OSError:
+            pass  # it has ended, and `_receive` says how
+
+    def _receive(self, where: str, seconds: float) -> Packet:
+        count, size = _HEADER.unpack(self._read(_HEADER.size, where, seconds))
+        body = self._read(8 * count + size, where, seconds)
+        return Packet(body[: 8 * count], body[8 * count :])
+
+    def _read(self, size: int, where: str, seconds: float) -> bytes:
+        waited = 0
+        while len(self._unread) < size:
+            try:
+                part = self._socket.recv(1 << 16)
+            except BlockingIOError:
+                waited += 1
+                if waited >= (limit := _time_limit(seconds)):
+                    raise self._overrun(where, limit) from None
+                continue
+            except OSError:
+                part = b""
+            if not part:
+                raise Crash("crash", where, "", self._cause_of_death())
+            self._unread += part
+        data, self._unread = self._unread[:size], self._unread[size:]
+        return data
+
+    def _overrun(self, where: str, limit: float) -> Crash:
+        self._process.send_signal(signal.SIGALRM)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE)
+        calls: list[int] = []
+        if self._process.returncode == 1:  # after its report
+            calls = self._receive(where, 0).values[2:]
+        detail = (
+            f"is still running after {limit:.0f} s, as in an endless loop. If it needs longer, "
+            "set LAYERKIT_TIME_LIMIT to the seconds to allow"
+        )
+        return Crash("crash", where, self._line(calls), detail)
+
+    def _cause_of_death(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE)
+        status = self._process.returncode or 0
+        cause = signal.strsignal(-status) if status < 0 else f"status {status}"
+        return f"its process ended ({cause}), and could not say where"
+
+    def _crash(self, where: str, packet: Packet, fatal: bool = True) -> Crash:
+        (_, other, *calls), (code, kernel, detail) = packet.values, packet.texts
+        if not kernel:
+            return Crash(code, where, self._line(calls), detail)
+        detail = detail.replace("{other}", self._line([other]) or "a line of a standard header")
+        return KernelFault(code, kernel, self._line(calls), detail, fatal)
+
+    def _refusal(self, where: str, packet: Packet) -> ValueError:
+        (_, line, *calls), (file, *text) = packet.values, packet.texts
+        is_the_users = file and not Path(file).is_relative_to(INCLUDE.parent)
+        place = f"{file}:{line}" if is_the_users else self._line(calls)
+        return ValueError(f"{where}{f', at {place}' if place else ''}: {' '.join(text).strip()}")
+
+    def _line(self, calls: Sequence[int]) -> str:
+        return source_line(self.library, tuple(calls), (INCLUDE.parent, SOURCES))
+
+
+_children: weakref.WeakSet[Child] = weakref.WeakSet()
+
+
+def child_of(library: Path, schema: Schema) -> Child:
+    """Layers of one library share a process."""
+    running = (child for child in list(_children) if child.library == library and child.is_alive)
+    return next(running, None) or Child(library, schema)
+
+
+def _time_limit(extra: float) -> float:
+    """Far more than any honest pass takes, also on a busy machine."""
+    if given := os.environ.get("LAYERKIT_TIME_LIMIT"):
+        return non_negative("LAYERKIT_TIME_LIMIT", float(given))
+    return 20 + extra
+
+
+def _mapped(file: int) -> mmap.mmap:
+    try:
+        os.ftruncate(file, _ARENA_BYTES)
+        arena = mmap.mmap(file, _ARENA_BYTES)
+    except OSError as error:
+        raise DeviceUnavailableError(
+            f"C++ layers need 3 TiB of address space, though not of memory ({error.strerror}); "
+            "lift `ulimit -v` and `ulimit -f`"
+        ) from None
+    arena.madvise(mmap.MADV_DONTDUMP)
+    return arena
+
+
+def _end(process: subprocess.Popen[bytes], channel: socket.socket) -> None:
+    channel.close()
+    process.kill()
+    process.wait()
+
+
+def _leave_to_parent() -> None:
+    for child in _children:
+        child.end.detach()
+        child._socket.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_parent)

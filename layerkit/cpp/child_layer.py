@@ -1,0 +1,88 @@
+"""ChildLayer: a Layer whose passes run in a C++ object. Its parameters live here, in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .. import layer_rules
+from ..blob import Blob
+from ..layer import Blobs, Flags, Layer
+from ..wording import counted
+from .instance import Instance, Stage, Table
+
+
+class ChildLayer(Layer):
+    """Each `setup` makes a new object, as each Caffe net does. A check may rewind to an old one."""
+
+    _always_reshapes = False  # the C++ Forward calls Reshape itself
+    _instance: Instance | None = None
+    _setup_seed: int | None = None
+    _own_weights: Sequence[float] = ()
+
+    def _start(self, bottom: Blobs, top: Blobs, seed: int) -> tuple[Instance, Table]:
+        """Make an object and set it up."""
+        raise NotImplementedError
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        super().setup(bottom, top)
+        if self.loss_weight is None:  # then LayerSetUp chooses, which is too late for the above
+            weights = dict(enumerate(self._own_weights))
+            for i, blob in enumerate(top):
+                if weights.get(i) or blob not in bottom:
+                    blob._weigh(weights.get(i, 0))
+            self._weighted_tops = [i for i, weight in weights.items() if weight]
+
+    def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
+        self._setup_seed = self._seed()
+        table = self._restart(bottom, top)
+        dtype, device = layer_rules.placement(bottom, top)
+        self.blobs = [Blob(dtype=dtype, device=device) for _ in range(table.params)]
+        table.copy_to([*top, *self.blobs, *bottom])
+        self._own_weights = table.facts[: len(top)]
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self._run(Stage.reshape, bottom, top)
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._run(Stage.forward, bottom, top)
+
+    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._run(Stage.backward, bottom, top, [*propagate_down, *self.param_propagate_down])
+
+    forward_gpu, backward_gpu = forward_cpu, backward_cpu  # the object knows its device
+
+    def _seed(self) -> int:
+        return int(self.rng.bit_generator.random_raw()) % 2**32
+
+    def _restart(self, bottom: Blobs, top: Blobs) -> Table:
+        if self._setup_seed is None:
+            raise self._refusal("call setup(bottom, top) first")
+        self._instance, table = self._start(bottom, top, self._setup_seed)
+        self._wiring, self._params = _wiring(bottom, top), table.params
+        return table
+
+    def _run(self, stage: Stage, bottom: Blobs, top: Blobs, flags: Flags = ()) -> None:
+        if not (
+            self._instance
+            and self._instance.child.is_alive
+            and self._wiring == _wiring(bottom, top)
+        ):
+            if stage == Stage.backward:
+                raise self._refusal("backward needs a new forward after a copy or a crash")
+            self._restart(bottom, top)
+        assert self._instance
+        if len(self.blobs) != self._params:
+            has = counted(len(self.blobs), "parameter")
+            raise self._refusal(f"it has {has}, but its code has made {self._params}")
+        blobs = [*top, *self.blobs, *bottom]
+        table = self._instance.run(stage, blobs, self._seed(), flags)
+        if table.params != self._params:
+            raise self._refusal(f"its {stage.name} resizes blobs_, which only its setup may")
+        table.copy_to(blobs)
+        if table.fell_back:
+            self._fall_back(stage.name)
+
+
+def _wiring(bottom: Blobs, top: Blobs) -> tuple[object, ...]:
+    """What an object is made for, and cannot change."""
+    return len(bottom), len(top), len({*bottom, *top}), *layer_rules.placement(bottom, top)

@@ -1,0 +1,140 @@
+"""A message's values: checked against the schema, and encoded for the runtime's message.cpp."""
+
+import numbers
+import struct
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..options import checked
+from ..prototxt.message import Message
+from ..wording import listed, suggestion
+from .schema import LAYER, NUMBERS, STRINGS, Field, Schema
+
+# For each field its list of values, even if it takes one. An enum is a number.
+Fields = dict[str, list[Any]]
+
+_TYPES = {"bool": bool, "float": float, "double": float, "string": str, "bytes": str}
+
+
+def layer_fields(
+    schema: Schema, blocks: Sequence[str], name: str, options: Mapping[str, Any]
+) -> Fields:
+    """An option is a field of one of the `blocks` that the layer reads, or of LayerParameter."""
+    general = schema.messages[LAYER]
+    inner = {block: schema.messages[general[block].type] for block in blocks}
+    nested: dict[str, Any] = {}
+    moved = []
+    for option, value in options.items():
+        homes = [block for block in blocks if option in inner[block]]
+        if len(homes) > 1:
+            raise TypeError(
+                f"{name}: {option} is a field of {listed(homes)}; say which, as in "
+                f"{homes[0]}={{{option!r}: ...}}, or -o {homes[0]}.{option}=..."
+            )
+        if homes:
+            moved.append((homes[0], option, value))
+        elif option in general:
+            nested[option] = value
+        else:
+            own = [field for fields in inner.values() for field in fields]
+            hint = suggestion(option, own) or suggestion(option, [*blocks, "loss_weight", "phase"])
+            known = f" Its options are {listed(own)}." if own else " It reads no *_param block."
+            raise TypeError(f"{name} has no option {option!r}.{hint or known}")
+    fields = _checked_message(schema, LAYER, nested, f"{name}: ")
+    for block, option, value in moved:
+        (values,) = fields.setdefault(block, [{}])
+        if option in values:
+            raise TypeError(f"{name}: {option} is given twice, alone and in {block}")
+        values |= _checked_message(schema, general[block].type, {option: value}, f"{name}: ")
+    return fields
+
+
+def _checked_message(
+    schema: Schema, type_name: str, given: Mapping[str, Any], prefix: str
+) -> Fields:
+    known, fields = schema.messages[type_name], {}
+    for name, value in given.items():
+        if name not in known:
+            hint = suggestion(str(name), known)
+            raise TypeError(f"{prefix.rstrip('.')} has no field {name!r}.{hint}")
+        is_list = known[name].is_repeated and isinstance(value, (list, tuple, np.ndarray))
+        values = value if is_list else [] if value is None else [value]
+        fields[name] = [_checked(schema, known[name], each, prefix + name) for each in values]
+    return {name: values for name, values in fields.items() if values}
+
+
+def _checked(schema: Schema, field: Field, value: Any, label: str) -> Any:
+    if field.type in schema.messages:
+        if field.type == "BlobShape" and isinstance(value, (list, tuple)):
+            value = {"dim": value}
+        if not isinstance(value, Mapping):
+            raise TypeError(f"{label} is a {field.type}, and must be a dict, not {value!r}")
+        return _checked_message(schema, field.type, value, f"{label}.")
+    if constants := schema.enums.get(field.type):
+        if not isinstance(value, str) or value not in constants:
+            raise ValueError(f"{label} must be one of {', '.join(constants)}, not {value!r}")
+        return constants[value]
+    is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    kind = _TYPES.get(field.type, int)
+    value = int(value) if kind is int and is_integer else checked(label, kind, value)
+    if not _fits(field, value):
+        raise ValueError(f"{label} is a {field.type}, which cannot hold {value}")
+    return value
+
+
+def _fits(field: Field, value: Any) -> bool:
+    try:
+        return field.type in STRINGS or bool(struct.pack(f"={NUMBERS[field.type][1]}", value))
+    except (struct.error, OverflowError):
+        return False
+
+
+def text_fields(
+    schema: Schema, type_name: str, text: Message, without: Collection[str] = ()
+) -> Fields:
+    """Read a block of a prototxt. An error names its line."""
+    known, fields = schema.messages[type_name], {}
+    text.require_known([*known, *without])
+    for name in (name for name in text.fields if name not in without):
+        field = known[name]
+        if not field.is_repeated:
+            text.require_lone(name)
+        if field.type in schema.messages:
+            values: list[Any] = [
+                text_fields(schema, field.type, m) for m in text.all(name, Message)
+            ]
+        elif constants := schema.enums.get(field.type):
+            names = {number: key for key, number in constants.items()}
+            values = [constants[key] for key in text.all_enums(name, names)]
+        else:
+            values = text.all(name, _TYPES.get(field.type, int))
+            for value in (value for value in values if not _fits(field, value)):
+                raise text.error(f"{name} is a {field.type}, which cannot hold {value}", name)
+        fields[name] = values
+    return fields
+
+
+def encode(schema: Schema, type_name: str, fields: Fields) -> bytes:
+    parts = [_number(len(fields))]
+    for name, values in fields.items():
+        field, packed, items = schema.messages[type_name][name], b"", []
+        if field.type in schema.messages:
+            items = [_text(b"") + encode(schema, field.type, value) for value in values]
+        elif field.type in STRINGS:
+            items = [_text(value.encode(errors="surrogateescape")) + _number(0) for value in values]
+        else:
+            code = NUMBERS.get(field.type, NUMBERS["int32"])[1]
+            packed = struct.pack(f"={len(values)}{code}", *values)
+        parts += [_text(field.accessor.encode()), _number(field.is_repeated), _text(packed)]
+        parts += [_number(len(items)), *items]
+    return b"".join(parts)
+
+
+def _number(value: int) -> bytes:
+    return struct.pack("=I", value)
+
+
+def _text(value: bytes) -> bytes:
+    return _number(len(value)) + value

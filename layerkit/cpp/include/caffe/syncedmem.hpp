@@ -1,0 +1,3 @@
+// SyncedMemory itself is in the prelude.
+#pragma once
+#include "caffe/common.hpp"

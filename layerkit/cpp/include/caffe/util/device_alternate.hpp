@@ -1,0 +1,29 @@
+// Caffe's macros for CUDA. CPU_ONLY is never defined, since some STUB_GPU lines do not compile.
+#pragma once
+
+#define NO_GPU LOG(FATAL) << "This needs a GPU"
+#define STUB_GPU(Class)
+#define STUB_GPU_FORWARD(Class, name)
+#define STUB_GPU_BACKWARD(Class, name)
+
+#define CUDA_CHECK(call)                                                             \
+  do {                                                                               \
+    if (cudaError_t layerkit_error = (call))                                         \
+      LOG(FATAL) << #call " failed: " << cudaGetErrorString(layerkit_error);         \
+  } while (0)
+#define CUDA_POST_KERNEL_CHECK CUDA_CHECK(cudaPeekAtLastError())
+#define CUBLAS_CHECK(call) CHECK_EQ(call, CUBLAS_STATUS_SUCCESS)
+#define CURAND_CHECK(call) CHECK_EQ(call, CURAND_STATUS_SUCCESS)
+
+#define CUDA_KERNEL_LOOP(i, n) \
+  for (int i = threadIdx.x + blockDim.x * blockIdx.x; i < (n); i += gridDim.x * blockDim.x)
+
+namespace caffe {
+
+const int CAFFE_CUDA_NUM_THREADS = 512;
+
+inline int CAFFE_GET_BLOCKS(int threads) {
+  return threads > 0 ? (threads - 1) / CAFFE_CUDA_NUM_THREADS + 1 : 0;
+}
+
+}  // namespace caffe

@@ -1,0 +1,2 @@
+#pragma once
+#include "third_party/cblas.h"

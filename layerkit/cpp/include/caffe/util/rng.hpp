@@ -1,0 +1,15 @@
+#pragma once
+#include "caffe/common.hpp"
+
+namespace caffe {
+
+using rng_t = std::mt19937;
+
+inline rng_t* caffe_rng() { return &layerkit::generator(); }
+
+template <class Iterator, class Generator = rng_t>
+void shuffle(Iterator begin, Iterator end, Generator* generator = caffe_rng()) {
+  std::shuffle(begin, end, *generator);
+}
+
+}  // namespace caffe

@@ -1,0 +1,164 @@
+"""A layer's class as its source shows it: where it is, what it reads, and which passes it has."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..wording import listed, suggestion
+from .source import Declaration, Source
+from .tree import HEADERS, Tree
+
+_PASSES = ("LayerSetUp", "Reshape", "Forward_cpu", "Backward_cpu", "Forward_gpu", "Backward_gpu")
+_REFUSAL = r"\b(?:NOT_IMPLEMENTED|NO_GPU|LOG\s*\(\s*FATAL\s*\)|CHECK\s*\(\s*(?:false|0)\s*\))[^;]*;"
+_PARENTHESES = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+_NO_WORK = (
+    rf"{_REFUSAL}|\bD?LOG\b[^;]*;|\b(?:if|for)\s*{_PARENTHESES}|\b(?:else|return)\b|[\s;{{}}]"
+)
+
+
+@dataclass(frozen=True)
+class LayerClass:
+    tree: Tree
+    name: str
+
+    @cached_property
+    def _parts(self) -> list[tuple[Source, Declaration]]:
+        """The class itself, and the definitions of its methods."""
+        return [
+            (source, each)
+            for source, each in self.tree.declarations(self.name)
+            if (each.kind, self.name) in (("class", each.name), ("function", each.owner))
+        ]
+
+    @property
+    def declaration(self) -> Declaration | None:
+        return next((each for _, each in self._parts if each.kind == "class"), None)
+
+    @property
+    def full_name(self) -> str:
+        return "::".join(["", *(self.declaration or self._parts[0][1]).namespaces, self.name])
+
+    @property
+    def main(self) -> Source:
+        """The file to compile first: a .cpp, else a .cu, else the header."""
+        ranks = {**dict.fromkeys(HEADERS, 2), ".cu": 1}
+        sources = (source for source, _ in self._parts)
+        return min(sources, key=lambda source: ranks.get(source.path.suffix.lower(), 0))
+
+    @cached_property
+    def type_name(self) -> str:
+        """What a prototxt calls it."""
+        code, plain = self.main.code, self.name.removesuffix("Layer")
+        if re.search(rf"REGISTER_LAYER_CLASS\s*\(\s*{plain}\s*\)", code):
+            return plain
+        named = re.findall(r"REGISTER_LAYER_CREATOR\s*\(\s*(\w+)", code)
+        return named[0] if len(named) == 1 else plain
+
+    @cached_property
+    def lineage(self) -> list["LayerClass"]:
+        """This class and its bases in the tree, up to Layer."""
+        classes = [self]
+        for each in classes:
+            bases = each.declaration.bases if each.declaration else ()
+            known = ["Layer", *(other.name for other in classes)]
+            classes += [LayerClass(self.tree, base) for base in bases if base not in known]
+        return classes
+
+    @cached_property
+    def _methods(self) -> dict[tuple[str, str], tuple[str, str]]:
+        """By class and name: the whole code of each method of the lineage, and its body."""
+        methods: dict[tuple[str, str], tuple[str, str]] = {}
+        for each in self.lineage:
+            for source, part in each._parts:
+                if part.kind == "function":
+                    code = source.code[part.span], source.code[part.body]
+                    methods.setdefault((each.name, part.name), code)
+        return methods
+
+    def _body(self, method: str) -> str | None:
+        return next(
+            (body for (_, name), (_, body) in self._methods.items() if name == method), None
+        )
+
+    @cached_property
+    def blocks(self) -> list[str]:
+        """The `*_param` fields that it reads."""
+        code = " ".join(whole for whole, _ in self._methods.values())
+        names = re.findall(r"\b(?:has_)?(?!mutable_)(\w+_param)\s*\(\s*\)", code)
+        return [name for name in dict.fromkeys(names) if name != "layer_param"]
+
+    def refuses(self, method: str) -> bool:
+        """Whether it can only fail, as one that says NOT_IMPLEMENTED does."""
+        body = self._body(method) or ""
+        outermost = body
+        while (shorter := re.sub(r"\{[^{}]*\}", ";", outermost)) != outermost:
+            outermost = shorter
+        if re.search(rf"(?:^|;)\s*{_REFUSAL}", outermost) and not re.search(r"\breturn\b", body):
+            return True
+        return bool(re.search(_REFUSAL, body)) and not re.sub(_NO_WORK, "", body)
+
+    def implements(self, method: str) -> bool:
+        """Whether it does work of its own: it is not absent or empty, and passes nothing on."""
+        body = re.sub(
+            r"(this\s*->\s*)?\b(For|Back)ward_[cg]pu\b[^;]*;", "", self._body(method) or ""
+        )
+        has_inner = re.search(r"[>.:]\s*(For|Back)ward_[cg]pu", self._body(method) or "")
+        return not self.refuses(method) and bool(re.sub(_NO_WORK, "", body) or has_inner)
+
+    @cached_property
+    def gpu_only_passes(self) -> list[str]:
+        return [
+            name.lower()
+            for name in ("Forward", "Backward")
+            if self.implements(f"{name}_gpu") and not self.implements(f"{name}_cpu")
+        ]
+
+    def may_write_diff(self, bottom: int) -> bool:
+        code = " ".join(self._body(f"Backward_{kind}") or "" for kind in ("cpu", "gpu"))
+        indices = re.findall(r"\bbottom\s*\[([^\]]+)\]\s*->\s*mutable_\w+_diff", code)
+        return any(not index.strip().isdigit() or int(index) == bottom for index in indices)
+
+
+def layer_classes(tree: Tree, type_name: str) -> Iterator[LayerClass]:
+    """The class of a type, if the tree has it."""
+    found = LayerClass(tree, f"{type_name}Layer")
+    if found.declaration:
+        yield found
+
+
+def classes_in(source: Source) -> list[str]:
+    """The layers that a file declares or defines."""
+    names = [
+        each.name if each.kind == "class" else each.owner
+        for each in source.declarations
+        if (each.kind == "class" and any(base.endswith("Layer") for base in each.bases))
+        or (each.kind == "function" and each.owner and each.name in _PASSES)
+    ]
+    return [name for name in dict.fromkeys(names) if name not in ("Layer", "Blob")]
+
+
+def chosen_class(tree: Tree, wanted: str | None) -> LayerClass:
+    """The layer in the tree's own file. Of several, one that the others are bases of."""
+    if tree.path.is_dir():
+        for found in layer_classes(tree, wanted or ""):
+            return found
+        raise ValueError(f"{tree.path} has no class {wanted}Layer")
+    classes = [LayerClass(tree, name) for name in classes_in(tree.source(tree.path))]
+    names = [each.name for each in classes]
+    if not classes:
+        raise ValueError(f"{tree.path} has no Caffe layer: no class there derives from a Layer")
+    if wanted is not None:
+        for each in classes:
+            if wanted in (each.name, each.type_name):
+                return each
+        hint = suggestion(wanted, names) or f" It has {listed(names)}."
+        raise ValueError(f"{tree.path} has no layer {wanted!r}.{hint}")
+    bases = {base.name for each in classes for base in each.lineage[1:]}
+    first, *others = [each for each in classes if each.name not in bases] or classes
+    if others:
+        raise ValueError(
+            f"{tree.path} has several layers: {listed(names)}. Name one with class_name, or as in "
+            f"{tree.path.name}:{first.name}"
+        )
+    return first

@@ -1,0 +1,84 @@
+"""A layer class that is ready to run: its schema, its libraries, and their processes."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .child import Child, child_of
+from .fields import Fields, encode
+from .instance import Instance, Placement
+from .layer_class import chosen_class
+from .project import Project
+from .schema import LAYER, schema_for
+from .toolchain import Toolchain
+from .tree import Tree
+
+AnyPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides what is built. `flags` go to the compiler and the linker."""
+
+    path: Path
+    class_name: str | None = None
+    caffe_root: Path | None = None
+    proto: Path | None = None
+    flags: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        path: AnyPath,
+        class_name: str | None,
+        caffe_root: AnyPath | None,
+        proto: AnyPath | None,
+    ) -> Recipe:
+        def existing(given: AnyPath) -> Path:
+            os.stat(absolute := Path(os.path.abspath(os.path.expanduser(given))))
+            return absolute
+
+        root, messages = (
+            None if given is None else existing(given) for given in (caffe_root, proto)
+        )
+        return cls(existing(path), class_name, root, messages)
+
+
+class Program:
+    """Copies of a layer share it. It builds for a device when a layer first runs there."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        tree = Tree(recipe.path, recipe.caffe_root)
+        self.layer_class = chosen_class(tree, recipe.class_name)
+        self.schema = schema_for(tree, recipe.proto, self.layer_class.blocks)
+        general = self.schema.messages[LAYER]
+        self.blocks = [
+            block
+            for block in self.layer_class.blocks
+            if block in general and general[block].type in self.schema.messages
+        ]
+        tail = f"LAYERKIT_EXPORT({self.layer_class.full_name});"
+        self.project = Project(tree, self.schema, self.layer_class.main, tail)
+        self._children: dict[str, Child] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Program:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.recipe,)
+
+    def create(self, fields: Fields, at: Placement) -> Instance:
+        child = self._children.get(at.device)
+        if child is None or not child.is_alive:
+            library = (
+                child.library
+                if child
+                else self.project.build(Toolchain.of(at.device, self.recipe.flags))
+            )
+            child = self._children[at.device] = child_of(library, self.schema)
+        param = encode(self.schema, LAYER, fields)
+        return Instance.create(child, 0, self.layer_class.name, at, param)

@@ -1,0 +1,61 @@
+#include <poll.h>
+#include <pthread.h>
+#include <sys/uio.h>
+
+#include "runtime.hpp"
+
+namespace layerkit {
+namespace {
+
+int channel;
+char inbox[4096], *unread, *unread_end;
+
+void read_exactly(void* target, size_t size) {
+  for (char* next = static_cast<char*>(target); size;) {
+    if (unread == unread_end) {
+      ssize_t count = read(channel, inbox, sizeof inbox);
+      if (count < 0 && errno == EINTR) continue;
+      if (count <= 0) _exit(0);
+      unread = inbox, unread_end = inbox + count;
+    }
+    size_t count = std::min<size_t>(size, unread_end - unread);
+    memcpy(next, unread, count);
+    next += count, unread += count, size -= count;
+  }
+}
+
+// However Python ends, this process follows, also from within an endless loop.
+void* end_with_python(void*) {
+  for (pollfd closed = {channel, POLLRDHUP, 0}; poll(&closed, 1, -1) < 1;) continue;
+  _exit(0);
+}
+
+}  // namespace
+
+void open_channel(int socket) {
+  channel = socket;
+  pthread_t thread;
+  pthread_create(&thread, nullptr, end_with_python, nullptr);
+}
+
+void send(const int64_t* numbers, size_t count, const char* text, size_t size) {
+  fflush(stdout);  // what the layer printed comes before what Python makes of it
+  int64_t sizes[] = {int64_t(count), int64_t(size)};
+  iovec parts[] = {{sizes, sizeof sizes}, {(void*)numbers, count * 8}, {(void*)text, size}};
+  if (writev(channel, parts, 3) != ssize_t(sizeof sizes + count * 8 + size)) _exit(0);
+}
+
+void send(const Packet& packet) {
+  send(packet.numbers.data(), packet.numbers.size(), packet.text.data(), packet.text.size());
+}
+
+Packet receive() {
+  int64_t sizes[2];
+  read_exactly(sizes, sizeof sizes);
+  Packet packet = {std::vector<int64_t>(sizes[0]), std::string(sizes[1], 0)};
+  read_exactly(packet.numbers.data(), sizes[0] * 8);
+  read_exactly(packet.text.data(), sizes[1]);
+  return packet;
+}
+
+}  // namespace layerkit

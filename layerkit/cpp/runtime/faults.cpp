@@ -1,0 +1,127 @@
+// Telling Python what went wrong and where. A crash ends the process; a refusal does not.
+#include <dlfcn.h>
+#include <signal.h>
+#include <unwind.h>
+
+#include <cstdarg>
+
+#include "runtime.hpp"
+
+namespace layerkit {
+namespace {
+
+const char* layer_library;
+
+// Static, since the heap may be broken by now.
+const char* crash_code;
+char crash_detail[512];
+Trace crash_trace;
+
+[[noreturn]] void end_with_report() {
+  report(CRASHED, crash_code, "", crash_detail, crash_trace);
+  _exit(1);
+}
+
+const char* verb_of([[maybe_unused]] void* context) {
+#ifdef __x86_64__
+  return static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR] & 2 ? "writes" : "reads";
+#else
+  return "accesses";
+#endif
+}
+
+// Returns only if the access may go on.
+void on_bad_address(char* address, const char* verb) {
+  Block* block = block_near(address);
+  if (uintptr_t(address) < (1 << 20) && address)
+    crash("crash", "%s through a null pointer", verb);
+  if (!block || !block->begin)
+    crash("crash", "%s an invalid address. Look for a pointer that is null or unset, a wild index, "
+                   "or endless recursion", verb);
+  ptrdiff_t offset = address - block->begin, size = block->size, unit = block->element_size;
+  caffe::SyncedMemory* owner = block->owner;
+  if (owner && owner->loan != owner->Loan::NONE && 0 <= offset && offset < size)
+    return owner->touch(owner->loan == owner->Loan::READ);  // through a pointer that the layer kept
+  const char* name = name_of(block->begin);
+  const char* noun = owner ? "element" : "byte";
+  crash("out-of-bounds", "%s %s %td of %s, which has %td %ss. Check the index, and that Reshape "
+                         "sizes all that depends on the bottoms",
+        verb, noun, (offset < 0 ? offset - unit + 1 : offset) / unit,
+        name ? name : owner ? "a Blob of its own" : "an array or vector", size / unit, noun);
+}
+
+void on_signal(int signal, siginfo_t* info, void* context) {
+  if (crash_code) end_with_report();  // from following a stack that was overwritten
+  switch (signal) {
+    case SIGALRM: crash("crash", "runs past the time limit");
+    case SIGFPE: crash("crash", "divides an integer by zero");
+    case SIGABRT: crash("crash", "aborts, as after an overrun of a local array");
+    case SIGILL:
+    case SIGTRAP:
+      crash("crash", "indexes past an array of fixed size, or reaches the end of a function that "
+                     "must return a value");
+    default: on_bad_address(static_cast<char*>(info->si_addr), verb_of(context));
+  }
+}
+
+}  // namespace
+
+void Trace::capture() {
+  auto visit = [](_Unwind_Context* context, void* self) {
+    Trace& trace = *static_cast<Trace*>(self);
+    int is_exact;  // otherwise it is the address after a call
+    char* address = reinterpret_cast<char*>(_Unwind_GetIPInfo(context, &is_exact));
+    Dl_info place;
+    if (dladdr(address, &place) && strcmp(place.dli_fname, layer_library) == 0)
+      trace.calls[trace.count++] = address - !is_exact - static_cast<char*>(place.dli_fbase);
+    return trace.count < int(std::size(trace.calls)) ? _URC_NO_REASON : _URC_END_OF_STACK;
+  };
+  _Unwind_Backtrace(visit, this);
+}
+
+void watch_for_faults(const char* library) {
+  layer_library = library;
+  static char stack[256 << 10];
+  stack_t spare = {stack, 0, sizeof stack};
+  sigaltstack(&spare, nullptr);
+  struct sigaction action = {};
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+  for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGALRM})
+    sigaction(signal, &action, nullptr);
+  std::set_terminate([] { crash("crash", "throws where nothing may, as in a destructor"); });
+}
+
+void refuse(const std::string& text, const char* file, int line) {
+  Refusal refusal = {text, file, line, {}};
+  refusal.trace.capture();
+  throw refusal;
+}
+
+void crash(const char* code, const char* format, ...) {
+  va_list values;
+  va_start(values, format);
+  vsnprintf(crash_detail, sizeof crash_detail, format, values);
+  va_end(values);
+  crash_code = code;
+  crash_trace.capture();
+  end_with_report();
+}
+
+void report(Kind kind, const char* code, const char* kernel, const char* detail, const Trace& trace,
+            int64_t other_call) {
+  int64_t numbers[2 + sizeof trace.calls / 8] = {kind, other_call};
+  std::copy_n(trace.calls, trace.count, numbers + 2);
+  char text[2048];
+  size_t size = snprintf(text, sizeof text, "%s%c%s%c%s", code, 0, kernel, 0, detail);
+  send(numbers, 2 + trace.count, text, std::min(size, sizeof text - 1));
+}
+
+}  // namespace layerkit
+
+// The linker sends the layer's own calls here.
+extern "C" void __wrap_exit(int status) { layerkit::crash("crash", "calls exit(%d)", status); }
+
+// For the stubs of program.py.
+extern "C" void layerkit_refuse(const char* text) { layerkit::refuse(text); }
+extern "C" void layerkit_no_gpu_pass() { throw layerkit::NoGpuPass(); }

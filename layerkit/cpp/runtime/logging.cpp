@@ -1,0 +1,46 @@
+#include "runtime.hpp"
+
+namespace layerkit {
+
+LogLine::LogLine(const char* file, int line, Severity severity) : text_(nullptr) {
+  // A check runs thousands of passes, whose lines would bury its report.
+  static const bool shows_all = getenv("GLOG_logtostderr");
+  static std::set<std::pair<const char*, int>> printed;
+  if (shows_all || (severity > LEVEL_INFO && printed.insert({file, line}).second))
+    *(text_ = new std::ostringstream) << file << ':' << line << ": ";
+}
+
+LogLine::~LogLine() {
+  if (text_) std::cerr << text_->str() << '\n';
+  delete text_;
+}
+
+std::ostream& LogLine::stream() {
+  static std::ostream nowhere(nullptr);
+  return text_ ? *text_ : nowhere;
+}
+
+FatalLine::FatalLine(const char* file, int line, const char* start)
+    : text_(new std::ostringstream), file_(file), line_(line) {
+  *text_ << start;
+}
+
+FatalLine::~FatalLine() noexcept(false) {
+  std::unique_ptr<std::ostringstream> text(text_);
+  refuse(text->str(), file_, line_);
+}
+
+std::ostream& FatalLine::stream() { return *text_; }
+
+const char* failed_comparison(const char* code, const std::string& a, const std::string& b) {
+  static std::string text;
+  return (text = "Check failed: " + std::string(code) + " (" + a + " vs. " + b + ") ").c_str();
+}
+
+template std::string shown(const int&);
+template std::string shown(const unsigned&);
+template std::string shown(const unsigned long&);
+template std::string shown(const float&);
+template std::string shown(const double&);
+
+}  // namespace layerkit

@@ -1,0 +1,143 @@
+#include "runtime.hpp"
+
+namespace google::protobuf {
+
+void check_index(int index, int size) {
+  CHECK(0 <= index && index < size) << "a repeated field has " << size << " values, and no value "
+                                    << index;
+}
+
+Field::Field() = default;
+Field::Field(const Field& other) { *this = other; }
+Field::~Field() = default;
+
+Field& Field::operator=(const Field& other) {
+  if (this != &other) Clear(), MergeFrom(other);
+  return *this;
+}
+
+void Field::Clear() { numbers_.clear(), items_.clear(); }
+
+void Field::MergeFrom(const Field& other) {
+  is_repeated_ |= other.is_repeated_;
+  if (!is_repeated_ && !other.numbers_.empty()) numbers_.clear();
+  numbers_.insert(numbers_.end(), other.numbers_.begin(), other.numbers_.end());
+  for (auto& theirs : other.items_) {
+    Item& ours = is_repeated_ || items_.empty() ? add_item() : item(0);
+    ours.text = theirs->text;
+    ours.message.MergeFrom(theirs->message);
+  }
+}
+
+char* Field::grow(size_t bytes) {
+  numbers_.resize(numbers_.size() + bytes);
+  return numbers_.data() + numbers_.size() - bytes;
+}
+
+Item& Field::add_item() { return *items_.emplace_back(new Item); }
+Item& Field::item(int index) const { return check_index(index, items_.size()), *items_[index]; }
+
+Message::Message() = default;
+Message::Message(const Message&) = default;
+Message::~Message() = default;
+
+Message& Message::operator=(const Message& other) {
+  Message copy = other;  // which may be a part of this one
+  fields_.swap(copy.fields_);
+  return *this;
+}
+
+void Message::Clear() { fields_.clear(); }
+
+void Message::MergeFrom(const Message& other) {
+  for (auto& [name, field] : other.fields_) fields_[name].MergeFrom(field);
+}
+
+// The types of numbers are not known here, so they show as bytes.
+std::string Message::DebugString() const {
+  std::ostringstream text;
+  for (auto& [name, field] : fields_) {
+    if (!layerkit_has(name.c_str())) continue;
+    text << name << " { " << std::hex;
+    for (unsigned char byte : field.numbers_) text << byte / 16 << byte % 16;
+    for (auto& item : field.items_) text << item->text << item->message.DebugString() << ' ';
+    text << "} ";
+  }
+  return text.str();
+}
+
+const char* Message::decode(const char* bytes) {
+  auto number = [&] {
+    uint32_t value;
+    return memcpy(&value, bytes, 4), bytes += 4, value;
+  };
+  auto text = [&] {
+    uint32_t size = number();
+    return bytes += size, std::string(bytes - size, size);
+  };
+  Clear();
+  for (uint32_t fields = number(); fields--;) {
+    Field& field = fields_[text()];
+    field.is_repeated_ = number();
+    std::string numbers = text();
+    field.numbers_.assign(numbers.begin(), numbers.end());
+    for (uint32_t items = number(); items--;) {
+      Item& item = field.add_item();
+      item.text = text();
+      bytes = item.message.decode(bytes);
+    }
+  }
+  return bytes;
+}
+
+bool Message::layerkit_has(const char* name) const {
+  const Field& field = layerkit_find(name);
+  return !field.numbers_.empty() || !field.items_.empty();
+}
+
+void Message::layerkit_clear(const char* name) { fields_[name].Clear(); }
+
+const Field& Message::layerkit_find(const char* name) const {
+  static const Field unset;
+  auto found = fields_.find(std::string_view(name));
+  return found == fields_.end() ? unset : found->second;
+}
+
+Field& Message::layerkit_make(const char* name, bool is_repeated) {
+  Field& field = fields_[name];
+  field.is_repeated_ = is_repeated;
+  return field;
+}
+
+const Message& Message::layerkit_nothing() {
+  static const Message empty;
+  return empty;
+}
+
+const Reflection* Message::GetReflection() {
+  static const Reflection only;
+  return &only;
+}
+
+bool Reflection::HasField(const Message& message, const FieldDescriptor* field) const {
+  return message.layerkit_has(field->key);
+}
+float Reflection::GetFloat(const Message& message, const FieldDescriptor* field) const {
+  return message.layerkit_number(field->key, field->fallback);
+}
+void Reflection::SetFloat(Message* message, const FieldDescriptor* field, float value) const {
+  message->layerkit_set(field->key, value);
+}
+void Reflection::ClearField(Message* message, const FieldDescriptor* field) const {
+  message->layerkit_clear(field->key);
+}
+
+bool parse_text(const char* type, const std::string& text, Message* message) {
+  layerkit::Packet answer = layerkit::ask({{layerkit::PARSE}, std::string(type) + '\0' + text});
+  bool is_valid = answer.numbers[1];
+  if (is_valid) message->decode(answer.text.data());
+  if (!is_valid) std::cerr << answer.text << '\n';
+  return is_valid;
+}
+
+}  // namespace google::protobuf

@@ -1,0 +1,43 @@
+// Caffe's global state: the mode, the random numbers and the registry.
+#include "runtime.hpp"
+
+namespace layerkit {
+namespace {
+
+bool is_on_gpu, is_seeded;
+unsigned latest_seed;
+
+auto& creators() {
+  static std::map<std::pair<std::string, size_t>, AnyCreator> all;
+  return all;
+}
+
+}  // namespace
+
+bool on_gpu() { return is_on_gpu; }
+void set_on_gpu(bool value) { is_on_gpu = value; }
+
+void seed(unsigned value) {
+  latest_seed = value, is_seeded = false;
+  srand(value), srand48(value);
+}
+
+// Seeding takes longer than a small pass, and most passes draw nothing.
+std::mt19937& generator() {
+  static std::mt19937 only;
+  if (!std::exchange(is_seeded, true)) only.seed(latest_seed);
+  return only;
+}
+
+void add_creator(const char* type, size_t dtype_size, AnyCreator creator) {
+  creators().insert({{type, dtype_size}, creator});
+}
+
+AnyCreator find_creator(const std::string& type, size_t dtype_size) {
+  auto found = creators().find({type, dtype_size});
+  if (found != creators().end()) return found->second;
+  refuse("it asks for a layer of type '" + type + "', and no source of that type was found. " +
+         "Name the Caffe tree that has it with caffe_root (--caffe-root)");
+}
+
+}  // namespace layerkit

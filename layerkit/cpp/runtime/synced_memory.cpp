@@ -1,0 +1,133 @@
+#include <sys/mman.h>
+
+#include "runtime.hpp"
+
+namespace layerkit {
+
+const Device* device;
+bool (*is_on_device)(const void*);
+
+static const Device& gpu() {
+  if (!device) refuse("it uses the GPU's memory, so it needs the device cuda or cuda-emulated");
+  return *device;
+}
+
+static void require(cudaError_t error) {
+  if (error) refuse(std::string("CUDA failed: ") + device->describe(error));
+}
+
+void copy_anywhere(void* target, const void* source, size_t size) {
+  if (size) require(gpu().copy(target, source, size, cudaMemcpyDefault));
+}
+
+void finish_kernels() {
+  cudaError_t error = device && on_gpu() ? device->synchronize() : cudaSuccess;
+  if (error >= cudaErrorIllegalAddress)  // from here on, CUDA's errors are those of kernels
+    crash(error == cudaErrorIllegalAddress ? "out-of-bounds" : "crash",
+          "a kernel failed (%s). Run on cuda-emulated to see the line", device->describe(error));
+}
+
+}  // namespace layerkit
+
+namespace caffe {
+
+using layerkit::device;
+
+SyncedMemory::SyncedMemory(size_t size, size_t element_size)
+    : size_(size), element_size_(element_size) {}
+
+SyncedMemory::~SyncedMemory() { release_host(), release_device(); }
+
+const void* SyncedMemory::cpu_data() {
+  touch(false);
+  if (!host_) allocate_host(false);
+  // Caffe's host memory is pinned, and some kernels count on being able to use it.
+  if (owns_host_ && device && layerkit::on_gpu() && size_ && !std::exchange(is_pinned_, true))
+    device->pin(host_, size_, 0);
+  if (head_ == HEAD_AT_GPU) layerkit::copy_anywhere(host_, device_, size_), head_ = SYNCED;
+  if (head_ == UNINITIALIZED) head_ = HEAD_AT_CPU;
+  return host_;
+}
+
+const void* SyncedMemory::gpu_data() {
+  touch(false);
+  if (!device_ && size_) {
+    layerkit::require(layerkit::gpu().allocate(&device_, size_));
+    owns_device_ = true;
+  }
+  if (head_ == UNINITIALIZED && size_) layerkit::require(device->fill(device_, 0, size_));
+  if (head_ == UNINITIALIZED) head_ = HEAD_AT_GPU;
+  if (head_ == HEAD_AT_CPU) layerkit::copy_anywhere(device_, host_, size_), head_ = SYNCED;
+  return device_;
+}
+
+void* SyncedMemory::mutable_cpu_data() {
+  touch(true), cpu_data(), head_ = HEAD_AT_CPU;
+  return host_;
+}
+
+void* SyncedMemory::mutable_gpu_data() {
+  touch(true), gpu_data(), head_ = HEAD_AT_GPU;
+  return device_;
+}
+
+void SyncedMemory::set_cpu_data(void* data) {
+  CHECK(data);
+  touch(true);
+  if (data != host_) release_host();
+  host_ = data, head_ = HEAD_AT_CPU;
+}
+
+void SyncedMemory::set_gpu_data(void* data) {
+  CHECK(data);
+  touch(true);
+  if (data != device_) release_device();
+  device_ = data, head_ = HEAD_AT_GPU;
+}
+
+// A large storage is locked until the layer asks for it, or traps on a pointer that it kept.
+void SyncedMemory::lend(int to_side, bool on_demand) {
+  side = to_side, head_ = HEAD_AT_CPU, is_written = !on_demand;
+  if (on_demand) loan = Loan::UNREAD, layerkit::protect(host_, size_, PROT_NONE);
+}
+
+void SyncedMemory::touch(bool to_write) {
+  is_written |= to_write;
+  if (loan == Loan::UNREAD) layerkit::ask({{layerkit::FETCH, side}});
+  if (loan == Loan::UNREAD || (loan == Loan::READ && to_write)) {
+    layerkit::protect(host_, size_, PROT_READ | (to_write ? PROT_WRITE : 0));
+    loan = to_write ? Loan::NONE : Loan::READ;
+  }
+}
+
+void SyncedMemory::take_back() {
+  if (loan != Loan::NONE) layerkit::protect(host_, size_, PROT_READ | PROT_WRITE);
+  side = NO_SIDE, loan = Loan::NONE, is_written = false;
+}
+
+const void* SyncedMemory::shared_with_python() {
+  if (!owns_host_ || !layerkit::block_near(host_)) allocate_host(true);
+  return host_;
+}
+
+// Keeps the values that there were.
+void SyncedMemory::allocate_host(bool is_shared) {
+  void* values = layerkit::allocate(size_, is_shared ? layerkit::SHARED_BLOB : layerkit::BLOB);
+  if (!values) throw std::bad_alloc();
+  if (layerkit::Block* block = layerkit::block_near(values))
+    block->owner = this, block->element_size = element_size_;
+  host_ ? memcpy(values, host_, size_) : memset(values, 0, size_);
+  release_host();
+  host_ = values, owns_host_ = true;
+}
+
+void SyncedMemory::release_host() {
+  if (std::exchange(is_pinned_, false)) device->unpin(host_);
+  if (std::exchange(owns_host_, false)) layerkit::release(host_);
+}
+
+void SyncedMemory::release_device() {
+  if (std::exchange(owns_device_, false)) device->release(device_);
+}
+
+}  // namespace caffe

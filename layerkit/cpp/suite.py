@@ -1,0 +1,116 @@
+"""A gtest file: building it with the layers that it uses, and running its tests one by one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..blob import Blob
+from ..layer import Blobs
+from .child import Child, Kind, Packet
+from .child_layer import ChildLayer
+from .instance import Instance, Placement, Table
+from .program import Recipe
+from .project import Project
+from .schema import schema_for
+from .source import without_template_arguments
+from .toolchain import Toolchain
+from .toolkit import gtest_object
+from .tree import Tree
+
+_EXTRA_SECONDS = 40  # on top of the time limit, since a test runs many passes
+
+
+class Test(NamedTuple):
+    number: int
+    name: str  # such as "ReLULayerTest/0.TestForward"
+    type: str  # of a typed test
+
+
+@dataclass(frozen=True)
+class GradientRequest:
+    """A call of the C++ GradientChecker."""
+
+    place: str
+    settings: tuple[float, float, int, float, float]  # those of its constructor
+    method: str  # of lk.GradientChecker
+    layer: ChildLayer
+    bottom: Blobs
+    top: Blobs
+    numbers: tuple[int, ...]  # the method's further arguments
+
+
+class Suite:
+    def __init__(self, recipe: Recipe, device: str) -> None:
+        tree = Tree(recipe.path, recipe.caffe_root)
+        source = tree.source(recipe.path)
+        if "TEST" not in source.code:
+            raise ValueError(f"{recipe.path} has no gtest tests; `layerkit check` takes a layer")
+        self._schema, self._device, self._root = schema_for(tree, recipe.proto), device, tree.root
+        project = Project(tree, self._schema, source)
+        self._library = project.build(Toolchain.of(device, recipe.flags), gtest_object())
+        self._child = Child(self._library, self._schema, self._root)
+        listing = self._child.ask(f"the start of {recipe.path.name}", [Kind.LIST_TESTS]).texts[0]
+        self.tests = [Test(i, *line.split("\t")) for i, line in enumerate(listing.splitlines())]
+
+    def run(
+        self, test: Test, fail: Callable[[str, str], None], check: Callable[[GradientRequest], None]
+    ) -> None:
+        """`fail` takes a place and a text. Raises as `Child.ask` does."""
+        if not self._child.is_alive:
+            self._child = Child(self._library, self._schema, self._root)
+
+        def listen(question: Packet) -> None:
+            if question.numbers[0] == Kind.FAIL_TEST:
+                fail(f"{question.texts[0]}:{question.values[1]}", question.texts[1])
+            else:
+                check(self._request(question))
+
+        self._child.ask(test.name, [Kind.RUN_TEST, test.number], b"", listen, _EXTRA_SECONDS)
+
+    def _request(self, question: Packet) -> GradientRequest:
+        _, number, maker, is_double, on_gpu, method, *rest = question.values
+        check_bottom, top_id, top_data_id, line, seed, bottoms, *tops = rest
+        name, file, *texts = question.texts
+        dtype = np.dtype(np.float64 if is_double else np.float32)
+        at = Placement(dtype, self._device if on_gpu else "cpu", bottoms, tops)
+        name = without_template_arguments(name).rpartition("::")[2]
+        live = Instance(self._child, number, name, at)
+
+        bottom = [Blob(dtype=dtype, device=at.device) for _ in range(bottoms)]
+        top = [bottom[i] if i >= 0 else Blob(dtype=dtype, device=at.device) for i in tops]
+        table = live.shape({})
+        table.copy_to([*top, *(Blob(dtype=dtype) for _ in range(table.params)), *bottom])
+        # As it was written: a float's 0.01 has further digits.
+        stepsize, threshold, kink, kink_range = (float(str(dtype.type(text))) for text in texts)
+        return GradientRequest(
+            f"{file}:{line}",
+            (stepsize, threshold, seed, kink, kink_range),
+            ("check_gradient_single", "check_gradient_exhaustive", "check_gradient_eltwise")[
+                method
+            ],
+            _LiveLayer(name, live, maker),
+            bottom,
+            top,
+            (check_bottom, top_id, top_data_id)[: 3 if method == 0 else 1],
+        )
+
+
+class _LiveLayer(ChildLayer):
+    """At its first setup the test's own object, which is set up already; then new ones like it."""
+
+    def __init__(self, name: str, live: Instance, maker: int) -> None:
+        self._name, self._child, self._maker = name, live.child, maker
+        self._unused = [live]  # changed in place, so that no rewind brings it back
+
+    def _start(self, bottom: Blobs, top: Blobs, seed: int) -> tuple[Instance, Table]:
+        if self._unused:
+            live = self._unused.pop()
+            return live, live.shape({})
+        if self._maker < 0 or not self._child.is_alive:
+            raise self._refusal("no other layer like the test's own can be made")
+        instance = Instance.create(
+            self._child, self._maker, self._name, Placement.of(bottom, top), bytes(4)
+        )
+        return instance, instance.set_up(bottom, top, seed)
