@@ -25,13 +25,13 @@ def count_range(rule: BlobCount) -> tuple[int, float]:
 
 def placement(bottom: Blobs, top: Blobs) -> tuple[np.dtype[Any], str]:
     """A layer's dtype and device: those of its bottoms or, if it has none, of its tops."""
-    model = next(iter((*bottom, *top)), None) or Blob()
+    model = bottom[0] if bottom else top[0] if top else Blob()
     return model.dtype, model.device
 
 
 def check_blobs(layer: Layer, bottom: Blobs, top: Blobs) -> None:
     for role, blobs, rule in (("bottom", bottom, layer.num_bottoms), ("top", top, layer.num_tops)):
-        if not isinstance(blobs, Sequence) or not all(isinstance(blob, Blob) for blob in blobs):
+        if not (isinstance(blobs, (list, Sequence)) and all(isinstance(b, Blob) for b in blobs)):
             raise TypeError(
                 f"{layer._name}: {role} must be a list of Blobs; "
                 "Blob.from_array makes one from an array"
@@ -49,7 +49,7 @@ def check_blobs(layer: Layer, bottom: Blobs, top: Blobs) -> None:
 def check_alike(layer: Layer, blobs: Blobs, bottom: Blobs, top: Blobs) -> None:
     for blob in blobs:
         first = blobs[0]
-        if blob.dtype in FLOATS and (blob.dtype, blob.device) == (first.dtype, first.device):
+        if blob._layout[1:] == first._layout[1:] and blob._dtype.kind == "f":
             continue
         roles = {"top": top, "param": layer.blobs, "bottom": bottom}
         names = {b: f"{role}[{i}]" for role, group in roles.items() for i, b in enumerate(group)}

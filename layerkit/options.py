@@ -45,6 +45,8 @@ def checked_options(cls: type, given: Mapping[str, Any], base: type = object) ->
 
 def checked(label: str, hint: Any, value: Any) -> Any:
     """`value` as the type `hint`, or an error that starts with `label`."""
+    if hint is float and type(value) is float and not math.isnan(value):  # the usual case, quickly
+        return value
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
         (only,) = (argument for argument in arguments if argument is not NoneType)

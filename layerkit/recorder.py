@@ -1,7 +1,7 @@
 """What happens while layers run: their passes, their crashes, and CPU code that stood in."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -14,6 +14,7 @@ class Crash(RuntimeError):
     """
 
     inputs = ""  # a check adds the pass and the inputs on which it happened
+    resized: tuple[tuple[int, ...], ...] = ()  # and the old and new shape, if it had changed one
 
     def __init__(
         self, code: str, where: str, location: str, detail: str, fatal: bool = True
@@ -21,8 +22,7 @@ class Crash(RuntimeError):
         super().__init__(code, where, location, detail)
         self.fatal = fatal
         self.code, self.where, self.location, self.detail = code, where, location, detail
-        for recorder in recorders():  # now, since the layer may catch it
-            recorder.crashes.append(self)
+        report_crash(self)  # now, since the layer may catch it
 
     @property
     def place(self) -> str:
@@ -55,7 +55,7 @@ class Recorder:
     calls: list[Calls] = field(default_factory=list)
     crashes: list[Crash] = field(default_factory=list)
     fallbacks: dict[tuple[str, str], None] = field(default_factory=dict)  # layer and missing hook
-    # Entered around each pass whose inputs are not moved to take a difference.
+    # Entered around the contract's passes, whose inputs are not moved to take a difference.
     around_pass: Callable[[], AbstractContextManager[object]] | None = None
 
     @property
@@ -67,11 +67,33 @@ _active: ContextVar[tuple[Recorder, ...]] = ContextVar("recorders", default=())
 recorders = _active.get
 
 
+def watched(run: Callable[..., object]) -> Callable[..., object]:
+    """Give a pass that runs within each recorder's `around_pass`."""
+    hooks = [recorder.around_pass for recorder in recorders() if recorder.around_pass]
+
+    def within_hooks(*arguments: object) -> None:
+        with ExitStack() as stack:
+            for hook in hooks:
+                stack.enter_context(hook())
+            run(*arguments)
+
+    return within_hooks if hooks else run
+
+
+def report_crash(crash: Crash) -> None:
+    for recorder in recorders():
+        recorder.crashes.append(crash)
+
+
 @contextmanager
-def recording(recorder: Recorder | None = None) -> Iterator[Recorder]:
-    """Meanwhile a launch waits for its kernel, so that a fault is blamed on the right one."""
+def recording(recorder: Recorder | None = None, alone: bool = False) -> Iterator[Recorder]:
+    """Meanwhile a launch waits for its kernel, so that a fault is blamed on the right one.
+
+    With `alone`, outer recordings learn of no crash.
+    """
     recorder = recorder or Recorder()
-    token = _active.set((*recorders(), recorder))
+    outer = [Recorder(r.calls, [], r.fallbacks, r.around_pass) if alone else r for r in recorders()]
+    token = _active.set((*outer, recorder))
     try:
         yield recorder
     finally:

@@ -1,78 +1,157 @@
 """Saving and restoring what layers, blobs and random generators hold."""
 
+import os
 import random
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from .blob import Blob
 from .layer import Layer
 
+_Undo = Callable[[], object]
+_PLAIN = {int, float, bool, str, type(None)}
+_CONTAINERS = dict, list, tuple, set, deque
+
+# Checks share the global random generators, and perhaps a layer, so threads take turns.
+_turn = threading.RLock()
+if hasattr(os, "register_at_fork"):  # the thread that held it does not live on in the child
+    os.register_at_fork(after_in_child=lambda: globals().update(_turn=threading.RLock()))
+
 
 @contextmanager
 def borrowed(layer: Layer) -> Iterator[None]:
     """Undo what a check does to a layer and to the global random state."""
-    layers = with_inner_layers(layer)
-    parameters = (blob for inner in layers for blob in inner.blobs)
-    with preserved_randomness(layers), preserved_blobs(parameters), np.errstate(all="ignore"):
-        attributes = Attributes(layers)
+    with _turn, np.errstate(all="ignore"):
+        layers = with_inner_layers(layer)
+        steps = _saved_generators(layers)
+        steps += [_saved_blob(blob) for inner in layers for blob in inner.blobs]
         try:
+            steps.append(Attributes(layers).rewind)
             yield
         finally:
-            attributes.rewind()
+            _undo(steps[::-1])
 
 
 @contextmanager
 def preserved_randomness(layers: Sequence[Layer]) -> Iterator[None]:
-    numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()
-    generators = [(layer.rng.bit_generator, layer.rng.bit_generator.state) for layer in layers]
-    try:
-        yield
-    finally:
-        np.random.set_state(numpy_state)
-        random.setstate(python_state)
-        for bits, state in generators:
-            bits.state = state
+    """Restore the global random generators and those of `layers`. Other checks wait meanwhile."""
+    with _turn:
+        steps = _saved_generators(layers)
+        try:
+            yield
+        finally:
+            _undo(steps)
 
 
 @contextmanager
 def preserved_blobs(blobs: Iterable[Blob]) -> Iterator[None]:
     """Restore each blob's shape, dtype, buffers and contents on the way out."""
-    saved = [(blob, dict(vars(blob)), blob.data.copy(), blob.diff.copy()) for blob in blobs]
+    steps = [_saved_blob(blob) for blob in blobs]
     try:
         yield
     finally:
-        for blob, attributes, data, diff in saved:
-            vars(blob).update(attributes)
-            blob.data[...], blob.diff[...] = data, diff
+        _undo(steps)
 
 
 class Attributes:
-    """The attributes of some layers, to return to. Most changes in place are not undone."""
+    """The attributes of some layers, to return to. Their parameters' values are not among them.
 
-    def __init__(self, layers: Iterable[Layer]) -> None:
-        self._saved = [(layer, dict(vars(layer)), list(layer.blobs)) for layer in layers]
-        # Layers keep their caches in dicts that start empty.
-        values = (value for _, attributes, _ in self._saved for value in attributes.values())
-        self._caches = [value for value in values if type(value) is dict and not value]
+    That takes in the contents of containers, arrays, Blobs and generators, and of objects whose
+    class comes from the layer's own module. Other objects are only put back in their places.
+    """
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self._steps: list[_Undo] = []
+        self._seen = {id(item) for layer in layers for item in (layer, layer.rng, *layer.blobs)}
+        self._modules = {type(layer).__module__ for layer in layers}
+        for layer in layers:
+            self._save(vars(layer))
 
     def rewind(self) -> None:
-        for cache in self._caches:
-            cache.clear()
-        for layer, attributes, blobs in self._saved:
-            vars(layer).clear()
-            vars(layer).update(attributes)
-            layer.blobs[:] = blobs
+        for step in self._steps:
+            step()
+
+    def _save(self, value: Any) -> None:
+        if id(value) in self._seen:
+            return
+        self._seen.add(id(value))
+        module = type(value).__module__
+        if isinstance(value, _CONTAINERS):
+            if not isinstance(value, tuple):
+                self._steps.append(partial(_refill, value, value.copy()))
+            for item in value.values() if isinstance(value, dict) else value:
+                if type(item) not in _PLAIN:
+                    self._save(item)
+        elif isinstance(value, np.ndarray) and value.flags.writeable:
+            self._steps.append(partial(np.copyto, value, value.copy()))
+        elif isinstance(value, Blob):
+            self._steps.append(_saved_blob(value))
+        elif isinstance(value, np.random.Generator):
+            self._steps.append(_saved_bits(value.bit_generator))
+        elif isinstance(value, SimpleNamespace) or (
+            module in self._modules and not module.startswith("layerkit.")
+        ):
+            self._save(getattr(value, "__dict__", ()))
 
 
 def with_inner_layers(layer: Layer) -> list[Layer]:
-    """`layer` and the layers that it is built from, which have randomness and state too."""
+    """List `layer` and the layers that it is built from, which have randomness and state too."""
     found = [layer]
     for outer in found:
         for value in vars(outer).values():
+            if type(value) in _PLAIN:
+                continue
             items = value.values() if isinstance(value, dict) else value
             for item in items if isinstance(value, (dict, list, tuple)) else [value]:
                 if isinstance(item, Layer) and not any(item is known for known in found):
                     found.append(item)
     return found
+
+
+def _undo(steps: list[_Undo]) -> None:
+    """Run every step to its end. Ctrl-C only makes one start again, and is raised afterwards."""
+    done, interrupt = 0, None
+    while done < len(steps):
+        try:
+            while done < len(steps):
+                steps[done]()
+                done += 1
+        except KeyboardInterrupt as error:
+            interrupt = error
+    if interrupt:
+        raise interrupt
+
+
+def _saved_generators(layers: Sequence[Layer]) -> list[_Undo]:
+    return [
+        partial(np.random.set_state, np.random.get_state(legacy=False)),
+        partial(random.setstate, random.getstate()),
+        *(_saved_bits(layer.rng.bit_generator) for layer in layers),
+    ]
+
+
+def _saved_bits(bits: np.random.BitGenerator) -> _Undo:
+    return partial(setattr, bits, "state", bits.state)
+
+
+def _saved_blob(blob: Blob) -> _Undo:
+    attributes, data = dict(vars(blob)), blob.data.copy()
+    diff = blob.diff.copy() if blob.diff.any() else 0  # as a rule it is zero, and needs no memory
+
+    def restore() -> None:
+        vars(blob).update(attributes)
+        blob.data[...], blob.diff[...] = data, diff
+
+    return restore
+
+
+def _refill(container: Any, items: Any) -> None:
+    container.clear()
+    (container.extend if isinstance(container, (list, deque)) else container.update)(items)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -77,6 +77,16 @@ class Traits(Generic[Kind]):
     def index_limits(self, bottom: Blobs) -> dict[int, int]:
         """The bottoms that hold whole numbers from 0, each with how many values are valid."""
         return {}
+
+    def passes(
+        self, bottom: Blobs, top: Blobs
+    ) -> tuple[Callable[..., object], Callable[..., None]]:
+        """Give forward and backward, for many calls on blobs whose shapes will not change."""
+        return self.layer.forward, self.layer.backward
+
+    def format_of(self, dtype: np.dtype[Any]) -> str:
+        """Name the format that the layer computes in, on blobs of `dtype`."""
+        return "float32" if dtype == np.float32 else "float64"
 
     def expect_integers(self, dtypes: Mapping[int, np.dtype[Any]]) -> None:
         """Learn which bottoms a check was given as integers. Blobs hold them as floats."""

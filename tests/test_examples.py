@@ -51,7 +51,7 @@ def test_example(name):
 
 def test_roi_pooling(gpu_device, emulator):
     output = output_of("roi_pooling.py", gpu_device)
-    assert f"PASS: ROIPooling (exhaustive, float64, cpu and {gpu_device})" in output
+    assert f"PASS: ROIPooling (sketch, float64, cpu and {gpu_device})" in output
     assert "data-race: In kernel unpool_without_atomics, at" in output
 
 

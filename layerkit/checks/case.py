@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ..blob import FLOATS, Blob, as_array
 from ..options import NonNegative, checked, finite, non_negative
 from .flat import Array
-from .streams import Stream
+from .streams import SEEDS, Stream
 
 Mode = Literal["auto", "exhaustive", "projected"]
 
@@ -36,7 +36,7 @@ class Options:
         vars(self).update(
             mode=checked("mode", Mode, self.mode),
             seed=checked_seed(self.seed),
-            tops=checked("tops", NonNegative | None, self.tops),
+            tops=None if self.tops is None else checked("tops", NonNegative, self.tops),
             loss_weight=checked_loss_weight(self.loss_weight),
         )
         if (rtol := self.rtol) is not None and non_negative("rtol", rtol) >= 1:
@@ -60,7 +60,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Case:
-    arrays: Sequence[Array]  # the bottoms, all in `dtype`
+    arrays: Sequence[Array]  # the bottoms, all in `dtype`: perhaps the caller's own, never written
     dtype: np.dtype[Any]
     devices: Sequence[str]  # the CPU first, since the differences are taken on the first
     integers: Mapping[int, np.dtype[Any]]  # the bottoms that were given as labels or masks
@@ -90,7 +90,9 @@ class Case:
                 raise ValueError(f"bottom[{i}] holds integers that {dtype} cannot hold exactly")
         home = next((item.device for item in bottom if isinstance(item, Blob)), "cpu")
         devices = _checked_devices(home if options.device is None else options.device)
-        return cls([x.astype(dtype) for x in arrays], dtype, devices, integers, drawn, options)
+        return cls(
+            [np.asarray(x, dtype, "C") for x in arrays], dtype, devices, integers, drawn, options
+        )
 
 
 def checked_loss_weight(value: float) -> float:
@@ -100,7 +102,7 @@ def checked_loss_weight(value: float) -> float:
 
 
 def checked_seed(seed: int) -> int:
-    if not 0 <= operator.index(seed) <= np.iinfo(np.uint32).max:
+    if not 0 <= operator.index(seed) < SEEDS:
         raise ValueError(f"seed must be from 0 to 2^32 - 1, not {seed}")
     return int(seed)
 

@@ -14,6 +14,7 @@ from .measure.differences import Differences
 from .measure.noise import NOISE_MARGIN
 from .report.report import Finding, has_error
 from .run.harness import Harness
+from .run.limits import require_something_to_check
 from .run.subject import Subject
 
 
@@ -32,7 +33,7 @@ def examine_on_each_device(subject: Subject) -> list[DeviceResult]:
         result = DeviceResult(device)
         with recording() as recorder, suppress(Crash):
             harness = subject.harness(subject.case.dtype, device)
-            harness.require_something_to_check()
+            require_something_to_check(harness)
             differs = _difference(first.harness, harness) if first else ""
             exam = Examination(subject, harness, first.jacobian if first and not differs else None)
             exam.run()
@@ -46,33 +47,59 @@ def examine_on_each_device(subject: Subject) -> list[DeviceResult]:
 
 def all_findings(results: list[DeviceResult]) -> list[Finding]:
     """What all devices share comes once. The rest names its device."""
-    shared = set.intersection(*({(f.code, f.blob) for f in r.findings} for r in results))
-    findings = [f for f in results[0].findings if (f.code, f.blob) in shared]
-    faulty = []
+    if len(results) == 1:
+        return results[0].findings
+    # An error is shared only if the gradients are the same, or else its words.
+    alike = all(_same_gradient(results[0], other) for other in results[1:])
+
+    def key(f: Finding) -> tuple[str | None, ...]:
+        return f.code, f.blob, f.message if f.severity == "error" and not alike else ""
+
+    shared = set.intersection(*({key(f) for f in result.findings} for result in results))
+    findings, differ = [f for f in results[0].findings if key(f) in shared], False
+    everywhere = f"On {listed(result.device for result in results)} alike: "
+    findings = [
+        replace(f, message=everywhere * (f.severity == "error") + f.message) for f in findings
+    ]
     for result in results:
-        own = [f for f in result.findings if (f.code, f.blob) not in shared]
+        own = [f for f in result.findings if key(f) not in shared]
         findings += [replace(f, message=f"On {result.device}: {f.message}") for f in own]
-        faulty += [result.device] * has_error(own)
-    if message := _which_is_wrong(results, faulty):
+        differ |= has_error(own)
+    if message := _which_is_wrong(results, differ):
         findings.insert(0, Finding("device-mismatch", "error", None, message))
     return findings
 
 
-def _which_is_wrong(results: list[DeviceResult], faulty: list[str]) -> str:
-    first, first_fails = results[0], has_error(results[0].findings)
+def _same_gradient(first: DeviceResult, other: DeviceResult) -> bool:
+    ours, theirs = (r.examination and r.examination.baseline for r in (first, other))
+    if not (ours and theirs) or ours.gradient.shape != theirs.gradient.shape:
+        return False
+    return not ours.changed(theirs.gradient)
+
+
+def _which_is_wrong(results: list[DeviceResult], errors_differ: bool) -> str:
+    first, wrong = results[0], [result.device for result in results if has_error(result.findings)]
     for other in results[1:]:
         if other.differs:
             start = f"forward on {other.device} is not as on {first.device}, {other.differs}."
-            if first_fails == has_error(other.findings):
-                agree = "neither backward fits" if first_fails else "each backward fits"
-                return f"{start} As {agree} its own forward, only you can tell which is meant."
-            wrong, right = (first, other) if first_fails else (other, first)
-            return f"{start} {wrong.device} is wrong: the two passes agree on {right.device} alone."
-    if not faulty:
+            if first.device not in wrong and other.device not in wrong:
+                fits = "As each backward fits its own forward"
+                return f"{start} {fits}, only you can tell which is meant."
+            if first.device in wrong and other.device in wrong:
+                return f"{start} Both are wrong, so only you can tell which forward is meant."
+            bad, good = (first, other) if first.device in wrong else (other, first)
+            return f"{start} {bad.device} is wrong: the two passes agree on {good.device} alone."
+    if not errors_differ:
         return ""
-    right_ones = [result.device for result in results if not has_error(result.findings)]
-    others = f"It is right on {listed(right_ones)}." if right_ones else ""
-    return f"The devices differ, and {listed(faulty)} is wrong. {others}".strip()
+    right = [result.device for result in results if result.device not in wrong]
+    who = (
+        f"{wrong[0]} is"
+        if len(wrong) == 1
+        else f"{listed(wrong)} are {'both' if len(wrong) == 2 else 'all'}"
+    )
+    return f"The devices differ, and {who} wrong." + (
+        f" It is right on {listed(right)}." if right else ""
+    )
 
 
 def _difference(reference: Harness, harness: Harness) -> str:

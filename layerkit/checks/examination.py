@@ -4,26 +4,30 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .contract import buffers, history, shapes
+from .contract import buffers, history
 from .contract.baseline import Baseline, differing
+from .contract.in_place import probe_in_place
+from .contract.shapes import ShapeProbe
 from .contract.top_diff import probe_top_diff
-from .judge.blob_factor import at_a_top_diff_of_one, settle_blobs
-from .judge.entries import Judge
-from .judge.exhaustive import check_exhaustively
-from .judge.faults import NonFinite, WrongEntries
+from .judge.blob_factor import at_a_top_diff_of_one
+from .judge.entries import Judge, TwinGap
+from .judge.faults import WrongEntries
 from .judge.outcome import Outcome
-from .judge.projected import ProjectedCheck
+from .judge.values import Plan, check_values
 from .measure.differences import Differences
 from .measure.gradients import Gradients, is_twin
 from .measure.jacobian import Jacobian
-from .measure.noise import rounds_to_float32
+from .measure.noise import gradient_format
 from .observation import Observation
-from .precision import FLOAT32, FLOAT32_FAULT, FLOAT64
+from .precision import FLOAT64
 from .run.function import Refusal, attempt
 from .run.harness import Harness
+from .run.limits import require_small_jacobian
 from .run.subject import Subject
 
 _EXHAUSTIVE_WORK = 2**25  # calls times elements: about a second for a simple layer
+_SKETCH_CALLS = 64  # a visit to every entry that takes no more is as quick as a sketch
+_DRAWS = 16  # a layer that drops a blob three times in four keeps it in one of so many
 
 
 @dataclass
@@ -31,37 +35,53 @@ class Examination:
     subject: Subject
     harness: Harness
     jacobian: Jacobian | None = None  # another device's, to hold this one against
+    baseline: Baseline | None = None
     seen: list[Observation] = field(default_factory=list)  # each becomes a finding
     remarks: list[Observation] = field(default_factory=list)
     outcome: Outcome = field(default_factory=Outcome)
 
     def __post_init__(self) -> None:
         self.options = self.subject.case.options
-        inputs, outputs, mode = (
-            self.harness.inputs.size,
-            self.harness.outputs.size,
-            self.options.mode,
-        )
+        mode, inputs, outputs = self.options.mode, self.harness.inputs, self.harness.outputs
         if mode == "exhaustive":
-            self.harness.require_small_jacobian()
-        small = (2 * inputs + outputs) * (inputs + outputs) <= _EXHAUSTIVE_WORK
-        self.is_exhaustive = mode == "exhaustive" or (mode == "auto" and small)
+            require_small_jacobian(self.harness)
+        calls = 2 * inputs.size + outputs.size
+        is_small = mode == "auto" and calls * (inputs.size + outputs.size) <= _EXHAUSTIVE_WORK
+        self._visits = mode == "exhaustive" or is_small
+        self._sketches = is_small and calls > _SKETCH_CALLS
+
+    @property
+    def method(self) -> str:
+        if not self._visits:
+            return "projected"
+        visited = {entries.blob.name for entries in self.outcome.entries}
+        sketched = (
+            self.outcome.coverage.keys()
+            - visited
+            - {b.name for b in self.harness.inputs if not b.count}
+        )
+        ways = ["sketch"] * (self._sketches and bool(sketched)) + ["exhaustive"] * bool(visited)
+        return " and ".join(ways) or "exhaustive"
 
     def run(self) -> None:
-        if not np.isfinite(self.harness.y).all():
+        if not np.isfinite(self.harness.tops).all():
             self.outcome.doubts.append(self._not_finite())
             return
         baseline, self.seen = history.first_backward(self.harness)
+        if self._redraws(baseline):
+            baseline, self.seen = history.first_backward(self.harness)
+        self.baseline = baseline
         if not self._probe_history(baseline):
             self.remarks.append(Observation("does-not-repeat"))
             return
         misuses = probe_top_diff(baseline)
-        seen, partly_written = buffers.probe_stale_diffs(baseline)
-        self.seen += seen + buffers.probe_flags(baseline) + self._probe_shapes(baseline)
+        partly_written = self._probe_buffers_and_shapes(baseline)
 
-        judge = self._judge()
         settled = [name for misuse in misuses for name in misuse.blobs]
-        self._check_values(judge, settled)
+        plan = Plan(self._sketches, self._visits, self.options.loss_weight, settled)
+        judge = self._judge(baseline)
+        assert self.jacobian
+        self.outcome, judge = check_values(judge, self.jacobian, plan)
         for misuse in misuses:
             misuse.facts["also"] = [at_a_top_diff_of_one(judge, misuse.blobs)]
         self.seen[:0] = misuses
@@ -78,6 +98,30 @@ class Examination:
             return Observation("not-finite-on-drawn-parameters", *drawn, **facts)
         return Observation("not-finite", **facts)
 
+    def _redraws(self, baseline: Baseline) -> bool:
+        """Where a random mask has hidden a whole blob, take the draw that hides least."""
+        subject, first = self.subject, self.harness
+        if all(baseline.sizes.values()) or not subject.randomness.forward.rewinds:
+            return False
+        if first.device != subject.case.devices[0]:
+            return False  # all devices have the same draw
+
+        def shown(draw: int) -> tuple[int, int]:
+            subject.redraw(draw)
+            self.harness = subject.harness(first.dtype, first.device)
+            gradient = self.harness.backward(np.ones(self.harness.outputs.size).cumsum() % 3 + 1)
+            return len(self.harness.inputs.names(gradient)), int(
+                np.count_nonzero(self.harness.tops)
+            )
+
+        scores = [shown(0)]
+        while len(scores) < _DRAWS and scores[-1][0] < len(first.inputs):
+            scores.append(shown(len(scores)))
+        subject.redraw(best := scores.index(max(scores)))
+        self.harness = subject.harness(first.dtype, first.device)
+        self.remarks += [Observation("drew-again")] * bool(best)
+        return True
+
     def _probe_history(self, baseline: Baseline) -> bool:
         """A layer with a memory is then set up for every call, so that its other faults show."""
         found = history.probe_history(self.subject, baseline)
@@ -88,53 +132,46 @@ class Examination:
             self.subject.suspend()
         return found.is_checkable
 
-    def _probe_shapes(self, baseline: Baseline) -> list[Observation]:
+    def _probe_buffers_and_shapes(self, baseline: Baseline) -> list[str]:
+        """Gives the bottoms whose diff is written only in part."""
+        stale = buffers.stale_diffs(baseline, self.harness.inputs)
+        seen, partly_written = buffers.probe_stale_diffs(baseline, stale)
+        self.seen += seen + buffers.probe_flags(baseline, stale)
+        del stale
         if not self.subject.repeatable:
             self.remarks.append(Observation("setups-differ"))
-            return []
-        seen = shapes.probe_batch_size(self.subject, baseline)
-        return (
-            seen + shapes.probe_in_place(self.subject, baseline) if self.options.in_place else seen
-        )
+            return partly_written
+        if not self.subject.stateful:
+            self.seen += ShapeProbe(self.subject, baseline, not (seen or partly_written)).run()
+        if self.options.in_place:
+            self.seen += probe_in_place(self.subject, baseline)
+        return partly_written
 
-    def _judge(self) -> Judge:
-        own = Differences(self.harness)
-        twin = self._float64_twin(own) if self.harness.precision is FLOAT32 else None
+    def _judge(self, baseline: Baseline) -> Judge:
+        own, twin, gap = Differences(self.harness), None, None
+        if self.harness.precision is not FLOAT64 and (found := self._float64_twin(own, baseline)):
+            twin, gap = found
         self.jacobian = self.jacobian or Jacobian(Differences(twin) if twin else own)
-        return Judge(self.jacobian.differences, Gradients(own, twin, self.options.rtol))
+        return Judge(self.jacobian.differences, Gradients(own, twin, self.options.rtol), gap)
 
-    def _float64_twin(self, own: Differences) -> Harness | None:
-        def make() -> Harness:
+    def _float64_twin(self, own: Differences, baseline: Baseline) -> tuple[Harness, TwinGap] | None:
+        def make() -> tuple[Harness, TwinGap] | None:
             twin = self.subject.harness(np.dtype(np.float64), self.harness.device)
-            twin.backward(np.ones(twin.outputs.size))
-            return twin
+            if twin.outputs.size != own.outputs.size:
+                return None
+            gap = baseline.gradient - twin.backward(baseline.top_diff)
+            found = TwinGap(baseline.top_diff, gap.astype(self.harness.dtype), baseline.sizes)
+            return (twin, found) if is_twin(own, self.harness.tops, twin) else None
 
         if not self.subject.repeatable:
             self.remarks.append(Observation("twin-of-another-setup"))
-        elif isinstance(twin := attempt(make), Refusal):
-            self.remarks.append(Observation("twin-raises", error=type(twin.error).__name__))
-        elif is_twin(own, twin):
-            return twin
+        elif isinstance(found := attempt(make), Refusal):
+            self.remarks.append(Observation("twin-raises", error=type(found.error).__name__))
+        elif found:
+            return found
         else:
             self.remarks.append(Observation("twin-differs"))
         return None
-
-    def _check_values(self, judge: Judge, settled: list[str]) -> None:
-        assert self.jacobian
-        if self.is_exhaustive:
-            outcome = check_exhaustively(judge, self.jacobian, self.options.loss_weight)
-        else:
-            outcome = ProjectedCheck(judge).run(settled)
-        self.outcome = outcome
-        # What a misused top diff does to the values is no second cause.
-        outcome.faults = [
-            f for f in outcome.faults if f.blob.name not in settled or isinstance(f, NonFinite)
-        ]
-        for name in settled:
-            outcome.coverage[name].resolution, outcome.coverage[name].is_invisible = None, False
-        settle_blobs(judge, outcome)
-        for coverage in outcome.coverage.values() if judge.gradients.twin else ():
-            coverage.resolution = coverage.resolution and max(coverage.resolution, FLOAT32_FAULT)
 
     def _stale_where_zero(self, partly_written: list[str]) -> None:
         """Unwritten elements whose gradient is zero keep an old diff, unless they are missing."""
@@ -147,20 +184,34 @@ class Examination:
     def _still_repeats(self) -> None:
         """State may take many calls to show, and would make every other result meaningless."""
         harness = self.harness
-        tops = differing(harness.outputs, harness.y, harness.forward(), harness.precision)
+        tops = differing(harness.outputs, harness.tops, harness.forward(), harness.precision)
         if tops and not self.subject.stateful:
             self.seen, self.outcome = [Observation("forward-remembers", *tops)], Outcome()
 
     def _add_asides(self, judge: Judge, baseline: Baseline, settled: list[str]) -> None:
-        if self.harness.precision is FLOAT64:
-            gradients = (baseline.gradient[b.span] for b in judge.inputs if b.name not in settled)
-            if judge.differences.precision is FLOAT32:
-                self.seen.append(Observation("rounds-to-float32", stage="forward"))
-            elif judge.backward_rounds or any(map(rounds_to_float32, gradients)):
-                self.seen.append(Observation("rounds-to-float32", stage="backward"))
+        self.remarks += self.outcome.remarks
         self.seen += [Observation("zero-gradient", name) for name in self.outcome.zero]
-        counts = self.outcome.kinks
-        tops = {"the tops": self.outcome.kinked_outputs} if self.outcome.kinked_outputs else {}
-        if counts or tops:
-            kind = "kinks-visited" if self.is_exhaustive else "kinks-projected"
-            self.seen.append(Observation(kind, *counts, counts=counts | tops))
+        if counts := self.outcome.kinks:
+            kind = "kinks-visited" if self._visits else "kinks-projected"
+            self.seen.append(Observation(kind, *counts, counts=counts))
+        noise, stored = judge.differences.known_noise, self.harness.precision
+        if noise is None:  # a sketch would have met any
+            return
+        if noise.source == "stairs":
+            self.remarks.append(Observation("stairs", height=2 * noise.level.max()))
+        elif noise.precision.eps > stored.eps:
+            kind = "rounds-inside" if noise.source == "format" else "noisy-inside"
+            self.seen.append(self._rounding(kind, "forward", noise.precision.name))
+            return
+        for blob in (blob for blob in judge.inputs if blob.name not in settled):
+            if (found := gradient_format(baseline.gradient[blob.span], stored)) is not stored:
+                self.seen.append(self._rounding("rounds-inside", "backward", found.name))
+                return
+        if judge.backward_precision.eps > stored.eps:
+            self.seen.append(
+                self._rounding("noisy-inside", "backward", judge.backward_precision.name)
+            )
+
+    def _rounding(self, kind: str, stage: str, name: str) -> Observation:
+        run = self.harness.precision.name
+        return Observation(kind, stage=stage, run=run, format=name or "a narrower format")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -65,6 +65,8 @@ class FlatLayout:
 
     def locate_all(self, positions: Array) -> list[tuple[int, int]]:
         """Find each position's blob, by its place among these, and the offset in it."""
+        if len(self._blobs) == 1:
+            return [(0, position) for position in positions.tolist()]
         places = np.searchsorted(self._starts, positions, "right") - 1
         offsets = positions - np.take(self._starts, places)
         return list(zip(places.tolist(), offsets.tolist(), strict=True))
@@ -95,9 +97,23 @@ def largest(values: Array) -> float:
     return size if math.isfinite(size) else largest(values[np.isfinite(values)])
 
 
-def flatten(arrays: list[Array]) -> Array:
-    """Copy arrays end to end, in float64."""
-    return np.concatenate(arrays or [np.empty(0)], axis=None, dtype=np.float64)
+def flatten(arrays: list[Array], dtype: DTypeLike = np.float64) -> Array:
+    """Copy arrays end to end."""
+    if len(arrays) == 1:  # several times faster
+        return arrays[0].astype(dtype).ravel()
+    return np.concatenate(arrays or [np.empty(0)], axis=None, dtype=dtype)
+
+
+def typical(values: Array) -> float:
+    """Estimate the median magnitude of the values that are finite and not zero, or give 0."""
+    if values.size > ENTRIES_AT_ONCE:
+        values = values[values != 0] if np.count_nonzero(values) < ENTRIES_AT_ONCE else values
+        values = values[
+            np.linspace(0, len(values) - 1, min(len(values), ENTRIES_AT_ONCE), dtype=int)
+        ]
+    sizes = np.abs(values)
+    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+    return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if len(sizes) else 0.0
 
 
 def chunks(columns: Array, rows: int) -> list[Array]:
@@ -107,5 +123,6 @@ def chunks(columns: Array, rows: int) -> list[Array]:
 
 
 def looks_like_labels(values: Array) -> bool:
-    small = values.size and 0 <= values.min() <= float(values.max()) <= np.iinfo(np.uint16).max
+    small = values.size and float(values.flat[0]).is_integer()  # which rules most out at once
+    small = small and 0 <= values.min() <= float(values.max()) <= np.iinfo(np.uint16).max
     return bool(small and (values == np.floor(values)).all())

@@ -1,8 +1,8 @@
 """Caffe's GradientChecker, rule for rule."""
 
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..layer_rules import check_blobs
 from ..net import Net
 from ..net.wiring import Step
 from ..options import checked, finite, non_negative
-from ..recorder import Calls, recording
+from ..recorder import Calls, Crash, recording
 from ..state import preserved_blobs, preserved_randomness, with_inner_layers
 from ..traits import traits_of
 from ..wording import counted
@@ -21,9 +21,10 @@ from .explain.sentences import recorded_findings
 from .flat import Array
 from .judge import caffe_rule
 from .nets.check_net import check_each_layer
-from .report.report import Details, Report, build_report
+from .report.report import Details, Finding, Mismatch, Report, build_report
 from .run.harness import Harness, slots_of
-from .run.randomness import reseed
+from .run.limits import require_small_jacobian, require_something_to_check
+from .run.randomness import Randomness, reseed
 from .run.subject import Subject
 from .step_at_fault import explain
 
@@ -110,19 +111,18 @@ class GradientChecker:
     ) -> Report:
         """Check element `top_data_id` of `top[top_id]`. A `top_id` of -1 is `check_gradient`."""
         __tracebackhide__ = True
-        with self._harness(layer, bottom, top, check_bottom) as harness:
-            if checked("top_id", int, top_id) < 0:
-                objectives = caffe_rule.half_sum_of_squares(harness)
-                call = f"check_gradient(layer, bottom, top, {check_bottom})"
-            else:
-                position = _top_position(harness, top_id, checked("top_data_id", int, top_data_id))
-                objectives = caffe_rule.chosen_elements(
-                    harness, range(position, position + 1), self.loss_weight
-                )
-                numbers = f"{check_bottom}, {top_id}, {top_data_id}"
-                call = f"check_gradient_single(layer, bottom, top, {numbers})"
-            report = self._run(harness, objectives, call)
-        return report._conclude(raise_exception)
+        is_one = checked("top_id", int, top_id) >= 0
+        numbers = f", {top_id}, {checked('top_data_id', int, top_data_id)}" if is_one else ""
+        call = f"check_gradient{'_single' * is_one}(layer, bottom, top, {check_bottom}{numbers})"
+
+        def objectives(harness: Harness) -> caffe_rule.Objectives:
+            if not is_one:
+                return caffe_rule.half_sum_of_squares(harness)
+            row = _top_position(harness, top_id, top_data_id)
+            return caffe_rule.chosen_elements(harness, range(row, row + 1), self.loss_weight)
+
+        harness = self._harness(layer, bottom, top, check_bottom)
+        return self._report(layer, harness, objectives, call)._conclude(raise_exception)
 
     def check_gradient_net(self, net: Net, raise_exception: bool = True) -> Report:
         """Check each layer exhaustively, at the activations that the net's present inputs give."""
@@ -154,15 +154,36 @@ class GradientChecker:
         skip: Collection[str] = (),
         eltwise: bool = False,
     ) -> Report:
-        with self._harness(layer, bottom, top, check_bottom, skip) as harness:
+        def objectives(harness: Harness) -> caffe_rule.Objectives:
             if eltwise:
                 _require_eltwise(harness)
-            harness.require_small_jacobian()
+            require_small_jacobian(harness)
             rows = range(harness.outputs.size)
-            objectives = caffe_rule.chosen_elements(harness, rows, self.loss_weight)
-            name = "eltwise" if eltwise else "exhaustive"
-            call = f"check_gradient_{name}(layer, bottom, top, {check_bottom})"
-            return self._run(harness, objectives, call, eltwise)
+            return caffe_rule.chosen_elements(harness, rows, self.loss_weight)
+
+        name = "eltwise" if eltwise else "exhaustive"
+        call = f"check_gradient_{name}(layer, bottom, top, {check_bottom})"
+        harness = self._harness(layer, bottom, top, check_bottom, skip)
+        return self._report(layer, harness, objectives, call, eltwise)
+
+    def _report(
+        self,
+        layer: Layer,
+        set_up: AbstractContextManager[Harness],
+        objectives: Callable[[Harness], caffe_rule.Objectives],
+        call: str,
+        eltwise: bool = False,
+    ) -> Report:
+        """Apply the rule. A crash in native code ends it, and is then the only finding."""
+        require_layer(layer)
+        details = Details(traits_of(layer).name, self._method(), f"{self._constructor()}.{call}")
+        causes, found = list[Finding](), list[Mismatch]()
+        with recording() as recorder, suppress(Crash), set_up as harness:
+            details, causes, found = self._run(harness, objectives(harness), details, eltwise)
+        calls = [each.counts for each in recorder.calls[:1]]
+        if recorder.has_crashed or not found:  # or else `check` has met the same
+            causes, found = list(recorded_findings(recorder)), []
+        return build_report(details, causes, calls, found, len(found))
 
     @contextmanager
     def _harness(
@@ -170,7 +191,6 @@ class GradientChecker:
     ) -> Iterator[Harness]:
         """Set the layer up on the caller's blobs, as Caffe does, and restore them afterwards."""
         self.__post_init__()  # the fields may have been assigned since
-        require_layer(layer)
         check_blobs(layer, bottom, top)
         traits = traits_of(layer)
         if not top:
@@ -194,8 +214,10 @@ class GradientChecker:
                 *skip,
                 *(s.name for s in slots if f"{s.role}[{s.number}]" in traits.left_out),
             ]
-            harness = Harness(layer, bottom, top, bottoms, skip, self.seed, Calls())
-            harness.require_something_to_check()
+            values = [blob.data.copy() for blob in (*layer.blobs, *bottom)]
+            shared = self.seed, Randomness.of(self.seed), Calls()
+            harness = Harness(layer, bottom, top, values, bottoms, skip, *shared).start()
+            require_something_to_check(harness)
             yield harness
 
     def _columns_off_the_kink(self, harness: Harness) -> Array:
@@ -208,16 +230,15 @@ class GradientChecker:
         return np.flatnonzero(~on_kink)
 
     def _run(
-        self, harness: Harness, objectives: caffe_rule.Objectives, call: str, eltwise: bool = False
-    ) -> Report:
+        self, harness: Harness, objectives: caffe_rule.Objectives, details: Details, eltwise: bool
+    ) -> tuple[Details, list[Finding], list[Mismatch]]:
         columns = self._columns_off_the_kink(harness)
         harness.as_caffe = True
-        with recording() as recorder:
-            found, evidence = caffe_rule.mismatches(
-                harness, objectives, columns, self.stepsize, self.threshold, eltwise
-            )
+        found, evidence = caffe_rule.mismatches(
+            harness, objectives, columns, self.stepsize, self.threshold, eltwise
+        )
         harness.as_caffe = False
-        findings, remarks = list(recorded_findings(recorder)), list(harness.traits.remarks)
+        findings, remarks = list[Finding](), list(harness.traits.remarks)
         if found:
             evidence.curve = caffe_rule.worst_curve(
                 harness, objectives, found, self.stepsize, self.threshold
@@ -233,10 +254,9 @@ class GradientChecker:
         }
         if on_kink := harness.inputs.size - len(columns):
             skipped[counted(on_kink, "input")] = "kink_range"
-        details = Details(
-            layer=harness.traits.name,
-            method=f"{self._method()}, {harness.dtype}",
-            replay=f"{self._constructor()}.{call}",
+        details = replace(
+            details,
+            method=f"{details.method}, {harness.precision.name}",
             inputs=harness.inputs,
             outputs=harness.outputs,
             entries=len(columns) * len(objectives.labels),
@@ -244,7 +264,7 @@ class GradientChecker:
             remarks=remarks,
             evidence=evidence,
         )
-        return build_report(details, findings, [harness.calls.counts], found, len(found))
+        return details, findings, found
 
     def _method(self) -> str:
         settings = f"step {self.stepsize:g}, threshold {self.threshold:g}"

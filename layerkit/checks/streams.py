@@ -1,10 +1,13 @@
 """A check's own random numbers. Each purpose has a stream, so that none shifts another's."""
 
 from enum import Enum
+from functools import lru_cache
 
 import numpy as np
 
 from .flat import Array
+
+SEEDS = 2**32  # numpy's global generator takes no more
 
 
 class Stream(Enum):
@@ -22,10 +25,16 @@ class Stream(Enum):
     COMMAND_LINE = (5,)
 
     def of(self, seed: int) -> np.random.Generator:
-        return np.random.default_rng([seed, *self.value])
+        return np.random.Generator(np.random.PCG64(_hashed(seed, *self.value)))
+
+
+@lru_cache(maxsize=256)
+def _hashed(*numbers: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(numbers)
 
 
 def signed(rng: np.random.Generator, count: int) -> Array:
     """Draw numbers of either sign and of sizes from 1 to 2, so that none hides its element."""
     values = rng.uniform(-1, 1, count)
-    return np.asarray(values + np.copysign(1, values))
+    values += np.copysign(1, values)
+    return values

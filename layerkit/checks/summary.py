@@ -36,7 +36,7 @@ def _details(subject: Subject, exams: list[Examination]) -> Details:
     remarks = [remark for exam in exams for remark in exam.remarks]
     if subject.drawn_parameters:
         remarks.insert(0, Observation("drew-parameters", *subject.drawn_parameters))
-    resolutions = (seen.resolution for exam in exams for seen in exam.outcome.coverage.values())
+    coverage = [list(exam.outcome.coverage.values()) for exam in exams]
     faults = (f for exam in exams for f in exam.outcome.faults if isinstance(f, WrongEntries))
     unwritten = [fault.blob.name for fault in faults if not fault.gradients.any()]
     return Details(
@@ -47,7 +47,10 @@ def _details(subject: Subject, exams: list[Examination]) -> Details:
         unwritten=[*unwritten, *(name for exam in exams for name in exam.outcome.zero)],
         remarks=[*subject.traits.remarks, *sentences_of(remarks)],
         doubts=sentences_of(doubt for exam in exams for doubt in exam.outcome.doubts),
-        resolution=max(filter(None, resolutions), default=None),
+        resolution=max(
+            (c.resolution for each in coverage for c in each if c.resolution), default=None
+        ),
+        uncovered=max((sum(seen.uncovered for seen in each) for each in coverage), default=0),
     )
 
 
@@ -57,7 +60,8 @@ def _mismatch_count(exam: Examination) -> int:
 
 def _with_evidence(details: Details, exam: Examination, mismatches: list[Mismatch]) -> Details:
     inputs, outputs, weight = exam.harness.inputs, exam.harness.outputs, exam.options.loss_weight
-    evidence = Evidence(outputs, inputs, weight, projected=not exam.is_exhaustive)
+    visited = sum(e.computed.size for e in exam.outcome.entries) * (exam.method != "projected")
+    evidence = Evidence(outputs, inputs, weight, projected=not visited)
     for each in exam.outcome.entries:
         evidence.add(Block(each.rows, each.columns, each.given, each.slopes, each.wrong))
     if mismatches and exam.jacobian:
@@ -69,10 +73,10 @@ def _with_evidence(details: Details, exam: Examination, mismatches: list[Mismatc
         )
     return replace(
         details,
-        method=f"{'exhaustive' if exam.is_exhaustive else 'projected'}, {details.method}",
+        method=f"{exam.method}, {details.method}",
         inputs=inputs,
         outputs=outputs,
-        entries=inputs.size * outputs.size * exam.is_exhaustive,
+        entries=visited,
         evidence=evidence if exam.jacobian else None,
     )
 

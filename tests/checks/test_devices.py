@@ -59,7 +59,7 @@ def test_it_says_which_device_is_wrong(options, errors, says, dtype, gpu_device)
 
 def test_the_numeric_side_is_taken_once(gpu_device):
     calls = [
-        lk.check(GpuSquare(), [(10, 10)], device=d).forward_calls
+        lk.check(GpuSquare(), [(10, 10)], device=d, mode="exhaustive").forward_calls
         for d in ("cpu", ["cpu", gpu_device])
     ]
     assert calls[1] <= 2 * calls[0] - 200

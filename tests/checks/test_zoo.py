@@ -46,4 +46,5 @@ def test_the_zoo_covers_every_code():
         *("misplaced-gradient", "wrong-gradient", "non-finite", "accumulates-bottom-diff"),
         *("overwrites-param-diff", "modifies-input", "stateful-forward", "stale-shape"),
         *("unsafe-in-place", "propagate-down", "low-precision", "zero-gradient", "kink"),
+        "scratch-diff",
     }

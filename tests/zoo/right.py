@@ -466,7 +466,7 @@ RANDOMNESS_AND_STATE = [
         normal(4, 6),
     ),
     case("dropout-by-python-random", Dropout(python_random), normal(4, 6)),
-    case("bottom-diff-as-scratch", HingeInDiff(), normal(4, 3), labels(3, 4)),
+    case("bottom-diff-as-scratch", HingeInDiff(), normal(4, 3), labels(3, 4), also="scratch-diff"),
     case("top-diff-as-scratch", TopDiffAsScratch(), normal(3, 4)),
     case("diff-cleared-in-forward", ClearsDiffInForward(np.sin, f.sin_gradient), normal(3, 4)),
     case("backward-consumes-its-cache", ConsumingSquare(), normal(3, 4)),

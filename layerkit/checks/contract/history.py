@@ -1,19 +1,21 @@
-"""Does a call leave its inputs alone, and does it depend on earlier calls?"""
+"""Does a call write all of its outputs and nothing else, and does it depend on earlier calls?"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..flat import Array, largest, looks_like_labels
+from ..flat import Array, flatten, largest, looks_like_labels
 from ..observation import Observation
 from ..precision import REROUNDING
-from ..run.function import gradient_of
+from ..run.function import attempt
 from ..run.harness import Harness
 from ..run.subject import Subject
 from ..streams import Stream, signed
-from .baseline import Baseline, differing
+from .baseline import Baseline, differing, is_identical
 
+JUNK = -1237.0625  # what a later layer, working in place, may leave in a top
 _UNSTEADY = 1 / 64  # of the largest gradient: no rounding differs that much between two runs
+_SMALLER = 0.9  # other inputs stay within any range around zero
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,14 @@ class History:
 def first_backward(harness: Harness) -> tuple[Baseline, list[Observation]]:
     """Follow a new harness's first forward with a backward, and watch the bottoms in both."""
     rng = Stream.CONTRACT.of(harness.seed)
-    top_diff = harness.precision.rounded(signed(rng, harness.outputs.size))
+    top_diff = harness.precision.rounded(signed(rng, harness.outputs.size)).astype(harness.dtype)
     top_diff[0] = abs(top_diff[0])
-    seen = _modified(harness, harness.values_of("bottom"), "forward")
-    before = [blob.data.copy() for blob in harness.bottom]
+    before = harness.values_of("bottom")
+    if seen := _modified(harness, before, "forward"):
+        before = [blob.data.copy() for blob in harness.bottom]
+    bottoms = (blob for blob in harness.inputs if blob.role == "bottom")
+    if names := [blob.name for blob in bottoms if harness.blob(blob).diff.any()]:
+        seen.append(Observation("scratch-diff", *names))
     gradient = harness.backward(top_diff)
     seen += _modified(harness, before, "backward")
     for top in harness.outputs:
@@ -40,11 +46,11 @@ def first_backward(harness: Harness) -> tuple[Baseline, list[Observation]]:
 
 
 def _modified(harness: Harness, before: list[Array], stage: str) -> list[Observation]:
-    names = [
-        slot.name
-        for slot, values in zip(harness.slots["bottom"], before, strict=True)
-        if not np.array_equal(harness.blob(slot).data, values, equal_nan=True)
-    ]
+    names = []
+    for slot, values in zip(harness.slots["bottom"], before, strict=True):
+        now = harness.blob(slot).data
+        if not (is_identical(now, values) or np.array_equal(now, values, equal_nan=True)):
+            names.append(slot.name)
     return [Observation("changes-bottom", *names, stage=stage)] if names else []
 
 
@@ -56,34 +62,43 @@ def probe_history(subject: Subject, baseline: Baseline) -> History:
         return differing(harness.outputs, first, second, harness.precision)
 
     subject.suspend()
-    fresh = harness.forward()
+    setups_differ = tops_between(harness.tops, harness.forward())
     rerounded = harness.backward(REROUNDING * top_diff)
     subject.suspend()
-    gradient_of(harness, top_diff[::-1], _other_inputs(harness))
-    later = harness.forward()
+    attempt(harness.gradient, top_diff[::-1], _other_inputs(harness))
+    later = harness.forward(junk=JUNK)
     gradient = harness.backward(top_diff)
 
-    if setups_differ := tops_between(harness.y, fresh):
+    if setups_differ:
         if tops_between(later, harness.forward()):
             return History(Observation("forward-remembers", *setups_differ), is_checkable=False)
         # Each setup draws new constants from a source that cannot be seeded. Keep the last.
-        harness.y, baseline.gradient = later, gradient
+        harness.tops, baseline.gradient = later, gradient
         rerounded = harness.gradient(REROUNDING * top_diff)
-    jitter = np.nan_to_num(rerounded / REROUNDING - baseline.gradient)
-    baseline.jitter = harness.inputs.largest(jitter)
+    jitter = rerounded / REROUNDING - baseline.gradient
+    baseline.jitter = {blob.name: largest(jitter[blob.span]) for blob in harness.inputs}
 
-    memory, unsteady = None, _unsteady(baseline, jitter)
-    if tops := tops_between(harness.y, later):
-        memory = Observation("forward-remembers", *tops)
-    elif names := baseline.changed_blobs(gradient) or unsteady:
+    memory, unsteady = None, _unsteady(baseline)
+    if tops := tops_between(harness.tops, later):
+        memory = unwritten_tops(harness, later) or Observation("forward-remembers", *tops)
+    elif names := baseline.changed(gradient) or unsteady:
         memory = Observation("backward-remembers", *names)
     return History(memory, not setups_differ, not unsteady)
 
 
-def _unsteady(baseline: Baseline, jitter: Array) -> list[str]:
+def unwritten_tops(harness: Harness, tops: Array) -> Observation | None:
+    """Look for junk that a forward left in the tops."""
+    left = (tops == JUNK) & (harness.tops != JUNK)
+    if not left.any():
+        return None
+    first = harness.outputs.element(int(left.argmax()))
+    return Observation("unwritten-top", *harness.outputs.names(left), left=left.sum(), first=first)
+
+
+def _unsteady(baseline: Baseline) -> list[str]:
     """Name the blobs whose gradient differs even between two fresh layers."""
-    allowed = _UNSTEADY * largest(baseline.gradient)
-    if largest(jitter) <= allowed:
+    allowed = _UNSTEADY * max(baseline.sizes.values())
+    if max(baseline.jitter.values()) <= allowed:
         return []
     again = baseline.harness.gradient(baseline.top_diff)
     return baseline.harness.inputs.names(np.abs(again - baseline.gradient) > allowed)
@@ -91,9 +106,10 @@ def _unsteady(baseline: Baseline, jitter: Array) -> list[str]:
 
 def _other_inputs(harness: Harness) -> Array:
     """Make inputs that are likely to be valid too: the samples in another order, a bit smaller."""
-    x = harness.x.copy()
+    parts = []
     for blob in harness.inputs:
-        values = x[blob.span].reshape(blob.shape)
-        rolled = np.roll(values, 1, axis=0 if blob.shape[:1] > (1,) else None)
-        x[blob.span] = rolled.ravel() * (1 if looks_like_labels(values) else 0.9)
-    return x
+        values = harness.values[blob.name].ravel()
+        sample = blob.count // blob.shape[0] if blob.shape[:1] > (1,) else 1
+        factor = 1 if looks_like_labels(values) else _SMALLER
+        parts += [factor * values[-sample:], factor * values[:-sample]] if blob.count else []
+    return flatten(parts, harness.dtype)

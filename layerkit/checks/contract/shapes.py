@@ -1,96 +1,193 @@
-"""Does the layer survive another batch size, and a top that is its own bottom?"""
+"""Does the layer keep the rules at other sizes, and after they change with no new setup?
 
+The check makes these bottoms up, so they may be invalid. A problem counts only where a layer
+that is set up on them runs.
+"""
+
+import math
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
+from ...recorder import Crash, recording, report_crash
 from ..flat import Array, largest
 from ..observation import Observation
 from ..precision import FLOAT32
 from ..run.function import Refusal, attempt
 from ..run.harness import Harness
 from ..run.subject import Subject
-from ..streams import signed
-from .baseline import Baseline, differing
+from .baseline import Baseline, differing, is_identical
+from .buffers import probe_stale_diffs, stale_diffs
+from .history import JUNK, unwritten_tops
 
-_Passes = tuple[Array, Array, Array]  # the tops, a top diff and its gradient
+_STALE_SHAPES = {
+    *("resized-shapes", "resized-tops", "resized-gradient"),
+    *("resized-forward-raises", "resized-backward-raises"),
+}
 
 
-def probe_batch_size(subject: Subject, baseline: Baseline) -> list[Observation]:
-    """Compare a layer that was set up at the old size with one that was set up at the new."""
-    main, arrays = baseline.harness, subject.case.arrays
-    if not (arrays and arrays[0].ndim and len(arrays[0])) or subject.stateful:
-        return []
-    old = len(arrays[0])
-    results: dict[int, _Passes | Observation] = {}
-    harness = main
-    for size in (size for size in (old - 1, old + 1) if size > 1):  # 1 would broadcast
-        if main.resume and harness is main:
-            main.gradient(baseline.top_diff)
-        last, harness = harness, main
-        if attempt(subject.resize, last, _with_batch(arrays, size)):
-            continue  # reshape is the place to refuse a size
-        resized = attempt(subject.resized, last)
-        if isinstance(resized, Refusal):
-            results[size] = Observation("resized-forward-raises", refusal=resized)
-            continue
-        top_diff = main.precision.rounded(signed(baseline.rng, resized.outputs.size))
-        gradient = attempt(resized.backward, top_diff)
-        if isinstance(gradient, Refusal):
-            results[size] = Observation("resized-backward-raises", refusal=gradient)
+@dataclass
+class _Trial:
+    """Other bottoms, and what the layer did on them with no new setup."""
+
+    changes: list[dict[int, int]]  # new sizes by axis, for groups of axes that go together
+    tops: Array | None = None
+    gradient: Array | None = None  # less the old parameter diffs
+    failure: Observation | Crash | None = None
+
+    @property
+    def has_run(self) -> bool:
+        return self.gradient is not None
+
+    @property
+    def is_batch(self) -> bool:
+        """On other axes, a size that a layer takes for granted may have changed."""
+        return [list(sizes) for sizes in self.changes] == [[0]]
+
+    def bottoms(self, arrays: Sequence[Array]) -> list[Array]:
+        """Drop or repeat slices, in every bottom that has the first one's sizes on the axes."""
+        resized = list(arrays)
+        for (i, array), sizes in product(enumerate(arrays), self.changes):
+            if (shift := _alignment(array.shape, arrays[0].shape, tuple(sizes))) is not None:
+                for axis, size in sizes.items():
+                    resized[i] = resized[i].take(np.arange(size), axis + shift, mode="wrap")
+        return resized
+
+
+class ShapeProbe:
+    def __init__(self, subject: Subject, baseline: Baseline, keeps_diff_rules: bool) -> None:
+        self._subject, self._baseline, self._main = subject, baseline, baseline.harness
+        self._arrays, self._keeps_diff_rules = subject.case.arrays, keeps_diff_rules
+
+    def run(self) -> list[Observation]:
+        if not (self._arrays and self._arrays[0].ndim and self._arrays[0].size):
+            return []
+        shape = self._arrays[0].shape
+        # Other axes only grow, so that code with no bounds checks stays within its arrays. A
+        # fault on a real GPU would end every later check, so there they stay as they are.
+        channels = () if self._main.slots["param"] else (1,)
+        groups = [tuple(range(2, len(shape))), channels] if len(shape) > 1 else []
+        groups = [g for g in groups if g and self._main.device != "cuda" and not self._is_tied(g)]
+        grown = [{axis: shape[axis] + 1 for axis in axes} for axes in ((0,), *groups)]
+        lone = _Trial([{0: 1 if shape[0] > 1 else 2}])
+
+        # As a rule, all can grow at once. If that is refused or wrong, each is tried alone.
+        together = _Trial(grown)
+        if not self._problems([lone, together]) and lone.has_run and together.has_run:
+            return []
+        # Other sizes may also draw from generators that the given ones left alone.
+        for draws in self._subject.randomness:
+            draws.seed_all()
+        self._subject.suspend()
+        smaller = [{0: size} for size in dict.fromkeys((1, shape[0] - 1)) if 0 < size < shape[0]]
+        seen = next(iter(self._problems([_Trial([each]) for each in (*smaller, *grown)])), None)
+        if isinstance(seen, Crash):
+            report_crash(seen)
+        return [seen] if isinstance(seen, Observation) else []
+
+    def _problems(self, trials: list[_Trial]) -> list[Observation | Crash]:
+        harness, problems = self._main, []
+        for trial in trials:
+            harness = self._resize(harness, trial)
+        del harness
+        for trial in (trial for trial in trials if trial.failure or trial.has_run):
+            with recording(alone=True) as recorder:
+                seen = attempt(self._compare, trial, caught=Crash)
+            if isinstance(seen, Refusal) or recorder.has_crashed:
+                trial.gradient = None
+            elif seen:
+                problems.append(self._described(seen, trial))
+        # A forward that raises gives no wrong number, so it comes last.
+        return sorted(
+            problems, key=lambda seen: getattr(seen, "kind", "") == "resized-forward-raises"
+        )
+
+    def _is_tied(self, axes: tuple[int, ...]) -> bool:
+        """Decide whether a bottom that cannot grow along may hold these axes, flattened."""
+        first, *others = self._arrays
+        area = first.shape[0] * math.prod(first.shape[axis] for axis in axes)
+        fixed = (x for x in others if _alignment(x.shape, first.shape, axes) is None)
+        return any(x.shape[:1] == first.shape[:1] and x.size % area == 0 for x in fixed)
+
+    def _resize(self, last: Harness, trial: _Trial) -> Harness:
+        """Run a trial, going on from `last`. Gives the harness from which the next can go on."""
+        subject, arrays = self._subject, trial.bottoms(self._arrays)
+        if last.resume:
+            last.gradient(self._baseline.top_diff)
+        stage = "reshape"
+
+        def run() -> Harness:
+            nonlocal stage
+            bottom, top = subject.resize(last, arrays)
+            stage, harness = "forward", subject.on_blobs(bottom, top, arrays)
+            is_dirty = trial.is_batch and self._keeps_diff_rules
+            stale = stale_diffs(self._baseline, harness.inputs) if is_dirty else None
+            trial.tops = harness.start(stale, JUNK * is_dirty).tops
+            stage = "backward"
+            gradient = harness.backward(self._top_diff(harness))
+            for blob in (blob for blob in harness.inputs if blob.role == "param"):
+                gradient[blob.span] -= 0 if stale is None else stale[blob.span]
+            trial.gradient = gradient
+            return harness
+
+        with recording(alone=True) as recorder:
+            result = attempt(run, caught=Crash)
+        if recorder.has_crashed:
+            trial.failure = next(crash for crash in recorder.crashes if crash.fatal)
+        elif not isinstance(result, Refusal):
+            return result
+        elif stage != "reshape":  # which is the place to refuse a size
+            trial.failure = Observation(f"resized-{stage}-raises", refusal=result)
+        return self._main
+
+    def _compare(self, trial: _Trial) -> Observation | Crash | None:
+        main = self._main
+        fresh = self._subject.harness(main.dtype, main.device, trial.bottoms(self._arrays))
+        top_diff = self._top_diff(fresh)
+        expected = fresh.backward(top_diff)
+        if trial.tops is None or trial.gradient is None or trial.failure:
+            return trial.failure
+        if len(trial.tops) != len(fresh.tops):
+            return Observation("resized-shapes", main.slots["top"][0].name)
+        if names := differing(fresh.outputs, fresh.tops, trial.tops, FLOAT32):
+            unwritten = trial.is_batch and unwritten_tops(fresh, fresh.forward(junk=JUNK))
+            return unwritten or Observation("resized-tops", *names)
+        if is_identical(expected, trial.gradient):
+            return None
+        # A blob whose gradient cancels to nothing holds only rounding, which need not repeat.
+        floor = FLOAT32.floor * max(largest(expected), *self._baseline.sizes.values())
+        names = differing(fresh.inputs, expected, trial.gradient, FLOAT32, floor)
+        if names and trial.is_batch and self._keeps_diff_rules:
+            there = Baseline(fresh, top_diff, expected, self._baseline.rng, self._baseline.jitter)
+            seen, partial = probe_stale_diffs(there, stale_diffs(there, fresh.inputs))
+            if seen or partial:
+                return seen[0] if seen else Observation("leaves-diff", *partial)
+            if not any(expected[fresh.inputs[name].span].any() for name in names):
+                return None  # never written, at any size: that is a missing gradient
+        return Observation("resized-gradient", *names) if names else None
+
+    def _top_diff(self, harness: Harness) -> Array:
+        return self._baseline.top_diff.take(np.arange(harness.outputs.size), mode="wrap")
+
+    def _described(self, seen: Observation | Crash, trial: _Trial) -> Observation | Crash:
+        old, new = self._arrays[0].shape, trial.bottoms(self._arrays[:1])[0].shape
+        kind, sizes = ("batch", (old[0], new[0])) if trial.is_batch else ("shape", (old, new))
+        change = Observation(f"after-{kind}", self._main.slots["bottom"][0].name, sizes=sizes)
+        if isinstance(seen, Crash):
+            seen.resized = old, new
+        elif seen.kind in _STALE_SHAPES:
+            seen.facts["before"] = [change]
         else:
-            harness, results[size] = resized, (resized.y, top_diff, gradient)
-    problems = []
-    for size, result in results.items():
-        # A refusal here says that it does not work at this size even when set up for it.
-        seen = attempt(partial(_difference, subject, main, _with_batch(arrays, size), result))
-        if isinstance(seen, Observation):
-            problems.append(Observation(seen.kind, *seen.blobs, **seen.facts, old=old, new=size))
-    # A forward that raises gives no wrong number, so it comes last.
-    return sorted(problems, key=lambda seen: seen.kind == "resized-forward-raises")[:1]
+            seen.facts["also"] = [Observation("at-batch", size=new[0])]
+        return seen
 
 
-def _with_batch(arrays: Sequence[Array], size: int) -> list[Array]:
-    """Drop or repeat samples, in every bottom that has the first one's batch size."""
-    old = len(arrays[0])
-    return [a[np.arange(size) % old] if a.shape[:1] == (old,) else a for a in arrays]
-
-
-def _difference(
-    subject: Subject, main: Harness, arrays: list[Array], result: _Passes | Observation
-) -> Observation | None:
-    fresh = subject.harness(main.dtype, main.device, arrays)
-    if isinstance(result, Observation):
-        fresh.backward(np.ones(fresh.outputs.size))
-        return result
-    y, top_diff, gradient = result
-    if len(y) != len(fresh.y):
-        return Observation("resized-shapes", main.slots["top"][0].name)
-    if tops := differing(fresh.outputs, fresh.y, y, FLOAT32):
-        return Observation("resized-tops", *tops)
-    expected = fresh.backward(top_diff)
-    # A blob whose gradient cancels to nothing holds only rounding, which need not repeat.
-    floor = FLOAT32.floor * largest(expected)
-    names = differing(fresh.inputs, expected, gradient, FLOAT32, floor)
-    return Observation("resized-gradient", *names) if names else None
-
-
-def probe_in_place(subject: Subject, baseline: Baseline) -> list[Observation]:
-    main = baseline.harness
-    if not main.bottom or main.top_shapes[0] != subject.case.arrays[0].shape:
-        raise main.traits.refusal("in_place needs top[0] to have the shape of bottom[0]")
-
-    def run() -> tuple[Array, Array]:
-        harness = subject.harness(main.dtype, main.device, in_place=True)
-        return harness.y, harness.backward(baseline.top_diff)
-
-    result = attempt(run)
-    if isinstance(result, Refusal):
-        return [Observation("in-place-raises", main.slots["bottom"][0].name, refusal=result)]
-    y, gradient = result
-    if tops := differing(main.outputs, main.y, y, FLOAT32):
-        return [Observation("in-place-tops", *tops)]
-    broken = np.isfinite(baseline.gradient) & ~np.isfinite(gradient)
-    names = main.inputs.names(baseline.changed(gradient) | broken)
-    return [Observation("in-place-gradient", *names)] if names else []
+def _alignment(shape: Sequence[int], model: Sequence[int], axes: tuple[int, ...]) -> int | None:
+    """Find the shift that puts `axes` of the model on equal sizes of `shape`, if there is one."""
+    for shift in (0,) if axes[0] < 2 else (len(shape) - len(model), 0):
+        places = [(axis + shift, model[axis]) for axis in axes]
+        if all(min(axes[0], 1) <= at < len(shape) and shape[at] == size for at, size in places):
+            return shift
+    return None

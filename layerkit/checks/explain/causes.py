@@ -8,12 +8,12 @@ import numpy as np
 from ...wording import counted, listed
 from ..flat import Array, FlatBlob, FlatLayout, largest
 from ..judge.against_reference import Comparison
-from ..judge.faults import Factor, Fault, NonFinite, WrongEntries, WrongInSum
+from ..judge.faults import Factor, Fault, NonFinite, NotAdditive, WrongEntries, WrongInSum
 from ..judge.ties import BadTie
 from ..report.report import Finding
 from .patterns import factor_meaning, rearrangements, where_in_blob, where_in_jacobian
 
-_DISTINCT_VALUES = 64  # sorted values are compared only where they are known to this share
+_DISTINCT_VALUES = 16  # sorting must bring the values this many times nearer the true ones
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,12 @@ def _diagnose(
         return [_non_finite(fault)]
     if isinstance(fault, BadTie):
         return [_bad_tie(fault, inputs, outputs)]
+    if isinstance(fault, NotAdditive):
+        text = (
+            "is not linear in the top diff: for a dense one, it is not the sum of the "
+            "parts' gradients. Look for = in place of +=, or a test of the top diff for zeros."
+        )
+        return [Cause("nonlinear-in-top-diff", fault.blob, "", text)]
     if isinstance(fault, WrongInSum):
         if fault.is_repeatable:
             return [_wrong_scale(fault.blob, fault.factor, outputs)]
@@ -127,8 +133,9 @@ def _moves_that_mend(fault: WrongEntries, faults: Sequence[Fault]) -> Iterator[s
     """The plainest comes first. The last, with no words, is any permutation at all."""
     gradients, entries, wrong = fault.gradients, fault.entries, fault.wrong
     for other in faults:
-        if isinstance(other, WrongEntries) and other is not fault:
-            if other.blob.count == fault.blob.count and fault.fits(fault.gradients_of(other)):
+        if isinstance(other, WrongEntries) and other.blob.count == fault.blob.count:
+            pairs = (fault, other), (other, fault)
+            if other is not fault and all(a.fits(a.gradients_of(b)) for a, b in pairs):
                 yield f"those of {listed(sorted((fault.blob.name, other.blob.name)))} are swapped"
     if fault.could_be_rearranged:
         for how, order in rearrangements(fault.blob.shape):
@@ -143,7 +150,8 @@ def _moves_that_mend(fault: WrongEntries, faults: Sequence[Fault]) -> Iterator[s
     computed, true = np.sort(entries.computed[wrong]), np.sort(entries.estimated[wrong])
     slack = largest(entries.slopes.bar[wrong & ~entries.slopes.kink])
     slack += entries.tolerance[wrong].max()
-    if (np.abs(computed - true) <= slack).all() and slack < largest(true) / _DISTINCT_VALUES:
+    error = largest((entries.computed - entries.estimated)[wrong])
+    if (np.abs(computed - true) <= slack).all() and slack < error / _DISTINCT_VALUES:
         yield ""
 
 

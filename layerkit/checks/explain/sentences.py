@@ -14,8 +14,8 @@ _STALE_DIFF = (
     "earlier iterations stay in. Overwrite the whole diff, or start with {blob}.diff[...] = 0."
 )
 _STALE_SHAPE = (
-    "After the batch size changes from {old} to {new}, %s. A layer that is set up at the new size "
-    "works. Take sizes from the bottoms in reshape, not in layer_setup."
+    "%s. A layer that is set up at the new size works. Take sizes from the bottoms in reshape, not "
+    "in layer_setup."
 )
 _IN_PLACE = (
     "When top[0] is bottom[0], %s. In place, forward overwrites the bottom's data, and writing "
@@ -59,6 +59,16 @@ _FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
         "differs-in-net": _IN_NET % "the gradient of {blob}",
         "whole-loss-differs": "The net's gradient does not fit its loss, though each layer's fits "
         "its own tops. Look for a layer that reads more than its bottoms and parameters.",
+    },
+    ("error", "unwritten-top"): {
+        "unwritten-top": "forward leaves {left} of {blobs} as it was, from {first} on. A top is "
+        "not cleared between passes, so write all of it. In a kernel, look at how the index is "
+        "made from blockIdx and threadIdx, and at the number of threads.",
+    },
+    ("warning", "scratch-diff"): {
+        "scratch-diff": "forward writes the diff of {blobs}. When this layer's backward is "
+        "skipped, as with a loss_weight of 0, Caffe adds those values to the gradient from the "
+        "bottom's other readers. Keep them in a buffer of the layer's own.",
     },
     ("error", "accumulates-bottom-diff"): {
         "adds-to-diff": "backward adds to" + _STALE_DIFF,
@@ -110,8 +120,10 @@ _FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
         "for. Test propagate_down[i], or self.param_propagate_down[i], first.",
     },
     ("warning", "low-precision"): {
-        "rounds-to-float32": "In this float64 run, {stage} rounds to float32 inside, as a call of "
-        "expf or a float32 buffer would. The check allowed for that noise, so it sees less.",
+        "rounds-inside": "In this {run} run, {stage} rounds to {format} inside, as a cast or a "
+        "buffer of that type would. The check allowed for that noise, so it sees less.",
+        "noisy-inside": "In this {run} run, {stage} is as noisy as if it rounded to {format} "
+        "inside. The check allowed for that noise, so it sees less.",
         "compared-in-float32": "{layers} rounds to float32 inside, so that is the precision "
         "compared.",
         "step-drowns": _STEP
@@ -130,8 +142,8 @@ _FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
         "or a nearest neighbour changes. Use a smaller step, or layerkit.check, which needs none.",
         "kinks-visited": "On or near a kink: {counts}. Any gradient between the slopes of the two "
         "sides was accepted there, and tied inputs were also moved together.",
-        "kinks-projected": "On or near a kink: {counts}. They were tested less sharply than the "
-        "rest.",
+        "kinks-projected": "On or near a kink: {counts}. They were tested just beside it, on both "
+        "sides. At the given inputs, any gradient between those of the two sides was accepted.",
     },
 }
 # Doubts, remarks, and what is added to another sentence.
@@ -148,13 +160,12 @@ _OTHERS = {
     "no-usable-step": "No step in either direction is usable at {inputs}, such as {element}: "
     "{failure}" + _LABELS,
     "no-usable-slope": "No slope along {blob} could be measured: {failure}" + _LABELS,
-    "all-kinks": "No slope along {blob} could be measured: every output has a kink there. Try "
-    "other inputs.",
     "unsettled": "The slopes along {blob} do not settle at any step. Try other inputs.",
     "unlocated": "The gradient of {blob} disagrees with forward in sum, but at no entry that "
     'could be found. Try smaller blobs, with mode="exhaustive".',
     "too-noisy": "The effect of {blob} on the tops is too small beside their rounding error to "
-    "test its gradient. Try float64, smaller blobs, or inputs at which it matters more.",
+    "test its gradient. Try float64, a tighter tolerance in any solver, smaller "
+    "blobs, or inputs at which it matters more.",
     "not-finite-in-both": "{blob} is not finite in both. Choose other inputs.",
     "all-zero-in-both": "Every gradient is zero in both. Choose other inputs.",
     "dead-end": "{layer} has no backward, so the layers below it get no gradient through it. If "
@@ -165,9 +176,21 @@ _OTHERS = {
     "joint-move-leaves-out": "The joint move leaves out {names}.",
     "lacks-weights": "No file gave weights to {names}.",
     "drew-in-net": "Drew {names} at random.",
+    "fits-the-treads": "forward rises in small stairs, and the gradient of {blobs} is that of a "
+    "tread, not of the rise. If the stairs are rounding or a solver's tolerance, backward lacks a "
+    "term. If they are meant, the gradient is right. To test the rest, check it without them.",
+    "stairs": "forward moves in stairs up to {height:.1g} high, as from rounding or a solver's "
+    "tolerance. The check took them for noise, so it sees less. Finer ones would let it see more.",
+    "found-beside": "The wrong entry of {blob} was found just beside a kink at the given inputs.",
+    "drew-again": "The layer's first random draw hid a whole blob, so it drew again.",
+    "after-batch": "After the batch size changes from {sizes[0]} to {sizes[1]},",
+    "after-shape": "After {blob} changes from {sizes[0]} to {sizes[1]},",
+    "at-batch": "This shows at a batch size of {size}, and not at the given one.",
+    "right-at-ones": "With a top diff of all ones it is right, but that hides values in the wrong "
+    "places: check again once this is mended.",
     "drew-parameters": "Drew {blobs} at random.",
     "does-not-repeat": "Its gradient cannot be tested until its results repeat.",
-    "setups-differ": "Each setup makes it a different function, so other batch sizes and in-place "
+    "setups-differ": "Each setup makes it a different function, so other sizes and in-place "
     "use were not tried. Draw its constants from self.rng.",
     "twin-of-another-setup": "The differences are not taken in float64, as each setup makes it a "
     "different function.",
@@ -195,6 +218,9 @@ def recorded_findings(recorder: Recorder) -> Iterator[Finding]:
     """Report each place that crashed once, and CPU code that stood in for a kernel."""
     for crash in {(c.code, c.place): c for c in recorder.crashes[::-1]}.values():
         message = f"In {crash.place}: {crash.detail.rstrip('.')}. {crash.inputs}".rstrip()
+        if crash.resized:
+            message += " The first bottom had just changed from {} to {}.".format(*crash.resized)
+            message += " A layer that is set up at the new size works."
         yield Finding(crash.code, "error" if crash.fatal else "warning", None, message)
     if missing := [f"{name} has no {hook}" for name, hook in recorder.fallbacks]:
         message = f"{listed(missing)}, so its CPU code ran, and no kernel was tested there."
@@ -205,7 +231,8 @@ def _filled(template: str, seen: Observation) -> str:
     words = {k: _WORDING[k](fact) if k in _WORDING else fact for k, fact in seen.facts.items()}
     if seen.blobs:
         words |= {"blob": seen.blobs[0], "blobs": listed(seen.blobs)}
-    return " ".join([template.format(**words), *sentences_of(seen.facts.get("also", ()))])
+    before, after = (sentences_of(seen.facts.get(place, ())) for place in ("before", "also"))
+    return " ".join([*before, template.format(**words), *after])
 
 
 def _failure(refusal: Refusal | None) -> str:
@@ -226,6 +253,7 @@ _WORDING: dict[str, Callable[[Any], str]] = {
     "counts": _counts,
     "inputs": lambda count: counted(count, "input"),
     "tops": listed,
+    "left": lambda count: counted(count, "element"),
     "layers": listed,
     "names": few,
 }

@@ -1,125 +1,113 @@
 """From a projection that disagrees to one wrong entry, by bisection."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from ..flat import Array, largest
-from ..measure.projection import Projection, Projector
-from ..run.function import OneHot, gradient_of
+from ..flat import Array, FlatBlob, largest
+from ..measure.projection import Projection
+from ..measure.stencil import Stencil
+from ..run.function import Function, OneHot, gradient_of
 from ..streams import signed
 from .entries import Entries, Judge
-from .faults import NonFinite, WrongProjection
-from .outcome import Outcome
-from .ties import NEAR_TIE, BadTie
+from .faults import Fault, NonFinite, NotAdditive, WrongProjection
+
+_ENOUGH = 1 / 8  # of the error that is sought: a narrower bar would not help to choose a half
 
 
-class Locator:
-    def __init__(self, judge: Judge, projector: Projector, outcome: Outcome) -> None:
-        self._projector, self._judge, self._outcome = projector, judge, outcome
-
-    def examine(self, projection: Projection, keeps_ties: bool = False) -> None:
-        """Record the fault behind a disagreement. Only a confirmed entry or tie counts as one."""
-        judge, outcome = self._judge, self._outcome
-        broken = ~np.isfinite(projection.gradient) & (projection.direction != 0)
-        if broken.any():
-            blob, _ = judge.inputs.locate(int(np.argmax(broken)))
-            outcome.faults.append(NonFinite(blob, np.flatnonzero(broken[blob.span])))
-            return
-        if projection.excess(judge.gradients.user_rtol) <= 1:
-            return
-        row, narrowed = self._one_output(projection)
-        columns, narrowed = self._fewest_inputs(row, narrowed, keeps_ties)
-        if len(columns) > 1 and keeps_ties and narrowed.excess(judge.gradients.rtol) > 1:
-            if np.ptp(x := judge.differences.x[columns]) <= NEAR_TIE * largest(x):
-                unit = narrowed.direction[columns[0]] * narrowed.top_diff[0]
-                claimed = columns[narrowed.gradient[columns] != 0]
-                group = claimed if len(claimed) > 1 else columns
-                slopes = narrowed.computed / unit, narrowed.estimated / unit
-                outcome.faults.append(BadTie(judge.inputs.locate(group[0])[0], row, group, *slopes))
-                return
-        entries = self._judge_entry(row, int(columns[0]))
-        coverage = outcome.coverage[entries.blob.name]
-        if entries.wrong.any():
-            outcome.entries.append(entries)
-            wrong = entries.wrong
-            outcome.faults.append(WrongProjection(entries, judge.outputs, wrong, wrong, projection))
-        elif entries.slopes.kink.any() or judge.ties.tied[columns].any():
-            coverage.kinks = int(max(1, judge.ties.tied[entries.blob.span].sum()))
-        elif projection.excess(judge.gradients.rtol) > 1:
-            coverage.is_unlocated = True
-
-    def _one_output(self, projection: Projection) -> tuple[int, Projection]:
-        """Halve the top diff. The slopes are known, so this takes backward passes alone."""
-        rows = np.flatnonzero(projection.top_diff)
-        while len(rows) > 1:
-            first, second = np.array_split(rows, 2)
-            top_diff = _only(projection.top_diff, first)
-            one = self._projector.project(projection.direction, projection.slopes, top_diff)
-            # Backward is linear in the top diff, so the other half needs no call.
-            rest = _only(projection.top_diff, second)
-            other = replace(one, top_diff=rest, gradient=projection.gradient - one.gradient)
-            rows, projection = (first, one) if self._worse(one, other) else (second, other)
-        direction, slopes, top_diff = projection.direction, projection.slopes, projection.top_diff
-        fresh = self._projector.project(direction, slopes, top_diff)
-        return int(rows[0]), replace(fresh, top_diff=top_diff[rows], slopes=slopes[rows])
-
-    def _fewest_inputs(
-        self, row: int, projection: Projection, keeps_ties: bool
-    ) -> tuple[Array, Projection]:
-        """Halve the direction, by value so that tied inputs stay together as long as they can."""
-        x = self._judge.differences.x
-        columns = np.flatnonzero(projection.direction)
-        columns = columns[np.argsort(x[columns], kind="stable")]
-        # An output has few inputs as a rule, and backward probably knows which.
-        claimed = projection.gradient[columns] != 0
-        if keeps_ties:
-            claimed = np.isin(x[columns], x[columns[claimed]])
-        split = (columns[claimed], columns[~claimed]) if 0 < claimed.mean() < 1 else None
-        while len(columns) > 1:
-            cut, values = len(columns) // 2, x[columns]
-            if values[0] != values[-1]:
-                cut = int(values.searchsorted(values[cut]) or np.sum(values == values[0]))
-            first, second = split or (columns[:cut], columns[cut:])
-            split = None
-            one = self._part(row, projection, first)
-            if one.excess(self._judge.gradients.user_rtol) > 1 and one.error > projection.error / 4:
-                columns, projection = first, one
-                continue
-            other = self._part(row, projection, second)
-            if not max(one.excess(), other.excess()) > 1:
-                break
-            columns, projection = (first, one) if self._worse(one, other) else (second, other)
-        return columns, projection
-
-    def _part(self, row: int, projection: Projection, columns: Array) -> Projection:
-        direction = _only(projection.direction, columns)
-        wanted = projection.error / abs(projection.top_diff[0]) / 8
-        slopes = self._judge.differences.along(direction, wanted, rows=np.array([row]))
-        return replace(projection, direction=direction, slopes=slopes)
-
-    def _worse(self, one: Projection, other: Projection) -> bool:
-        rtol = self._judge.gradients.user_rtol
-        return one.excess(rtol) >= other.excess(rtol)
-
-    def _judge_entry(self, row: int, column: int) -> Entries:
-        judge = self._judge
-        blob, _ = judge.inputs.locate(column)
-        rows, columns = np.array([row]), np.array([column])
-        given, computed = judge.gradients.rows(OneHot(rows, 1))
-        direction = np.zeros(judge.inputs.size)
-        scale = direction[column] = judge.differences.scale[column]
-        wanted = judge.gradients.rtol * largest(computed[0, blob.span]) * scale
-        along = judge.differences.along(direction, wanted, rows=rows)
-        slopes = along.times(1 / scale)[None]
-        top, _ = judge.outputs.locate(row)
-        dense = _only(signed(self._projector.rng, judge.outputs.size) / 2, top.span)
-        elsewhere = largest(gradient_of(judge.differences.function, dense)[blob.span])
-        given, computed = given[:, columns], computed[:, columns]
-        return judge.judge(Entries(blob, rows, columns, given, computed, slopes, elsewhere))
+def locate(judge: Judge, stencil: Stencil, projection: Projection) -> Fault | None:
+    """Find the fault behind a disagreement. Only an entry that the judge confirms is one."""
+    moved = judge.inputs.locate(int(np.argmax(projection.direction != 0)))[0]
+    if fault := non_finite(moved, projection.gradient):
+        return fault
+    narrowed = one_output(stencil.function, projection)
+    if narrowed is None:
+        return NotAdditive(moved)
+    row = int(np.argmax(narrowed.top_diff != 0))
+    return confirm(judge, row, _one_input(stencil.of_row(row), row, narrowed), projection)
 
 
-def _only(values: Array, positions: Array | slice) -> Array:
+def non_finite(blob: FlatBlob, gradient: Array) -> NonFinite | None:
+    broken = np.flatnonzero(~np.isfinite(gradient[blob.span]))
+    return NonFinite(blob, broken) if len(broken) else None
+
+
+def one_output(function: Function, projection: Projection) -> Projection | None:
+    """Halve the top diff down to one output, by backward passes alone.
+
+    Gives None if the halves' gradients do not add up.
+    """
+    rows = np.flatnonzero(projection.top_diff)
+    while len(rows) > 1:
+        halves = np.array_split(rows, 2)
+        first, second = (only(projection.top_diff, half) for half in halves)
+        one = replace(projection, top_diff=first, gradient=gradient_of(function, first))
+        rest = replace(one, top_diff=second, gradient=projection.gradient - one.gradient)
+        if one.excess() >= rest.excess():
+            rows, projection = halves[0], one
+            continue
+        rows, whole = halves[1], projection
+        projection = replace(rest, gradient=gradient_of(function, second))
+        if abs(projection.computed - rest.computed) > max(rest.error / 2, whole.bar):
+            return None
+    return projection
+
+
+def one_output_of(error: Callable[[Array], float], top_diff: Array) -> int:
+    """Halve a top diff down to one output, by an `error` that is linear in it."""
+    rows, whole = np.flatnonzero(top_diff), error(top_diff)
+    while len(rows) > 1:
+        first, second = np.array_split(rows, 2)
+        part = error(only(top_diff, first))
+        rows, whole = (first, part) if abs(part) >= abs(whole - part) else (second, whole - part)
+    return int(rows[0])
+
+
+def _one_input(stencil: Stencil, row: int, projection: Projection) -> int:
+    """Halve the move down to one input."""
+    direction, weight = projection.direction, projection.top_diff[row]
+    terms = projection.gradient * direction / weight
+
+    def error_of(part: Array) -> tuple[float, float]:
+        slope, bar = stencil.search(only(direction, part), _ENOUGH * abs(error))
+        return terms[part].sum() - slope[0], bar[0]
+
+    columns = np.flatnonzero(direction)
+    error = (projection.computed - projection.estimated) / weight
+    # An output has few inputs as a rule, and backward probably knows which.
+    claimed = terms[columns] != 0
+    halves = [columns[claimed], columns[~claimed]] if 0 < claimed.mean() < 1 else None
+    while len(columns) > 1:
+        first, second = halves or np.array_split(columns, 2)
+        part, bar = error_of(first)
+        if bar > 2 * _ENOUGH * abs(error):  # that half meets a kink, and the other may not
+            other, other_bar = error_of(second)
+            part = error - other if other_bar < bar else part
+        columns, error = (first, part) if abs(part) >= abs(error - part) else (second, error - part)
+        halves = None
+    return int(columns[0])
+
+
+def confirm(judge: Judge, row: int, column: int, projection: Projection) -> Fault | None:
+    """Judge one entry as exhaustive mode would. Mends are then tested on `projection`."""
+    blob, _ = judge.inputs.locate(column)
+    rows, columns = np.array([row]), np.array([column])
+    given, computed = judge.gradients.rows(OneHot(rows, 1))
+    direction = np.zeros(judge.inputs.size)
+    scale = direction[column] = judge.differences.scale[column]
+    wanted = judge.gradients.rtol * largest(computed[0, blob.span]) * scale
+    slopes = judge.differences.along(direction, wanted, rows=rows).times(1 / scale)[None]
+    dense = only(signed(judge.rng, judge.outputs.size) / 2, judge.outputs.locate(row)[0].span)
+    elsewhere = largest(gradient_of(judge.gradients.exact, dense)[blob.span])
+    given, computed = given[:, columns], computed[:, columns]
+    entries = judge.judge(Entries(blob, rows, columns, given, computed, slopes, elsewhere))
+    if not entries.wrong.any():
+        return None
+    return WrongProjection(entries, judge.outputs, entries.wrong, entries.wrong, projection)
+
+
+def only(values: Array, positions: Array | slice) -> Array:
     kept = np.zeros(len(values))
     kept[positions] = values[positions]
     return kept

@@ -4,25 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..flat import FlatBlob
-from ..measure.projection import Projector
+from ..flat import FlatBlob, typical
+from ..measure.projection import Projection
+from ..measure.stencil import REACH, Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
 from ..streams import Stream, signed
 from .entries import Judge
 from .faults import Factor, WrongInSum
-from .outcome import Outcome
+from .kinks import Surroundings
+from .outcome import LEAST_RESOLUTION, Outcome
 
 _WORTH_A_SUM = 1e-4  # entries that show a smaller factor on their blob need no more help
-_CLEARANCE = 2**-5  # from kinks: room for steps that stand out of float32's noise
 _SAME_FACTOR = 1e-3  # two projections that agree this well have found a real one
-# A pass promises to see a factor this close to 1 on a blob, and one entry this far off.
-_LEAST_SPREAD, _LEAST_RESOLUTION = 2e-3, 0.25
+_LEAST_SPREAD = 2e-3  # a pass promises to see a factor this close to 1 on a blob
+_OUTLIER = 16  # an output whose bar is this many times the usual one would drown the others
 
 
 def settle_blobs(judge: Judge, outcome: Outcome) -> None:
     """Look harder at the blobs that were seen dimly or not at all, and record what is left."""
-    projector, accepted = judge.projector(), judge.gradients.user_rtol
+    accepted = judge.gradients.user_rtol
     for blob in judge.inputs:
         seen = outcome.coverage[blob.name]
         if outcome.is_faulty(blob):
@@ -34,8 +35,8 @@ def settle_blobs(judge: Judge, outcome: Outcome) -> None:
         elif seen.resolution is not None:
             spread = seen.spread
             if spread > _WORTH_A_SUM or accepted or seen.is_unlocated:
-                spread = min(spread, _look_for_a_factor(blob, judge, projector, outcome))
-            is_dim = seen.resolution - accepted > _LEAST_RESOLUTION
+                spread = min(spread, _look_for_a_factor(blob, judge, outcome))
+            is_dim = seen.sharpness > LEAST_RESOLUTION
             if outcome.is_faulty(blob):
                 continue
             if seen.is_unlocated:
@@ -48,30 +49,35 @@ def settle_blobs(judge: Judge, outcome: Outcome) -> None:
 
 def at_a_top_diff_of_one(judge: Judge, names: Sequence[str]) -> Observation:
     """Find whether a backward that misuses its top diff is right when that is all ones."""
-    projector, ones = judge.projector(), np.ones(judge.outputs.size)
-    kind = "right-at-one"
+    stencil, ones = _stencil(judge), np.ones(judge.outputs.size)
+    # With several outputs, equal diffs hide a backward that mixes them up.
+    kind = "right-at-one" if len(ones) == 1 else "right-at-ones"
     for name in names:
-        directions = [projector.random_direction(judge.inputs[name]) for _ in range(2)]
-        tests = [projector.project(u, projector.slopes(u), ones) for u in directions]
-        if not all(np.isfinite(test.bar) for test in tests):
-            kind = "unknown-at-one"
-        elif any(test.excess(judge.gradients.rtol) > 1 for test in tests):
+        moves = (judge.differences.random_move(judge.rng, [judge.inputs[name]]) for _ in range(2))
+        gradient = judge.gradients.of(ones)
+        tests = [
+            Projection(u, stencil.search(u, 0), ones, gradient, judge.floor, True) for u in moves
+        ]
+        if any(test.excess(judge.gradients.rtol) > 1 for test in tests):
             first, second = (np.divide(test.computed, test.estimated) for test in tests)
             is_scaled = abs(first - second) < _SAME_FACTOR * abs(first)
             return Observation("scaled-at-one" if is_scaled else "wrong-at-one", name, factor=first)
+        if not all(test.bar < LEAST_RESOLUTION * test.size for test in tests):
+            kind = "unknown-at-one"
     return Observation(kind)
 
 
-def _look_for_a_factor(
-    blob: FlatBlob, judge: Judge, projector: Projector, outcome: Outcome
-) -> float:
+def _stencil(judge: Judge) -> Stencil:
+    return Stencil(judge.gradients.exact, judge.differences.noise)
+
+
+def _look_for_a_factor(blob: FlatBlob, judge: Judge, outcome: Outcome) -> float:
     """Sum over the whole blob. Gives the smallest factor that would have shown, less 1."""
-    rtol, has_kinks = judge.gradients.rtol, outcome.kinks or outcome.kinked_outputs
-    first, clearance = projector.matched(blob), 0.0
-    if has_kinks and (first.spread > _LEAST_SPREAD or first.excess(rtol) > 1):
-        first = projector.matched(blob, clearance := _CLEARANCE)
+    rtol, first, avoids_kinks = judge.gradients.rtol, _matched(blob, judge, False), False
+    if outcome.kinks and (first.spread > _LEAST_SPREAD or first.excess(rtol) > 1):
+        first = _matched(blob, judge, avoids_kinks := True)
     if first.estimated and first.excess(rtol) > 1:
-        second = projector.matched(blob, clearance)
+        second = _matched(blob, judge, avoids_kinks)
         if second.excess(rtol) > 1 and second.estimated:
             one, other = first.computed / first.estimated, second.computed / second.estimated
             is_repeatable = abs(one - other) <= first.spread + second.spread
@@ -79,9 +85,23 @@ def _look_for_a_factor(
     return first.spread
 
 
+def _matched(blob: FlatBlob, judge: Judge, avoids_kinks: bool) -> Projection:
+    """Move each input the way its gradient points: the signal adds up, and noise does not."""
+    stencil, top_diff = _stencil(judge), signed(judge.rng, judge.outputs.size)
+    gradient = judge.gradients.of(top_diff)
+    move = np.abs(judge.differences.random_move(judge.rng, [blob], is_proportional=True))
+    move *= np.sign(np.nan_to_num(gradient))
+    if avoids_kinks:  # the inputs near one stay still, as do their equals
+        move *= ~Surroundings(stencil.function, REACH * stencil.step * move, top_diff).held
+    slopes = stencil.search(move, 0)
+    if (unsure := slopes.bar > _OUTLIER * typical(slopes.bar)).any():
+        gradient = judge.gradients.of(top_diff := top_diff * ~unsure)
+    return Projection(move, slopes, top_diff, gradient, judge.floor)
+
+
 def _is_rounding_alone(blob: FlatBlob, judge: Judge) -> bool:
     """Decide whether backward gives zero, or values that any nudge of the inputs scrambles."""
-    function = judge.differences.function if judge.gradients.twin else judge.gradients.function
+    function = judge.gradients.exact
     top_diff = signed(judge.differences.rng(Stream.ZERO_GRADIENTS), judge.outputs.size)
     here = gradient_of(function, top_diff)[blob.span]
     nearby = (

@@ -1,15 +1,18 @@
 """Deciding whether entries of the Jacobian are wrong."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..flat import Array, FlatBlob, largest
 from ..measure.differences import Differences
 from ..measure.gradients import Gradients
-from ..measure.projection import Projector
-from ..precision import FLOAT32, FLOAT64, Precision, coarsest
+from ..precision import BFLOAT16
+from ..run.function import Function
 from ..slopes import Slopes
+from ..streams import Stream
 from .ties import Ties
 
 
@@ -21,7 +24,7 @@ class Entries:
     rows: Array  # positions in the flat tops
     columns: Array  # positions in the flat inputs
     given: Array  # what backward gave
-    computed: Array  # the same without float32's rounding
+    computed: Array  # the same without its format's rounding
     slopes: Slopes
     elsewhere: float = 0  # the largest gradient in the rest of the blob
     tolerance: Array = field(default_factory=lambda: np.zeros((1, 1)))
@@ -35,23 +38,45 @@ class Entries:
         return self.slopes.nearest(self.computed)
 
 
+class TwinGap(NamedTuple):
+    """How a function's gradient differs from its float64 twin's, for one dense top diff."""
+
+    top_diff: Array
+    gap: Array
+    sizes: dict[str, float]  # each blob's largest gradient
+
+
 class Judge:
     """Holds a function's gradients against its differences."""
 
-    def __init__(self, differences: Differences, gradients: Gradients) -> None:
-        self.differences, self.gradients = differences, gradients
+    def __init__(
+        self, differences: Differences, gradients: Gradients, twin_gap: TwinGap | None = None
+    ) -> None:
+        self.differences, self.gradients, self.twin_gap = differences, gradients, twin_gap
         self.inputs, self.outputs = differences.inputs, differences.outputs
         self.ties = Ties(differences, gradients)
-        self.backward_rounds = False  # to float32, in a float64 run
+        self.backward_precision = gradients.exact.precision  # until its noise shows a coarser one
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return self.differences.rng(Stream.PROJECTIONS)
 
     @property
-    def precision(self) -> Precision:
-        """The format whose rounding the gradients may show."""
-        backward = FLOAT32 if self.backward_rounds else self.gradients.precision
-        return coarsest(backward, self.differences.precision)
+    def floor(self) -> float:
+        """What rounding may leave in any gradient, as a share of its blob's largest."""
+        noise = self.differences.known_noise
+        return max(self.backward_precision.floor, noise.precision.floor if noise else 0)
 
-    def projector(self) -> Projector:
-        return Projector(self.differences, self.gradients, self.precision)
+    def around(self, function: Function) -> "Judge":
+        """Make a judge of the same function at other inputs."""
+        differences = Differences(function, self.differences.noise)
+        return Judge(differences, Gradients(differences, None, self.gradients.rtol))
+
+    def backward_explains(self, error: float, size: float) -> bool:
+        """Decide whether backward's own noise is as large as an error, and allow for it if so."""
+        if self.floor * size < error <= BFLOAT16.floor * size:
+            self.backward_precision = self.gradients.rounding
+        return error <= self.floor * size
 
     def judge(self, entries: Entries) -> Entries:
         """Mark the wrong entries. Those outside their slopes first get each second chance."""
@@ -69,19 +94,19 @@ class Judge:
             tolerance = np.fmax(tolerance, self.gradients.user_rtol * np.abs(entries.estimated))
         for top in self.outputs:
             rows = slice(*np.searchsorted(entries.rows, [top.span.start, top.span.stop]))
-            tolerance[rows] += self.precision.floor * max(largest(size[rows]), entries.elsewhere)
+            tolerance[rows] += self.floor * max(largest(size[rows]), entries.elsewhere)
         entries.tolerance, entries.wrong = tolerance, distance > tolerance
         if entries.given is not entries.computed and entries.wrong.any():
-            # The verdict is on float32, so a fault of the twin alone does not count.
+            # The verdict is on the narrower format, so a fault of the twin alone does not count.
             off = entries.slopes.distance(entries.given)
             entries.wrong &= off > np.maximum(tolerance, distance / 2)
 
     def _allow_for_rounding_in_backward(self, entries: Entries) -> None:
-        """A backward that cancels in float32 leaves its small entries more than their rtol."""
+        """A backward that rounds to a narrower format leaves entries more than their rtol."""
         errors = entries.slopes.distance(entries.computed)[entries.wrong]
-        slight = errors <= FLOAT32.floor * max(largest(entries.computed), entries.elsewhere)
-        if slight.any() and self.precision is FLOAT64:
-            self.backward_rounds = self.gradients.rounds_to_float32
+        floor = self.floor
+        self.backward_explains(errors.min(), max(largest(entries.computed), entries.elsewhere))
+        if self.floor > floor:
             self._compare(entries)
 
     def _allow_for_ties(self, entries: Entries) -> None:

@@ -1,44 +1,67 @@
 """Exhaustive mode: every entry of the Jacobian."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ..flat import Array, FlatBlob, chunks, largest
+from ..flat import Array, FlatBlob, chunks, largest, typical
 from ..measure.jacobian import Jacobian
 from ..observation import Observation
 from ..run.function import OneHot
 from ..slopes import Slopes
+from ..streams import signed
 from .entries import Entries, Judge
-from .faults import NonFinite, WrongEntries
-from .outcome import Outcome
+from .faults import NonFinite, NotAdditive, WrongEntries
+from .outcome import LEAST_RESOLUTION, Outcome
 
 _FINE_ENOUGH = 2**-20  # of a blob's largest gradient: a narrower bar is not worth more calls
+_NARROW_KINK = 2**-10  # a wider interval at a kink is counted, and kept out of the bound
 _CUT_SHORT = 8  # a bar this many times the usual one has had its steps cut short by a kink
 
 
-def check_exhaustively(judge: Judge, jacobian: Jacobian, loss_weight: float) -> Outcome:
+def check_exhaustively(
+    judge: Judge, jacobian: Jacobian, loss_weight: float, blobs: Sequence[FlatBlob]
+) -> Outcome:
     outcome = Outcome()
     rows = np.arange(judge.outputs.size)
     given, computed = judge.gradients.rows(OneHot(rows, loss_weight))
     given /= loss_weight
     if computed is not given:
         computed /= loss_weight
-    for blob in (blob for blob in judge.inputs if blob.count):
-        own = computed[:, blob.span]
+    for blob in blobs:
+        jacobian.measure(blob)
+        own, coverage = computed[:, blob.span], outcome.coverage[blob.name]
         size, columns = largest(own), np.arange(blob.span.start, blob.span.stop)
         agrees = _refine(jacobian, judge, blob, own, size)
         raw = own if computed is given else given[:, blob.span]
         entries = Entries(blob, rows, columns, raw, own, jacobian.slopes[blob.span].transposed())
         outcome.entries.append(entries)
         if agrees and size > 0 and len(judge.outputs) == 1:  # the rest would only repeat that
-            coverage = outcome.coverage[blob.name]
-            coverage.spread = float(jacobian.widest[blob.span].max() / size)
-            coverage.resolution = coverage.spread + judge.gradients.rtol + judge.precision.floor
+            coverage.spread = coverage.sharpness = float(jacobian.widest[blob.span].max() / size)
+            coverage.resolution = 2 * coverage.spread + judge.gradients.rtol + judge.floor
         else:
             _add_faults(judge.judge(entries), judge, outcome)
             _take_stock(entries, judge, outcome)
+        if raw is not own and coverage.resolution is not None and size:
+            coverage.widen(np.abs(raw - own) / size)
     if outcome.kinks:
         _move_ties_together(computed, jacobian.slopes.transposed(), judge, outcome)
+    _try_a_dense_top_diff(judge, jacobian, outcome)
     return outcome
+
+
+def _try_a_dense_top_diff(judge: Judge, jacobian: Jacobian, outcome: Outcome) -> None:
+    """A backward may be right for every one-hot top diff, and wrong for their sum."""
+    top_diff = signed(judge.rng, judge.outputs.size)
+    gradient, weights = judge.gradients.of(top_diff), np.abs(top_diff)
+    for entries in outcome.entries:
+        blob, size = entries.blob, largest(entries.computed)
+        if not outcome.is_faulty(blob):
+            error = np.abs(gradient[blob.span] - top_diff @ entries.computed)
+            error -= judge.gradients.rtol * (weights @ np.abs(entries.computed))
+            error -= 2 * weights.sum() * typical(jacobian.widest[blob.span])
+            if not judge.backward_explains(np.nanmax(error, initial=0), size * weights.sum()):
+                outcome.faults.append(NotAdditive(blob))
 
 
 def _refine(jacobian: Jacobian, judge: Judge, blob: FlatBlob, computed: Array, size: float) -> bool:
@@ -51,7 +74,7 @@ def _refine(jacobian: Jacobian, judge: Judge, blob: FlatBlob, computed: Array, s
             given = computed.T[chunk - blob.span.start]
             tolerance = np.abs(given)
             tolerance *= judge.gradients.rtol
-            tolerance += judge.precision.floor * size
+            tolerance += judge.floor * size
             high_enough = given + tolerance >= slopes.low[chunk]
             agree.append((high_enough & (given - tolerance <= slopes.high[chunk])).all(axis=1))
         return np.asarray(~((jacobian.widest[columns] <= _FINE_ENOUGH * size) & np.hstack(agree)))
@@ -105,11 +128,14 @@ def _take_stock(entries: Entries, judge: Judge, outcome: Outcome) -> None:
     if not visible.any():
         coverage.is_invisible = True
         return
-    coverage.resolution = 0.0
     for rows in (top.span for top in judge.outputs if visible[top.span].any()):
-        # An output that no step moved, and that has no gradient, does not depend on the input.
+        # An output that no step moved, and that has no gradient, hardly depends on the input.
         tested = ~near_kink[rows] & ((size[rows] + np.abs(entries.computed[rows])) > 0)
-        margin = largest((bar[rows] + entries.tolerance[rows]) * tested)
-        coverage.resolution = max(coverage.resolution, margin / largest(size[rows] * visible[rows]))
+        sharpness = largest(bar[rows] * tested) / largest(size[rows] * visible[rows])
+        coverage.sharpness = max(coverage.sharpness, sharpness)
+    unit = largest(size * visible)
+    covered = 2 * bar <= unit * np.where(near_kink, _NARROW_KINK, LEAST_RESOLUTION)
+    coverage.resolution = largest((2 * bar + entries.tolerance) * covered) / unit
+    coverage.uncovered = int(np.count_nonzero(~covered))
     smooth = visible & ~slopes.kink
     coverage.spread = float((bar[smooth] / size[smooth]).min()) if smooth.any() else 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..flat import Array, FlatBlob, FlatLayout
+from ..flat import Array, FlatBlob, FlatLayout, largest
 from ..measure.projection import Projection
 from .entries import Entries
 from .ties import BadTie
@@ -16,7 +16,8 @@ _CANCELLED = 2**-40  # of the true entry: a product that should not be there may
 _MENDED = 2**-20  # the relative error that mending may itself bring in
 _SURE_AT_A_KINK = 64  # a slope this many times its interval is usable there too
 _BEST_FIT = 2**-30  # no entry is known better, so that none takes all the weight
-_IMPROVEMENT = 16  # a mend must shrink a projection's error by this factor
+_IMPROVEMENT = 16  # a mend must shrink the error by this factor
+_SLIGHT = 2**-8  # of a blob's largest entry: a looser solver calls for an rtol
 _SPARSE = 0.25  # a gradient with more zeros than this has them by nature
 
 
@@ -31,6 +32,13 @@ class Factor(NamedTuple):
 class NonFinite:
     blob: FlatBlob
     offsets: Array
+
+
+@dataclass(frozen=True)
+class NotAdditive:
+    """The gradient for a dense top diff is not the sum of those for its parts."""
+
+    blob: FlatBlob
 
 
 @dataclass(frozen=True)
@@ -87,9 +95,12 @@ class WrongEntries:
     def fits(self, gradients: Array) -> bool:
         """Test whether these values, in place of backward's, would be right."""
         entries = self.entries
-        off = entries.slopes.distance(gradients) > entries.tolerance + _MENDED * np.abs(gradients)
+        before, after = (entries.slopes.distance(x) for x in (entries.computed, gradients))
+        # Or a mend that changes nothing would fit an error that is as small as its own.
+        slack = np.minimum(_MENDED * np.abs(gradients), largest(before[self.wrong]) / _IMPROVEMENT)
+        off = after > entries.tolerance + slack
         # An entry that had a second chance may stay as far out as it was.
-        excused = ~entries.wrong & (entries.slopes.distance(entries.computed) > entries.tolerance)
+        excused = ~entries.wrong & (before > entries.tolerance)
         off &= self.judged & (self.wrong | ~excused)
         return not off.any() and bool(np.isfinite(gradients[self.judged]).all())
 
@@ -170,7 +181,17 @@ class WrongProjection(WrongEntries):
         return Factor(value, error, int(np.count_nonzero(self.gradients)))
 
     def _is_mended(self, mended: Projection) -> bool:
-        return mended.excess(_MENDED) <= 1 and mended.error < self.projection.error / _IMPROVEMENT
+        allowed = mended.allowed(_MENDED)
+        return mended.error <= allowed < self.projection.error / _IMPROVEMENT
 
 
-Fault = NonFinite | WrongInSum | WrongEntries | BadTie
+Fault = NonFinite | NotAdditive | WrongInSum | WrongEntries | BadTie
+
+
+def is_slight(fault: Fault) -> bool:
+    """Decide whether a fault is so small that a solver's tolerance could be behind it."""
+    if isinstance(fault, WrongEntries):
+        entries = fault.entries
+        error = largest(entries.slopes.distance(entries.computed)[fault.wrong])
+        return error <= _SLIGHT * max(largest(entries.computed), entries.elsewhere)
+    return isinstance(fault, WrongInSum) and abs(fault.factor.value - 1) <= _SLIGHT

@@ -3,21 +3,34 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ..flat import FlatBlob
+import numpy as np
+
+from ..flat import Array, FlatBlob, largest
 from ..observation import Observation
 from .entries import Entries
-from .faults import Fault
+from .faults import Fault, WrongProjection
+
+LEAST_RESOLUTION = 0.25  # a pass promises to see one entry this far off, over its blob's largest
 
 
 @dataclass
 class Coverage:
-    """How well one input blob was seen."""
+    """How well one input blob was seen. Errors are over the blob's largest entry."""
 
-    resolution: float | None = None  # the error in one entry that would show; None if no slope did
+    resolution: float | None = None  # no entry is off by more; None if no slope showed
+    sharpness: float = 0  # what noise alone leaves open, in the entries that matter
     spread: float = 0  # the same, for a factor on the whole blob
-    kinks: int = 0  # how many elements are on or near one
+    largest: float = 0  # at most the blob's largest entry
+    uncovered: int = 0  # entries that `resolution` leaves out
+    kinks: int = 0  # inputs on or near one
     is_invisible: bool = False  # no slope stands out of the noise
     is_unlocated: bool = False  # wrong in sum, but at no entry that was found
+
+    def widen(self, errors: Array, entries_each: int = 1) -> None:
+        """Take errors that were put down to rounding into the bound, or else count them."""
+        too_wide = errors > LEAST_RESOLUTION
+        self.resolution = max(self.resolution or 0, 2 * largest(errors * ~too_wide))
+        self.uncovered += entries_each * int(np.count_nonzero(too_wide))
 
 
 @dataclass
@@ -25,9 +38,14 @@ class Outcome:
     entries: list[Entries] = field(default_factory=list)  # all that were visited
     faults: list[Fault] = field(default_factory=list)
     doubts: list[Observation] = field(default_factory=list)
+    remarks: list[Observation] = field(default_factory=list)
     coverage: dict[str, Coverage] = field(default_factory=lambda: defaultdict(Coverage))
-    kinked_outputs: int = 0
     zero: list[str] = field(default_factory=list)  # blobs whose gradient is, on both sides
+
+    def add(self, fault: Fault) -> None:
+        self.faults.append(fault)
+        if isinstance(fault, WrongProjection):
+            self.entries.append(fault.entries)
 
     def is_faulty(self, blob: FlatBlob) -> bool:
         return any(fault.blob.name == blob.name for fault in self.faults)

@@ -12,14 +12,15 @@ import numpy as np
 from ..flat import Array, FlatBlob
 from ..measure.differences import Differences
 from ..measure.gradients import Gradients
-from ..precision import FLOAT32, coarsest
+from ..precision import FLOAT32
 from ..run.function import gradient_of
 from ..slopes import Slopes
 from ..streams import Stream, signed
 
-NEAR_TIE = 2**-12  # inputs this close, for their size, may be as good as equal
 _NUDGES = 48  # finds each of nine tied inputs as their median, all but 3 times in 1000
 _JUMP = 2**-8  # of a gradient: a nudge changes no smooth one by that much
+_TIE_SEARCHES = 5  # random nudges, of which each moves the gradient of most tied inputs
+_FURTHER = 4  # times a nudge: beyond a tie, the gradient there is much the same
 _NEGLIGIBLE = 2**-16  # of the largest term, in sums that may round to float32
 _STEPS_IN_A_BREAK = 256  # so that no step reaches back to the tie
 _CURVATURE = 64  # a smooth slope drifts by at most this many times the relative move
@@ -45,16 +46,18 @@ class Ties:
 
     @cached_property
     def tied(self) -> Array:
-        """The inputs whose gradient jumps when all inputs are nudged."""
-        function = self._gradients.function
+        """The inputs whose gradient jumps when all inputs are nudged, and then stays."""
+        function, x = self._gradients.exact, self._differences.x
         top_diff = signed(self._differences.rng(Stream.FINDING_TIES), function.outputs.size)
         here = gradient_of(function, top_diff)
         tied = np.zeros(len(here), bool)
         least = function.inputs.largest(here) * _NEGLIGIBLE + np.abs(here) * _JUMP
-        for x in self._around(
-            coarsest(function.precision, self._differences.precision).tie_nudge, 5
-        ):
-            tied |= np.abs(gradient_of(function, top_diff, x) - here) > least
+        for nudged in self._around(self._differences.precision.tie_nudge, _TIE_SEARCHES):
+            near = gradient_of(function, top_diff, nudged)
+            jump = np.abs(near - here)
+            if (jump > least).any():  # a steep gradient goes on changing, and so does a noisy one
+                further = gradient_of(function, top_diff, x + _FURTHER * (nudged - x))
+                tied |= (jump > least) & (np.abs(further - near) < jump * _ROUGHLY**2)
         return tied
 
     def slope_occurs_nearby(
@@ -91,22 +94,31 @@ class Ties:
         for columns, moves in self._joint_moves(computed, slopes):
             direction = np.zeros(len(computed))
             direction[columns] = moves * np.min(self._differences.scale[columns] / np.abs(moves))
-            key = direction.tobytes()
-            if key not in self._measured:
-                if len(self._measured) * len(self._differences.y) > _CACHED:
-                    self._measured.clear()
-                self._measured[key] = self._differences.along(direction)
-            along = self._measured[key][[row]]
-            terms = computed[columns] * direction[columns]
-            value = terms.sum(keepdims=True)
-            slack = max(self._gradients.rtol, _NEGLIGIBLE) * np.abs(terms).sum(keepdims=True)
-            if along.distance(value)[0] > slack[0]:
-                if not self.slope_occurs_nearby(direction, np.array([row]), value, slack, along)[0]:
-                    unit = np.abs(direction).max()
-                    nearest = np.clip(value, along.low, along.high)
-                    blob, _ = self._differences.inputs.locate(columns[0])
-                    return BadTie(blob, row, columns, value[0] / unit, nearest[0] / unit)
+            if tie := self.check_move(row, computed, columns, direction):
+                return tie
         return None
+
+    def check_move(
+        self, row: int, computed: Array, columns: Array, direction: Array
+    ) -> BadTie | None:
+        """Hold one output's gradient against its slopes along a joint move of `columns`."""
+        key = direction.tobytes()
+        if key not in self._measured:
+            if len(self._measured) * (len(direction) + len(self._differences.y)) > _CACHED:
+                self._measured.clear()
+            self._measured[key] = self._differences.along(direction)
+        along = self._measured[key][[row]]
+        terms = computed[columns] * direction[columns]
+        value = terms.sum(keepdims=True)
+        slack = max(self._gradients.rtol, _NEGLIGIBLE) * np.abs(terms).sum(keepdims=True)
+        if along.distance(value)[0] <= slack[0]:
+            return None
+        if self.slope_occurs_nearby(direction, np.array([row]), value, slack, along)[0]:
+            return None
+        unit, nearest = np.abs(direction).max(), np.clip(value, along.low, along.high)
+        columns = columns[terms != 0] if np.count_nonzero(terms) > 1 else columns
+        blob, _ = self._differences.inputs.locate(columns[0])
+        return BadTie(blob, row, columns, value[0] / unit, nearest[0] / unit)
 
     def _joint_moves(self, computed: Array, slopes: Slopes) -> Iterator[tuple[Array, Array]]:
         columns = np.flatnonzero(slopes.kink & np.isfinite(slopes.bar) & (slopes.bar > 0))

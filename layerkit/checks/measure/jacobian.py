@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..flat import Array, chunks
+from ..flat import Array, FlatBlob, chunks
 from ..slopes import Slopes
 from .differences import Differences
 
@@ -13,19 +13,25 @@ _BENT = 2**-10  # two sides whose slopes differ by more, for the largest, may hi
 
 
 class Jacobian:
+    """Arrays are (inputs, outputs). Only the columns of blobs that were `measure`d are filled."""
+
     def __init__(self, differences: Differences) -> None:
-        self.differences = differences
-        self._refined = np.zeros(len(differences.x), bool)
-        self.bent = np.zeros(len(differences.x), bool)
-        self.widest = np.zeros(len(differences.x))  # each column's largest error bar
+        self.differences, self._measured = differences, set[str]()
 
     @cached_property
     def slopes(self) -> Slopes:
-        """Arrays of shape (inputs, outputs), from one central difference for each input."""
-        differences, noise = self.differences, self.differences.noise.level
-        shape = len(differences.x), len(differences.y)
-        slopes = Slopes(np.empty(shape), np.empty(shape), np.zeros(shape, bool))
-        for columns in chunks(np.arange(shape[0]), shape[1]):
+        shape = self.differences.inputs.size, self.differences.outputs.size
+        self._refined, self.bent = np.zeros((2, shape[0]), bool)
+        self.widest = np.zeros(shape[0])  # each column's largest error bar
+        return Slopes(np.zeros(shape), np.zeros(shape), np.zeros(shape, bool))
+
+    def measure(self, blob: FlatBlob) -> None:
+        """Take one central difference for each of a blob's inputs."""
+        if blob.name in self._measured:
+            return
+        self._measured.add(blob.name)
+        differences, noise, slopes = self.differences, self.differences.noise.level, self.slopes
+        for columns in chunks(np.arange(blob.span.start, blob.span.stop), len(noise)):
             steps = 2 * differences.precision.first_step * differences.scale[columns]
             steps = np.minimum(steps, differences.reach[columns])
             (up, above), (down, below) = (differences.moved(columns, s) for s in (steps, -steps))
@@ -41,7 +47,6 @@ class Jacobian:
             gap = (np.abs(bend, out=bend) - 4 * _NOISE_GAIN * noise).max(axis=1) / up[:, 0]
             self.bent[part] = ~(gap <= _BENT * np.abs(middle).max(axis=1))
             self.widest[part] = noise.max() * _NOISE_GAIN / up[:, 0]
-        return slopes
 
     def refine(self, columns: Array, wanted: float) -> None:
         """Search for the best steps for these columns, until their bars are as `wanted`."""

@@ -2,49 +2,51 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
-from ..flat import Array, FlatLayout, largest
-from ..precision import FLOAT32, FLOAT64, Precision
+from ..flat import Array, FlatLayout, largest, typical
+from ..precision import FLOAT32, FLOAT64, FORMATS, Precision, coarsest, precision_for_noise
 
 NOISE_MARGIN = 32  # a value this many times the typical rounding error is no rounding
 
 # Uneven, so that they cannot line up with the rounding. They keep away from 0, so that lines of
 # different lengths share no kink.
-_STOPS = np.array([1.0, 1.447, 1.913, 2.571, 3.019, 3.433, 4.087, 4.529, 5.0])
-_CENTRED = _STOPS - _STOPS.mean()
-_POLYNOMIALS = np.linalg.qr(np.vander(_CENTRED, increasing=True))[0].T  # orthonormal, by degree
+STOPS = np.array([1.0, 1.447, 1.913, 2.571, 3.019, 3.433, 4.087, 4.529, 5.0])
+_POLYNOMIALS = np.linalg.qr(np.vander(STOPS - STOPS.mean(), increasing=True))[0].T  # by degree
 
-_COARSE_LENGTH = 10  # a line long enough for stairs as wide as the first line
 _MANY_INPUTS = 2**16  # from here on, calls are too dear to spend on rare cases
 _FEW_OUTPUTS = 0.01  # the share that is rare
+_LONGER = 64  # as each line is than the next
+_LONGEST = 2**-3  # or a line would change the inputs' signs
+_SAME_SHAPE = 1e-3  # noise does not repeat its share of a line's rise this closely
 _ALIKE = 6  # the residuals of one noise on two lines are within this factor
 _STAIRS_ON_A_LINE = 16  # noise is at most the line's rise over this
 _CURVED = 30  # a quintic leaves this much less than a cubic of a smooth curve, but not of noise
 _FLOAT32_NOISE = FLOAT32.eps / 256  # of a blob's largest: float64's rounding stays far below
-_COUNT_BITS = 16  # counts and signs have no more, so that they fit float32 says nothing
+_SPARE_BITS = 0.35  # values that leave more of a format's bits unused are counts, or signs
+
+Along = Callable[[float], Array]  # the outputs, with each input moved by about t times its size
 
 
 @dataclass(frozen=True)
 class Noise:
-    """For each output."""
-
-    level: Array  # the typical rounding error
-    eps: Array  # the precision in which it seems to be computed
-
-    @cached_property
-    def precision(self) -> Precision:
-        return FLOAT32 if (self.eps == FLOAT32.eps).any() else FLOAT64
+    level: Array  # each output's typical error
+    eps: Array  # the precision in which each is stored
+    precision: Precision  # the steps and margins that suit the noisiest
+    # "stored": the run's own rounding. "format": the outputs are numbers of a narrower format.
+    # "like float32": only the noise's size says so. "stairs": coarser, as a solver's tolerance is.
+    source: Literal["stored", "format", "like float32", "stairs"]
 
     def of(self, rows: Array | slice) -> "Noise":
-        return Noise(self.level[rows], self.eps[rows])
+        return Noise(self.level[rows], self.eps[rows], self.precision, self.source)
 
 
 @dataclass(frozen=True)
-class _Line:
+class Line:
     """The outputs at nine points along a short line."""
 
     residual: Array  # what a cubic leaves unexplained
@@ -52,108 +54,118 @@ class _Line:
     variation: Array
     slope: Array
     stuck: Array  # neighbouring points gave the very same value
-    single: Array  # every value fits float32
+    ends: tuple[Array, Array]
+
+
+def assumed_noise(y: Array, slopes: Array | float, stored: Precision) -> Noise:
+    """The least that there can be. An output also inherits its inputs' rounding, by its slope."""
+    level = (np.abs(y) + slopes) * (stored.eps / 2)
+    return Noise(level, np.broadcast_to(stored.eps, y.shape), stored, "stored")
 
 
 def measure_noise(
-    along: Callable[[float], Array],
-    origin: Array,
-    outputs: FlatLayout,
-    stored: Precision,
-    inputs: int,
+    along: Along, origin: Array, outputs: FlatLayout, stored: Precision, inputs: int
 ) -> Noise:
-    """Measure the noise of `along(t)`, which moves each input by about `t` times its size."""
-    line = cache(partial(_sample, along, origin))
-    used = [stored.lines[0]]
-    first = line(used[0])
-    moving = first.variation > 0
-    # An output also inherits the rounding of its inputs, which its slope measures.
+    line = cache(partial(sample_line, along))
+    lengths = [2.0**-exponent for exponent in stored.lines]
+    first = line(lengths[0])
     magnitude = np.abs(origin) + first.slope
-    single = np.zeros(len(origin), bool)
-    for blob in outputs:
-        # A large sum may be too coarse to move at all. Counts and signs have fewer bits than it.
-        telling = moving[blob.span].any() or _fills_float32(origin[blob.span])
-        single[blob.span] = telling and first.single[blob.span].all()
-    precision = np.where(single, FLOAT32.eps, stored.eps)
-    floor = precision * magnitude / 2
+    formats = [
+        format_of([values[top.span] for values in (origin, *first.ends)], stored) for top in outputs
+    ]
+    eps = outputs.per_element(each.eps for each in formats)
+    floor = eps * magnitude / 2
 
     # Kinks and curvature fade as the line gets shorter. Rounding stays.
     # A long plain sum rounds once for each term, which in float64 is still too little to matter.
-    terms = inputs if inputs >= _MANY_INPUTS else 0
-    margin = np.where(precision == FLOAT64.eps, max(NOISE_MARGIN, terms**0.5), NOISE_MARGIN)
+    terms, rare = (inputs, _FEW_OUTPUTS) if inputs >= _MANY_INPUTS else (0, 0)
+    margin = np.where(eps == FLOAT64.eps, max(NOISE_MARGIN, terms**0.5), NOISE_MARGIN)
     rough = ~(first.residual <= floor * margin)
     level = np.where(rough, 0, first.residual)
-    rare = _FEW_OUTPUTS if inputs >= _MANY_INPUTS else 0
     if rough.mean() > rare:
-        if inputs < _MANY_INPUTS:
-            used.insert(0, _COARSE_LENGTH)
-        for exponent in stored.lines[1:]:
-            used.append(exponent)
-            plateau = _plateau(line, used, floor)
-            unexplained = rough & ~(line(exponent).residual <= NOISE_MARGIN * floor)
+        # Stairs as wide as the first line show on a longer one.
+        used = lengths[:1] if rare else [min(_LONGER * lengths[0], _LONGEST), lengths[0]]
+        for length in lengths[1:]:
+            used.append(length)
+            plateau, last = _plateau(line, used, floor), line(length)
+            unexplained = rough & ~(last.residual <= NOISE_MARGIN * floor)
             # Stairs that high may yet turn out to be ripples, on a shorter line.
             if unexplained.mean() <= rare and not (plateau > NOISE_MARGIN * floor).any():
                 break
-        level = np.where(rough, np.fmax(plateau, line(used[-1]).residual), level)
-
+        # A root at zero has the same shape on a line of any length, and that is no noise.
+        shapes = [each.residual / each.variation for each in (last, line(used[-2]))]
+        rest = np.where(np.abs(shapes[0] / shapes[1] - 1) < _SAME_SHAPE, 0, last.residual)
+        level = np.where(rough, np.fmax(plateau, rest), level)
     level = np.nan_to_num(level)
-    single |= level > _FLOAT32_NOISE * outputs.largest(magnitude)
-    for name in outputs.names(single):
-        precision[outputs[name].span] = FLOAT32.eps
-    level = np.maximum(level, precision * magnitude / 2)
-    level = np.maximum(level, first.stuck * precision * _hidden_magnitude(origin, moving, outputs))
-    return Noise(level, precision)
+
+    precision = coarsest(*formats)
+    noise = Noise(level, eps, precision, "stored" if precision is stored else "format")
+    if (
+        noisy := (eps == FLOAT64.eps) & (level > _FLOAT32_NOISE * outputs.largest(magnitude))
+    ).any():
+        for name in outputs.names(noisy):
+            eps[outputs[name].span] = FLOAT32.eps
+        if (share := typical(level[noisy] / magnitude[noisy])) > FLOAT32.eps:
+            noise = Noise(level, eps, coarsest(precision, precision_for_noise(share)), "stairs")
+        elif precision is stored:
+            noise = Noise(level, eps, FLOAT32, "like float32")
+    np.maximum(level, eps * magnitude / 2, out=level)
+    np.maximum(level, first.stuck * eps * _hidden_magnitude(origin, first, outputs), out=level)
+    return noise
 
 
-def rounds_to_float32(gradient: Array) -> bool:
-    """Decide whether a gradient was rounded to float32, given a top diff of 53 random bits."""
+def format_of(samples: list[Array], stored: Precision) -> Precision:
+    """Find the narrowest format that some values fit, and fill."""
+    for narrower in (each for each in FORMATS[::-1] if each.eps > stored.eps):
+        if all(narrower.holds(values[:8]) and narrower.holds(values) for values in samples):
+            fractions = np.frexp(np.concatenate(samples))[0]
+            is_whole = narrower is not FLOAT32 and not (samples[0] % 1).any()  # such as indices
+            if (fractions * 2 ** int(-np.log2(narrower.eps) * (1 - _SPARE_BITS)) % 1).any():
+                if not is_whole:
+                    return narrower
+    return stored
+
+
+def gradient_format(gradient: Array, stored: Precision) -> Precision:
+    """Find the format that a gradient was rounded to, given a top diff with random bits."""
     values = gradient[np.abs(gradient) > _FLOAT32_NOISE * largest(gradient)]  # the rest is noise
-    return _fills_float32(values[np.isfinite(values)])
+    return format_of([values[np.isfinite(values)]], stored)
 
 
-def _fills_float32(values: Array) -> bool:
-    fractions = np.frexp(values)[0]
-    return bool((fractions * 2**_COUNT_BITS % 1).any()) and FLOAT32.holds(fractions)
+def sample_line(along: Along, length: float, start: float = 0) -> Line:
+    first = last = along(start + length)
+    values = np.zeros((len(STOPS), len(first)))
+    for row, stop in zip(values[1:], STOPS[1:], strict=True):
+        np.subtract(last := along(start + stop * length), first, out=row)
+    stuck = (values[1:] == values[:-1]).any(axis=0)
+    high_orders = _POLYNOMIALS[4:] @ values
+    np.square(high_orders, out=high_orders)
+    residual, beyond_quintic = np.sqrt(high_orders.mean(0)), np.sqrt(high_orders[2:].mean(0))
+    # The least of three secants, so that a jump on the line does not count as slope.
+    secants = [np.abs(values[i + 2] - values[i]) / (STOPS[i + 2] - STOPS[i]) for i in (0, 3, 6)]
+    slope = np.nan_to_num(np.minimum.reduce(secants) / length, posinf=0)
+    curved = beyond_quintic < residual / _CURVED
+    return Line(residual, curved, np.ptp(values, axis=0), slope, stuck, (first, last))
 
 
-def _hidden_magnitude(origin: Array, moving: Array, outputs: FlatLayout) -> Array:
+def _hidden_magnitude(origin: Array, line: Line, outputs: FlatLayout) -> Array:
     """Guess what a stuck output was rounded against, as log(1 + exp(x)) is against 1."""
-    at_least = outputs.per_element(not moving[blob.span].any() for blob in outputs)
+    at_least = outputs.per_element(not line.variation[top.span].any() for top in outputs)
     return np.maximum(outputs.largest(origin), at_least)
 
 
-def _plateau(line: Callable[[int], _Line], exponents: list[int], floor: Array) -> Array:
+def _plateau(line: Callable[[float], Line], lengths: list[float], floor: Array) -> Array:
     """Find the highest residual that lines of different lengths agree on."""
     level, ripples = np.zeros(len(floor)), np.zeros(len(floor), bool)
-    for fine, coarse in pairwise(reversed(exponents)):
+    for fine, coarse in pairwise(reversed(lengths)):
         short, long = line(fine), line(coarse)
         ripples |= short.curved & (short.residual > NOISE_MARGIN * floor)
         higher = np.maximum(short.residual, long.residual)
         alike = higher < _ALIKE * np.minimum(short.residual, long.residual)
         alike &= ~ripples & (higher < long.variation / _STAIRS_ON_A_LINE)
-        if (
-            alike & (higher > NOISE_MARGIN * floor)
-        ).any():  # two kinks can agree by chance, but not three
-            between = line((fine + coarse) // 2).residual
+        # Two kinks can agree by chance, but not three.
+        if (alike & (higher > NOISE_MARGIN * floor)).any():
+            between = line((fine * coarse) ** 0.5).residual
             alike &= (between < _ALIKE * higher) & (higher < 2 * _ALIKE * between)
         level = np.where(alike, higher, level)
     return level
-
-
-def _sample(along: Callable[[float], Array], origin: Array, exponent: int) -> _Line:
-    length = 2.0**-exponent
-    values = np.empty((len(_STOPS), len(origin)))
-    single = np.ones(len(origin), bool)
-    for row, stop in zip(values, _STOPS, strict=True):
-        row[:] = along(stop * length)
-        single &= row == row.astype(np.float32)
-    stuck = (values[1:] == values[:-1]).any(axis=0)
-    values -= values[0].copy()
-    high_orders = _POLYNOMIALS[4:] @ values
-    np.square(high_orders, out=high_orders)
-    residual, beyond_quintic = np.sqrt(high_orders.mean(0)), np.sqrt(high_orders[2:].mean(0))
-    # The least of three secants, so that a jump on the line does not count as slope.
-    secants = [np.abs(values[i + 2] - values[i]) / (_STOPS[i + 2] - _STOPS[i]) for i in (0, 3, 6)]
-    slope = np.nan_to_num(np.minimum.reduce(secants) / length, posinf=0)
-    variation = np.ptp(values, axis=0)
-    return _Line(residual, beyond_quintic < residual / _CURVED, variation, slope, stuck, single)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..flat import Array
-from ..precision import FLOAT32
+from ..precision import FLOAT64
 from ..slopes import Slopes
 from .noise import Noise
 
@@ -19,7 +19,6 @@ _Sample = tuple[Array, Array]
 _NOISE_GAIN = 11  # about six standard deviations of an extrapolated slope, in noise / step
 _LOPSIDED = 64  # sides whose bars differ by more have not seen the same smooth function
 _CONVERGING = 0.9  # a drift that shrinks more slowly than by this factor bounds nothing
-_UNDERESTIMATE = 4  # by up to this factor, noise that is measured on nine points may be too low
 
 
 class _Walk(NamedTuple):
@@ -44,30 +43,28 @@ class StepSearch:
     smallest: Array
     largest: Array
     wanted: Array  # an error bar so small that a larger step is not worth its calls
-    unsettled: float = 0  # the share of outputs that may be left unsettled
 
     def measure(self) -> Slopes:
-        (right, right_bar), (left, left_bar) = self._side(1), self._side(-1)
-        low = np.fmin(right - right_bar, left - left_bar)
-        high = np.fmax(right + right_bar, left + left_bar)
+        (right, right_bar, right_ends), (left, left_bar, left_ends) = self._side(1), self._side(-1)
+        low, high = np.fmin(right_ends[0], left_ends[0]), np.fmax(right_ends[1], left_ends[1])
         # A kink nearby shows as one side that is far less sure than the other.
         kink = ~(high - low <= _LOPSIDED * np.fmin(right_bar, left_bar)) | np.isinf(high - low)
         kink |= np.abs(right - left) > right_bar + left_bar
         slopes = Slopes(low, high, kink)
-        if self.noise.precision is FLOAT32:
+        if self.noise.precision is not FLOAT64:
             self._narrow(slopes)
         return slopes
 
     def _narrow(self, slopes: Slopes) -> None:
-        """Use both sides at once. That bears longer steps, as float32's noise calls for."""
-        rising = ~slopes.kink & (slopes.bar > self.wanted) & (slopes.middle != 0)
+        """Use both sides at once. That bears longer steps, as coarse noise calls for."""
+        rising = ~slopes.kink & (slopes.bar > self.wanted)
         # Shorter steps than these could not do better, for their noise alone.
         least = np.where(rising, _NOISE_GAIN * self.noise.level / slopes.bar, 0).max(axis=1)
         steps = 2.0 ** np.ceil(np.log2(np.maximum(1.5 * least, self.smallest)))
         lines = np.arange(len(steps))
         samples: list[_Sample] = []
         while True:
-            go = rising[lines].mean(axis=1) > self.unsettled
+            go = rising[lines].any(axis=1)
             go &= steps[lines] * 4 <= self.largest[lines]
             if not go.any():
                 return
@@ -79,7 +76,7 @@ class StepSearch:
                 )
             slope, bar = _central(samples)
             bar += _NOISE_GAIN * (
-                self.noise.level / steps[lines, None] + FLOAT32.eps * np.abs(slope)
+                self.noise.level / steps[lines, None] + self.noise.eps * np.abs(slope)
             )
             old = slopes[lines]
             rising[lines] = better = rising[lines] & (bar < old.bar) & (old.distance(slope) == 0)
@@ -88,41 +85,48 @@ class StepSearch:
             rising[lines] &= bar > self.wanted[lines]
             steps *= 2
 
-    def _side(self, sign: int) -> tuple[Array, Array]:
+    def _side(self, sign: int) -> tuple[Array, Array, tuple[Array, Array]]:
+        """Give one side's slopes, their bars, and the low and high ends of their intervals."""
         lines = np.arange(len(self.start))
-        slope, bar = self._walk(lines, sign, self.origin)
-        lines = lines[np.isinf(bar).any(axis=1)]
-        if len(lines) and not self.unsettled:
+        slope, bar, _ = self._walk(lines, sign, self.origin)
+        lines, grows = lines[np.isinf(bar).any(axis=1)], np.zeros(bar.shape, bool)
+        if len(lines):
             # Right at a jump the slope never settles, but it does if the origin is left out.
-            beside, beside_bar = self._walk(lines, sign, None)
+            beside, beside_bar, beside_grows = self._walk(lines, sign, None)
             jumps = np.isinf(bar[lines])
             slope[lines] = np.where(jumps, beside, slope[lines])
             bar[lines] = np.where(jumps, beside_bar, bar[lines])
-        return slope, bar
+            grows[lines] = jumps & beside_grows
+        # A slope that grows without end, as a root's does at 0, still has its sign.
+        low, high = slope - bar, slope + bar
+        low[grows & (slope > 0)] = high[grows & (slope < 0)] = 0
+        return slope, bar, (low, high)
 
-    def _walk(self, lines: Array, sign: int, origin: Array | None) -> tuple[Array, Array]:
+    def _walk(self, lines: Array, sign: int, origin: Array | None) -> tuple[Array, Array, Array]:
         steps = sign * self.start[lines]
         powers = range(3 if origin is None else 2, -1, -1)
         samples = [self.sample(lines, steps * 4**power) for power in powers]
         slope, drift, rounding = self._estimate(samples, origin)
-        # Among very many outputs, a few have had their noise underestimated.
         walk = _Walk(lines, steps, samples, origin, slope, drift / 2 + rounding)
-        settled = drift <= rounding * (_UNDERESTIMATE if self.unsettled else 1)
+        settled = drift <= rounding
         self._climb(walk, settled.copy())
-        self._descend(walk, ~settled, drift)
-        return walk.slope, walk.bar
+        grows = self._descend(walk, ~settled, drift)
+        return walk.slope, walk.bar, grows
 
-    def _descend(self, walk: _Walk, pending: Array, last_drift: Array) -> None:
-        """Shrink the step until neighbouring estimates differ by no more than the noise."""
+    def _descend(self, walk: _Walk, pending: Array, last_drift: Array) -> Array:
+        """Shrink the step until neighbouring estimates differ by no more than the noise.
+
+        Marks the slopes that instead grew at every step.
+        """
         lines, steps, samples, origin, slope, bar = walk
         bar[pending & np.isfinite(bar)] = np.inf
-        rows = np.arange(len(lines))
+        rows, grows = np.arange(len(lines)), pending.copy()
         while True:
             steps = steps / 4
-            go = pending[rows].mean(axis=1) > self.unsettled
+            go = pending[rows].any(axis=1)
             go &= np.abs(steps) >= self.smallest[lines[rows]]
             if not go.any():
-                return
+                return np.asarray(grows & pending)
             rows, steps, last_drift = rows[go], steps[go], last_drift[go]
             samples = [*((h[go], y[go]) for h, y in samples[1:]), self.sample(lines[rows], steps)]
             new, drift, rounding = self._estimate(samples, origin)
@@ -130,6 +134,7 @@ class StepSearch:
             # Unsettled, the rest of the way is a geometric series at best.
             rest = np.where(shrink < _CONVERGING, 2 * drift / (1 - shrink), drift + np.inf)
             new_bar = np.where(settled, drift / 2, rest) + rounding
+            grows[rows] &= new / slope[rows] > 1
             slope[rows] = np.where(pending[rows], new, slope[rows])
             bar[rows] = np.where(pending[rows], new_bar, bar[rows])
             pending[rows] &= ~settled
@@ -142,7 +147,7 @@ class StepSearch:
         while True:
             steps = steps * 4
             rising[rows] &= bar[rows] > self.wanted[lines[rows]]
-            go = rising[rows].mean(axis=1) > self.unsettled
+            go = rising[rows].any(axis=1)
             go &= np.abs(steps) <= self.largest[lines[rows]]
             if not go.any():
                 return

@@ -36,6 +36,7 @@ def _fields(report: Report) -> dict[str, Any]:
         "checked": {blob.name: blob.shape for blob in (*details.inputs, *details.outputs)},
         "skipped": dict(details.skipped),
         "resolution": _finite(details.resolution),
+        "uncovered": details.uncovered,
         "forward_calls": report.forward_calls,
         "backward_calls": report.backward_calls,
         "replay": details.replay,

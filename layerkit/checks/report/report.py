@@ -136,6 +136,7 @@ class Details:
     parts: Sequence[Part] = ()  # for a net, whose blobs are those of its first faulty part
     is_comparison: bool = False
     resolution: float | None = None  # the smallest error that the check would have seen
+    uncovered: int = 0  # entries that `resolution` leaves out
     evidence: Evidence | None = None
 
     @property

@@ -99,6 +99,9 @@ def coverage_lines(report: Report) -> list[str]:
             f"The smallest error that would have shown, in any one entry, is "
             f"{details.resolution:.0e} of its blob's largest gradient."
         )
+        if details.uncovered:
+            entries = counted(details.uncovered, "entry", "entries")
+            lines[-1] += f" That leaves out {entries}, on or near a kink or lost in noise."
     return [*lines, *details.remarks]
 
 

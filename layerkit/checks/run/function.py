@@ -20,6 +20,9 @@ class Singles:
     columns: Array
     values: Array
 
+    def __len__(self) -> int:
+        return len(self.columns)
+
 
 @dataclass(frozen=True)
 class OneHot:
@@ -28,19 +31,22 @@ class OneHot:
     rows: Array
     weight: float
 
+    def __len__(self) -> int:
+        return len(self.rows)
+
     def dense(self, k: int, size: int) -> Array:
         top_diff = np.zeros(size)
         top_diff[self.rows[k]] = self.weight
         return top_diff
 
 
-Moves = Singles | Sequence[Array]  # or whole vectors, each in place of x
+Moves = Singles | Sequence[Array] | Array  # or whole vectors, each in place of x
 TopDiffs = OneHot | Sequence[Array]
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """The code under check raised, as it may outside its domain. A `Crash` is never one."""
+    """The code under check raised, as it may outside its domain. A `Crash` is none, as a rule."""
 
     error: Exception
 
@@ -53,11 +59,15 @@ class Function(Protocol):
 
     inputs: FlatLayout
     outputs: FlatLayout
-    x: Array
-    y: Array
     precision: Precision
     seed: int
     refusal: Refusal | None  # the latest
+
+    @property
+    def x(self) -> Array: ...
+
+    @property
+    def y(self) -> Array: ...
 
     def evaluate(self, moves: Moves) -> Array:
         """Give a row of outputs for each move, which is NaN if the move is refused."""
@@ -66,15 +76,42 @@ class Function(Protocol):
         """Give a row of input gradients for each top diff, at x. A refused `at` gives NaN."""
 
 
+class Shifted:
+    """The same function, around other inputs."""
+
+    def __init__(self, function: Function, x: Array) -> None:
+        self._function, self.x, self.y = function, x, function.evaluate([x])[0]
+        self.inputs, self.outputs = function.inputs, function.outputs
+        self.precision, self.seed, self.refusal = (
+            function.precision,
+            function.seed,
+            function.refusal,
+        )
+
+    def evaluate(self, moves: Moves) -> Array:
+        if not isinstance(moves, Singles):
+            return self._function.evaluate(moves)
+        points = np.tile(self.x, (len(moves), 1))
+        points[np.arange(len(moves)), moves.columns] = moves.values
+        return self._function.evaluate(points)
+
+    def pull_back(self, top_diffs: TopDiffs, at: Array | None = None) -> Array:
+        rows = self._function.pull_back(top_diffs, self.x if at is None else at)
+        # Some of these inputs may lie outside the domain, where neither side says anything.
+        return rows if np.isfinite(self.y).all() else np.nan_to_num(rows, posinf=0, neginf=0)
+
+
 def gradient_of(function: Function, top_diff: Array, at: Array | None = None) -> Array:
     return np.asarray(function.pull_back([top_diff], at)[0])
 
 
-def attempt(run: Callable[..., T], *arguments: object) -> T | Refusal:
+def attempt(
+    run: Callable[..., T], *arguments: object, caught: type[Crash] | tuple[()] = ()
+) -> T | Refusal:
     """Run the user's code where an exception is an outcome, and not the end of the check."""
     try:
         return run(*arguments)
-    except (Crash, MemoryError):
-        raise
     except Exception as error:
+        if isinstance(error, Crash | MemoryError) and not isinstance(error, caught):
+            raise
         return Refusal(error)

@@ -1,7 +1,7 @@
 """Running a layer as a function of one flat vector, the same way every time."""
 
-from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,17 @@ import numpy as np
 from ...blob import Blob, discard_device_data
 from ...layer import Blobs, Layer
 from ...layer_rules import placement
-from ...recorder import Calls, recorders
+from ...recorder import Calls, Crash, watched
 from ...state import with_inner_layers
 from ...traits import traits_of
 from ...wording import add_context
-from ..flat import Array, FlatBlob, FlatLayout, Slot, flatten
+from ..flat import ENTRIES_AT_ONCE, Array, FlatBlob, FlatLayout, Slot, flatten
 from ..precision import precision_of
 from .function import Moves, OneHot, Refusal, Singles, TopDiffs, attempt
 from .randomness import Randomness
 
-MAX_JACOBIAN = 2**27  # entries: several gigabytes, with their intervals
+_Pass = Callable[..., object]
+_Place = tuple[int, int] | None  # a blob among the inputs or the outputs, and an offset in it
 
 
 class NothingToCheck(ValueError):
@@ -29,53 +30,70 @@ class Harness:
     """A layer that is set up, as a `Function`. `forward` and `backward` also lay bare its diffs.
 
     Every forward starts from the same inputs, parameters, random state and `reset`. The inputs
-    are the parameters and then the `bottoms`, less the names in `skip`.
+    are the parameters and then the `bottoms`, less the names in `skip`. `values` are those of all
+    parameters and bottoms, and are never written.
     """
 
     # One layer object serves all the harnesses of a check. This hook sets it up for this one.
     resume: Callable[["Harness"], None] | None = None
     refusal: Refusal | None = None
     as_caffe = False  # as Caffe's checker does: never clear a bottom diff, and never catch
+    outputs = FlatLayout()
 
     def __init__(
         self,
         layer: Layer,
         bottom: Blobs,
         top: Blobs,
+        values: Sequence[Array],
         bottoms: Sequence[int],
         skip: Collection[str],
         seed: int,
+        randomness: Randomness,
         calls: Calls,
     ) -> None:
         self.layer, self.traits, self.bottom, self.top = layer, traits_of(layer), bottom, top
-        self.seed, self.calls = seed, calls
+        self.seed, self.calls, self._skip = seed, calls, skip
+        _, self._forward_draws, self._backward_draws = randomness
         self.dtype, self.device = placement(bottom, top)
-        self.precision = precision_of(self.dtype)
-        self.slots = slots_of(layer, bottom, top)
-        sources = [*self.slots["param"], *self.slots["bottom"]]
-        self.values = {slot.name: self.blob(slot).data.copy() for slot in sources}
-        numbered = enumerate([*self.slots["param"], *(self.slots["bottom"][i] for i in bottoms)])
+        self.precision = precision_of(self.traits.format_of(self.dtype))
+        self.slots = slots = slots_of(layer, bottom, top)
+        self.values = {
+            slot.name: np.asarray(array, self.dtype, "C")
+            for slot, array in zip((*slots["param"], *slots["bottom"]), values, strict=True)
+        }
+        numbered = enumerate([*slots["param"], *(slots["bottom"][i] for i in bottoms)])
         self.inputs = FlatLayout(
-            (slot, k, self.blob(slot).shape) for k, slot in numbered if slot.name not in skip
+            (slot, k, self.values[slot.name].shape) for k, slot in numbered if slot.name not in skip
         )
-        self.x = flatten([self.values[blob.name] for blob in self.inputs])
-        checked = {blob.name for blob in self.inputs}
-        self._propagate_down = [slot.name in checked for slot in self.slots["bottom"]]
+        checked = [blob.number for blob in self.inputs if blob.role == "bottom"]
+        self._propagate_down = [i in checked for i in range(len(bottom))]
+        self.bind(bottom, top)
 
-        # Backward has its own seed, or one that draws its mask anew would seem to reuse it.
-        self._forward_draws, self._backward_draws = Randomness(seed), Randomness(seed + 1)
-
-        # Some layers shape their tops in forward, so the outputs are known only after one.
-        self.outputs = FlatLayout()
-        self.bind()
-        self.forward()
+    def start(self, stale: Array | None = None, junk: float | None = None) -> "Harness":
+        """Run the first forward. Some layers shape their tops only there."""
+        self._forward(watched(self.layer.forward), None, stale, junk)
+        self.top_shapes = [blob.shape for blob in self.top]
+        tops = zip(self.slots["top"], self.top_shapes, strict=True)
         self.outputs = FlatLayout(
-            (slot, slot.number, self.blob(slot).shape)
-            for slot in self.slots["top"]
-            if slot.name not in skip
+            (s, s.number, shape) for s, shape in tops if s[0] not in self._skip
         )
-        self._output_blobs = [(self.blob(flat), flat) for flat in self.outputs]
-        self.y, self.top_shapes = self._read_tops(), [blob.shape for blob in top]
+        self._output_blobs = [(self.top[flat.number], flat) for flat in self.outputs]
+        self.tops = self._read_tops()  # y, in the layer's dtype
+        return self
+
+    @cached_property
+    def x(self) -> Array:
+        x = flatten([self.values[blob.name] for blob in self.inputs])
+        if self.dtype == x.dtype and x.size > ENTRIES_AT_ONCE:  # keep one copy, not two
+            self.values |= {blob.name: x[blob.span].reshape(blob.shape) for blob in self.inputs}
+            if self.top:
+                self.bind(self.bottom, self.top)
+        return x
+
+    @cached_property
+    def y(self) -> Array:
+        return self.tops.astype(np.float64, copy=False)
 
     def blob(self, slot: Slot | FlatBlob) -> Blob:
         others = self.bottom if slot.role == "bottom" else self.layer.blobs
@@ -84,131 +102,132 @@ class Harness:
     def values_of(self, role: str) -> list[Array]:
         return [self.values[slot.name] for slot in self.slots[role]]
 
-    def bind(self) -> None:
-        """Take up the parameter blobs and random streams of a layer that was just set up."""
-        sources = zip((*self.layer.blobs, *self.bottom), self.values.values(), strict=True)
+    def bind(self, bottom: Blobs, top: Blobs) -> None:
+        """Take up the blobs and random generators of a layer that was just set up."""
+        self.bottom, self.top = bottom, top
+        sources = zip((*self.layer.blobs, *bottom), self.values.values(), strict=True)
         pairs = [(blob, values) for blob, values in sources if values.size]
         # Raw views copy several times faster than small arrays do, but tell a device nothing.
         self._start = [(_raw(blob.data), _raw(values)) for blob, values in pairs]
-        self._mirrored = [blob for blob, _ in pairs if self.device != "cpu"]
+        self._mirrored = [] if self.device == "cpu" else [blob for blob, _ in pairs]
         self._input_blobs = [(self.blob(flat), flat) for flat in self.inputs]
-        self._input_values: list[Any] = [b.data.reshape(-1).data for b, _ in self._input_blobs]
-        self._output_blobs = [(self.blob(flat), flat) for flat in self.outputs]
+        self._input_values: list[Any] = [blob.data.ravel().data for blob, _ in self._input_blobs]
+        self._output_blobs = [(top[flat.number], flat) for flat in self.outputs]
+        self._learning = [True] * len(self.layer.blobs)
         layers = with_inner_layers(self.layer)
         self._forward_draws.bind(layers)
         self._backward_draws.bind(layers)
 
-    def require_something_to_check(self) -> None:
-        reason = "" if self.top else "a check needs at least one top"
-        for role, layout in (("top", self.outputs), ("bottom and parameter", self.inputs)):
-            if not (layout.size or reason):
-                reason = (
-                    f"every {role} is skipped, empty, in no_gradient, "
-                    "or given as integers, which count as labels"
-                )
-        if reason:
-            raise NothingToCheck(f"{self.traits.name}: nothing to check: {reason}")
-
-    def require_small_jacobian(self) -> None:
-        rows, columns = self.outputs.size, self.inputs.size
-        if rows * columns > MAX_JACOBIAN:
-            raise self.traits.refusal(
-                f"the Jacobian has {rows:,} x {columns:,} entries, over the limit of 2^27 for an "
-                'exhaustive check; use smaller blobs, or layerkit.check with mode="projected"'
-            )
+    def release(self) -> None:
+        """Let go of the blobs, while another harness has the layer."""
+        self.bottom = self.top = ()
+        self._start, self._mirrored, self._input_values = [], [], []
+        self._input_blobs, self._output_blobs = [], []
 
     def evaluate(self, moves: Moves) -> Array:
-        if not isinstance(moves, Singles):
-            return np.array([self._or_nan(self.outputs, self.forward, x) for x in moves])
-        tops = np.empty((len(moves.columns), self.outputs.size))
-        targets = _by_blob(tops, self.outputs)
-        places = self.inputs.locate_all(moves.columns)
-        for k, (place, value) in enumerate(zip(places, moves.values.tolist(), strict=True)):
-            if refusal := attempt(self._run_forward, place, value):
-                column = moves.columns[k]
-                moved = f"moved from {self.x[column]:.9g} to {value:.9g}"
-                self._explain(refusal.error, "forward", f"{self.inputs.element(column)} {moved}")
-                if self.as_caffe:
-                    raise refusal.error
-                self.refusal, tops[k] = refusal, np.nan
-            else:
-                for target, number in targets:
-                    target[k] = self._output_blobs[number][0].data
+        tops = np.empty((len(moves), self.outputs.size))
+        todo = iter(range(len(moves)))
+        # After a refusal, the loop goes on from the next move.
+        while refusal := attempt(self._evaluate, moves, todo, tops):
+            if self.as_caffe:
+                raise refusal.error
+            self.refusal = refusal
         return tops
 
     def pull_back(self, top_diffs: TopDiffs, at: Array | None = None) -> Array:
         """Each backward gets its own forward, since it may consume what forward left behind."""
-        if not isinstance(top_diffs, OneHot):
-            if at is None:
-                return np.array([self.gradient(top_diff) for top_diff in top_diffs])
-            return np.array([self._or_nan(self.inputs, self.gradient, v, at) for v in top_diffs])
-        gradients = np.empty((len(top_diffs.rows), self.inputs.size))
-        targets = _by_blob(gradients, self.inputs)
-        for k, (number, offset) in enumerate(self.outputs.locate_all(top_diffs.rows)):
-            self._start_and_forward(at, None)
-            for blob in self.top:
-                blob.diff.fill(0)
-            self._output_blobs[number][0].diff.ravel()[offset] = top_diffs.weight
-            self._run_backward(self._propagate_down[:], [True] * len(self.layer.blobs))
-            for target, number in targets:
-                target[k] = self._input_blobs[number][0].diff
+        gradients = np.empty((len(top_diffs), self.inputs.size))
+        if at is None:
+            self._pull_back(top_diffs, at, gradients)
+        elif refusal := attempt(self._pull_back, top_diffs, at, gradients):
+            self.refusal, gradients[:] = refusal, np.nan
         return gradients
 
-    def forward(self, x: Array | None = None, stale: Array | None = None) -> Array:
-        """Give the tops. The input diffs start at `stale`, or else at zero."""
-        with _around_pass(x is None):
-            self._start_and_forward(x, stale)
+    def forward(self, stale: Array | None = None, junk: float | None = None) -> Array:
+        """Give the tops. The input diffs start at `stale` or zero, and the tops at any `junk`."""
+        self._forward(watched(self.layer.forward), None, stale, junk)
         return self._read_tops()
 
     def backward(self, top_diff: Array, without: FlatBlob | None = None) -> Array:
         """Give the input diffs, after a forward. The gradient of `without` is not asked for."""
-        for blob in self.top:
-            blob.diff.fill(0)
-        for blob, flat in self._output_blobs:
-            blob.diff.ravel()[:] = top_diff[flat.span]
-        wanted, learning = list(self._propagate_down), [True] * len(self.layer.blobs)
-        if without:
-            (learning if without.role == "param" else wanted)[without.number] = False
-        with _around_pass(self._is_unmoved):
-            self._run_backward(wanted, learning)
-        return flatten([blob.diff for blob, _ in self._input_blobs])
+        self._backward(watched(self.layer.backward), None, top_diff, without)
+        return self._read_diffs()
 
-    def gradient(self, top_diff: Array, x: Array | None = None) -> Array:
-        self.forward(x)
-        return self.backward(top_diff)
+    def gradient(self, top_diff: Array, at: Array | None = None) -> Array:
+        forward, backward = self._passes()
+        self._forward(forward, at)
+        self._backward(backward, None, top_diff)
+        return self._read_diffs()
 
-    def _or_nan(self, layout: FlatLayout, run: Callable[..., Array], *arguments: Array) -> Array:
-        result = attempt(run, *arguments)
-        if not isinstance(result, Refusal):
-            return result
-        self.refusal = result
-        return np.full(layout.size, np.nan)
+    def _read_diffs(self) -> Array:
+        return flatten([blob.diff for blob, _ in self._input_blobs], self.dtype)
 
     def _read_tops(self) -> Array:
-        return flatten([blob.data for blob, _ in self._output_blobs])
+        return flatten([blob.data for blob, _ in self._output_blobs], self.dtype)
 
-    def _start_and_forward(self, x: Array | None, stale: Array | None) -> None:
+    def _evaluate(self, moves: Moves, todo: Iterator[int], tops: Array) -> None:
+        singles = moves if isinstance(moves, Singles) else None
+        places = self.inputs.locate_all(singles.columns) if singles else [None] * len(moves)
+        values: Any = singles.values.tolist() if singles else moves
+        targets, forward, k = _by_blob(tops, self.outputs), self._passes()[0], 0
+        try:
+            for k in todo:
+                if self.resume:
+                    self.resume(self)
+                self._run_forward(forward, places[k], values[k])
+                for target, number in targets:
+                    target[k] = self._output_blobs[number][0].data
+        except Exception as error:
+            tops[k], moved = np.nan, "moved inputs"
+            if singles:
+                start, element = self.x[singles.columns[k]], self.inputs.element(singles.columns[k])
+                moved = f"{element} moved from {start:.9g} to {values[k]:.9g}"
+            self._explain(error, "forward", moved)
+            raise
+
+    def _pull_back(self, top_diffs: TopDiffs, at: Array | None, gradients: Array) -> None:
+        one_hot = top_diffs if isinstance(top_diffs, OneHot) else None
+        places = self.outputs.locate_all(one_hot.rows) if one_hot else [None] * len(top_diffs)
+        values: Any = [one_hot.weight] * len(one_hot) if one_hot else top_diffs
+        targets, (forward, backward) = _by_blob(gradients, self.inputs), self._passes()
+        for k, place in enumerate(places):
+            self._forward(forward, at)
+            self._backward(backward, place, values[k])
+            for target, number in targets:
+                target[k] = self._input_blobs[number][0].diff
+
+    def _passes(self) -> tuple[_Pass, _Pass]:
+        if self.resume:
+            return self.layer.forward, self.layer.backward
+        return self.traits.passes(self.bottom, self.top)
+
+    def _forward(
+        self, run: _Pass, x: Array | None, stale: Array | None = None, junk: float | None = None
+    ) -> None:
         if self.resume:  # first, or its setup would undo the diffs
             self.resume(self)
         for blob in self.layer.blobs:
             blob.diff.fill(0)
-        for blob, flat in () if self.as_caffe else self._input_blobs:
-            if stale is None:
-                blob.diff.fill(0)
-            else:
+        if stale is not None:
+            for blob, flat in self._input_blobs:
                 blob.diff.ravel()[:] = stale[flat.span]
-        self._is_unmoved = x is None
-        if refusal := attempt(self._run_forward, None, x):
-            inputs = "the given inputs" if x is None else "moved inputs"
-            raise self._explain(refusal.error, "forward", inputs)
+        elif not self.as_caffe:
+            for blob in self.bottom:
+                blob.diff.fill(0)
+        if junk is not None:
+            for blob in self.top:
+                blob.data.fill(junk)
+        try:
+            self._run_forward(run, None, x)
+        except Exception as error:
+            self._explain(error, "forward", "the given inputs" if x is None else "moved inputs")
+            raise
 
-    def _run_forward(self, place: tuple[int, int] | None, moved: Any) -> None:
+    def _run_forward(self, run: _Pass, place: _Place, moved: Any) -> None:
         """`moved` is the value of the one input at `place`, or else all of x, or None.
 
         This is the inner loop of every check, so it makes no calls that it can do without.
         """
-        if place and self.resume:
-            self.resume(self)
         for blob in self._mirrored:
             discard_device_data(blob)
         for view, values in self._start:
@@ -218,12 +237,12 @@ class Harness:
         elif moved is not None:
             for blob, flat in self._input_blobs:
                 blob.data.ravel()[:] = moved[flat.span]
-        layer, draws = self.layer, self._forward_draws
+        draws = self._forward_draws
         for rewind in draws.rewinds:
             rewind()
-        layer.reset()
+        self.layer.reset()
         self.calls.forward += 1
-        layer.forward(self.bottom, self.top)
+        run(self.bottom, self.top)
         if draws.watching:
             draws.notice_use()
         for blob, flat in self._output_blobs:
@@ -233,26 +252,47 @@ class Harness:
                     "so it has no derivative here"
                 )
 
-    def _run_backward(self, wanted: list[bool], learning: list[bool]) -> None:
-        draws = self._backward_draws
+    def _backward(
+        self, run: _Pass, place: _Place, top_diff: Any, without: FlatBlob | None = None
+    ) -> None:
+        """`top_diff` is the diff of the one output at `place`, or else of all."""
+        for blob in self.top:
+            blob.diff.fill(0)
+        if place:
+            self._output_blobs[place[0]][0].diff.ravel()[place[1]] = top_diff
+        else:
+            for blob, flat in self._output_blobs:
+                blob.diff.ravel()[:] = top_diff[flat.span]
+        layer, draws = self.layer, self._backward_draws
+        wanted, layer.param_propagate_down = self._propagate_down[:], self._learning[:]
+        if without:
+            flags = layer.param_propagate_down if without.role == "param" else wanted
+            flags[without.number] = False
         for rewind in draws.rewinds:
             rewind()
-        self.layer.param_propagate_down = learning
         self.calls.backward += 1
-        if refusal := attempt(self.layer.backward, self.top, wanted, self.bottom):
-            inputs = f"the given inputs, with propagate_down {wanted}"
-            raise self._explain(refusal.error, "backward", inputs)
+        try:
+            run(self.top, wanted, self.bottom)
+        except Exception as error:
+            self._explain(error, "backward", f"the given inputs, with propagate_down {wanted}")
+            raise
         if draws.watching:
             draws.notice_use()
 
-    def _explain(self, error: Exception, stage: str, inputs: str) -> Exception:
-        add_context(error, f"This happened in {self.traits.name}'s {stage}, on {inputs}.")
-        vars(error)["layerkit_pass"] = stage
-        return error
+    def _explain(self, error: Exception, stage: str, inputs: str) -> None:
+        explain(error, stage, f"{self.traits.name}'s {stage}, on {inputs}")
+
+
+def explain(error: Exception, stage: str, where: str) -> None:
+    """Say on an exception, for its reader and for `failed_pass`, where a check met it."""
+    if isinstance(error, Crash):
+        error.inputs = f"This happened in {where}."
+    add_context(error, f"This happened in {where}.")
+    vars(error)["layerkit_pass"] = stage
 
 
 def failed_pass(error: BaseException) -> str | None:
-    """Say whether an exception came from a check's "forward" or "backward"."""
+    """Say whether an exception came from a check's "setup", "forward" or "backward"."""
     return vars(error).get("layerkit_pass")
 
 
@@ -262,16 +302,8 @@ def slots_of(layer: Layer, bottom: Blobs, top: Blobs) -> dict[str, list[Slot]]:
     return {r: [Slot(name(r, i), r, i) for i in range(len(blobs))] for r, blobs in roles.items()}
 
 
-def _around_pass(is_unmoved: bool) -> ExitStack:
-    stack = ExitStack()
-    for recorder in recorders() if is_unmoved else ():
-        if recorder.around_pass:
-            stack.enter_context(recorder.around_pass())
-    return stack
-
-
 def _raw(array: Array) -> memoryview:
-    return array.reshape(-1).data.cast("B")
+    return array.ravel().data.cast("B")
 
 
 def _by_blob(rows: Array, layout: FlatLayout) -> list[tuple[Array, int]]:

@@ -11,13 +11,12 @@ from ...layer import Blobs, Layer
 from ...recorder import Calls
 from ...state import Attributes, borrowed, with_inner_layers
 from ...traits import traits_of
-from ...wording import add_context, counted, suggestion
+from ...wording import counted, suggestion
 from ..case import Case
 from ..flat import Array, Slot
 from ..streams import Stream
-from .function import attempt
-from .harness import Harness, slots_of
-from .randomness import reseed
+from .harness import Harness, explain, slots_of
+from .randomness import Randomness
 
 
 def first_forward(
@@ -43,7 +42,7 @@ class Subject:
 
     def __init__(self, layer: Layer, case: Case) -> None:
         self.layer, self.traits, self.case = layer, traits_of(layer), case
-        self.calls = Calls()
+        self.calls, self.randomness = Calls(), Randomness.of(case.options.seed)
         self.skipped: dict[str, str] = {}  # each blob's name, and why
         self.drawn_parameters: list[str] = []
         self.draws_parameters = not layer.blobs
@@ -52,7 +51,8 @@ class Subject:
             layer.blobs = [Blob.from_array(as_array("params", x)) for x in case.options.params]
         self._tops = case.options.tops
         self._params: list[Array] | None = None
-        self._attributes = Attributes(with_inner_layers(layer))
+        self._layers = with_inner_layers(layer)
+        self._attributes = Attributes(self._layers)
         self._active: Harness | None = None
 
     def harness(
@@ -64,64 +64,78 @@ class Subject:
     ) -> Harness:
         """Set the layer up on new blobs, by default with the case's bottoms."""
         arrays = self.case.arrays if arrays is None else arrays
-        bottom = [Blob.from_array(array, dtype, device) for array in arrays]
-        if self._tops is None:
-            self._tops = self.traits.implied_tops(bottom)
-        top = [Blob(dtype=dtype, device=device) for _ in range(self._tops)]
-        if in_place:
-            top[0] = bottom[0]
-        self._setup(bottom, top)
+        bottom, top = self._set_up(dtype, device, arrays, in_place)
         if self._params is None:
             slots = slots_of(self.layer, bottom, top)
             self._choose_skipped([slot for role in slots.values() for slot in role])
             self._params = [x.astype(self.case.dtype) for x in self._parameters(slots["param"])]
-        return self._start(bottom, top)
+        harness = self.on_blobs(bottom, top, arrays).start()
+        if self.stateful:
+            self.suspend()
+        return harness
 
-    def resize(self, harness: Harness, arrays: Sequence[Array]) -> None:
-        """Give the layer other bottoms with no setup, as a net does. `resized` goes on."""
+    def resize(self, harness: Harness, arrays: Sequence[Array]) -> tuple[Blobs, Blobs]:
+        """Give the layer other bottoms with no setup, as a net does, and return its blobs."""
         self.suspend()
         for blob, array in zip(harness.bottom, arrays, strict=True):
             blob.reshape(array.shape)
             blob.data = array
         self.layer.reshape(harness.bottom, harness.top)
+        return harness.bottom, harness.top
 
-    def resized(self, harness: Harness) -> Harness:
-        return self._start(harness.bottom, harness.top)
+    def on_blobs(self, bottom: Blobs, top: Blobs, arrays: Sequence[Array]) -> Harness:
+        """Make a harness, yet to `start`, for the blobs that the layer is set up on."""
+        pairs = zip(self._params or (), self.layer.blobs, strict=True)
+        values = [*(array.reshape(blob.shape) for array, blob in pairs), *arrays]
+        shared = self.skipped, self.case.options.seed, self.randomness, self.calls
+        self._release()
+        self._active = Harness(self.layer, bottom, top, values, range(len(bottom)), *shared)
+        return self._active
 
     def suspend(self) -> None:
         """Have the next forward start from a fresh setup."""
         if self._active and self.repeatable:
             self._active.resume = self._resume
 
-    def _start(self, bottom: Blobs, top: Blobs) -> Harness:
-        for blob, values in zip(self.layer.blobs, self._params or (), strict=True):
-            blob.data.ravel()[:] = values.ravel()
-        bottoms, seed = range(len(bottom)), self.case.options.seed
-        self._active = Harness(self.layer, bottom, top, bottoms, self.skipped, seed, self.calls)
-        if self.stateful:
-            self.suspend()
-        return self._active
+    def redraw(self, number: int) -> None:
+        """Give the harnesses from now on another of the layer's random draws. The first is 0."""
+        seed = self.case.options.seed
+        self.randomness = Randomness.of(seed + 2 * number)._replace(setup=self.randomness.setup)
+
+    def _release(self) -> None:
+        if self._active and self.repeatable:
+            self._active.resume = self._resume
+            self._active.release()
 
     def _resume(self, harness: Harness) -> None:
-        for blob in harness.top:
-            blob.data.fill(0)
-        for blob, values in zip(harness.bottom, harness.values_of("bottom"), strict=True):
-            blob.reshape(values.shape)
-            blob.data = values
-        self._setup(harness.bottom, harness.top)
-        harness.bind()
+        harness.bind(*self._set_up(harness.dtype, harness.device, harness.values_of("bottom")))
         self._active = harness
         harness.resume = self._resume if self.stateful else None
 
-    def _setup(self, bottom: Blobs, top: Blobs) -> None:
-        self.suspend()
+    def _set_up(
+        self, dtype: np.dtype[Any], device: str, arrays: Sequence[Array], in_place: bool = False
+    ) -> tuple[Blobs, Blobs]:
+        self._release()
         self._attributes.rewind()
-        reseed(with_inner_layers(self.layer), self.case.options.seed)
-        if refusal := attempt(self.layer.setup, bottom, top):
+        bottom = [Blob.from_array(array, dtype, device) for array in arrays]
+        if self._tops is None:
+            self._tops = self.traits.implied_tops(bottom)
+        top = [Blob(dtype=dtype, device=device) for _ in range(self._tops)]
+        if in_place:
+            top[0] = bottom[0]
+        draws = self.randomness.setup
+        draws.bind(self._layers)
+        for rewind in draws.rewinds:
+            rewind()
+        try:
+            self.layer.setup(bottom, top)
+        except Exception as error:
             shapes = ", ".join(str(blob.shape) for blob in bottom) or "none"
-            where = f"{self.traits.name}'s setup, with bottom shapes {shapes}"
-            add_context(refusal.error, f"This happened in {where}.")
-            raise refusal.error
+            explain(error, "setup", f"{self.traits.name}'s setup, with bottom shapes {shapes}")
+            raise
+        if draws.watching:
+            draws.notice_use()
+        return bottom, top
 
     def _choose_skipped(self, slots: list[Slot]) -> None:
         names, skip = [slot.name for slot in slots], self.case.options.skipped
@@ -147,7 +161,7 @@ class Subject:
                 f"params holds {counted(len(given), 'array')}, "
                 f"but the layer has {counted(len(blobs), 'parameter')}"
             )
-        rng, no_gradient = Stream.PARAMETERS.of(self.case.options.seed), self.traits.no_gradient
+        rng, no_gradient = None, self.traits.no_gradient
         for (name, _, i), blob in zip(slots, blobs, strict=True):
             values = blob.data
             if given is not None:
@@ -158,6 +172,7 @@ class Subject:
                     )
             elif self.draws_parameters and f"param[{i}]" not in no_gradient:
                 if blob.count and values.min() == values.max():
+                    rng = rng or Stream.PARAMETERS.of(self.case.options.seed)
                     values = drawn_parameter(blob, rng)
                     self.drawn_parameters.append(name)
             yield values

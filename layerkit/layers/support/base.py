@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, Literal
 
 import numpy as np
@@ -34,9 +35,30 @@ class _Option:
     def __set__(self, layer: "BuiltinLayer", value: Any) -> None:
         cls: type = type(layer)
         hint = declared_options(cls, Layer)[self._name]
+        before = dict(vars(layer))
         vars(layer)[self._name] = checked(f"{layer._name}: {self._name}", hint, value)
+        try:
+            layer._check_options()
+        except ValueError:
+            vars(layer).clear()
+            vars(layer).update(before)
+            raise
         layer._layouts = None
-        layer._check_options()
+
+
+def _is_shaped(layer: Layer, bottom: Blobs, top: Blobs) -> bool:
+    return layer._layouts is not None and layer._layouts == layer._describe(bottom, top)
+
+
+def _unless_shaped(reshape: Callable[..., None]) -> Callable[..., None]:
+    """Skip a reshape at the last forward's shapes, which would drop what that kept for backward."""
+
+    @wraps(reshape)
+    def guarded(layer: Layer, bottom: Blobs, top: Blobs) -> None:
+        if not _is_shaped(layer, bottom, top):
+            reshape(layer, bottom, top)
+
+    return guarded
 
 
 class _BuiltinTraits(Traits["BuiltinLayer"]):
@@ -46,6 +68,14 @@ class _BuiltinTraits(Traits["BuiltinLayer"]):
 
     def implied_tops(self, bottom: Blobs) -> int:
         return self.layer._implied_tops(bottom)
+
+    def passes(
+        self, bottom: Blobs, top: Blobs
+    ) -> tuple[Callable[..., object], Callable[..., None]]:
+        layer = self.layer
+        if layer._always_reshapes or layer._runs_on != "cpu" or not _is_shaped(layer, bottom, top):
+            return super().passes(bottom, top)
+        return layer.forward_cpu, layer.backward_cpu  # all that is around them has been done
 
     def index_limits(self, bottom: Blobs) -> dict[int, int]:
         return self.layer._index_limits(bottom)
@@ -71,6 +101,8 @@ class BuiltinLayer(Layer):
         cls._is_builtin = is_ours = cls.__module__.startswith("layerkit.")
         if "_always_reshapes" not in vars(cls):  # a user's subclass may do anything in reshape
             cls._always_reshapes = not is_ours
+        if "reshape" in vars(cls) and not cls._always_reshapes:
+            cls.reshape = _unless_shaped(cls.reshape)  # type: ignore[method-assign]
         for name in inspect.get_annotations(cls) if is_ours else ():
             if not (name.startswith("_") or hasattr(Layer, name)):
                 setattr(cls, name, _Option(name, [vars(cls)[name]] if name in vars(cls) else []))

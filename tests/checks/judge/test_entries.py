@@ -13,7 +13,7 @@ from tests.helpers import normal
 def faults(forward, x, backward):
     judge = judge_of(forward, x, backward)
     with np.errstate(all="ignore"):
-        return check_exhaustively(judge, Jacobian(judge.differences), 2).faults
+        return check_exhaustively(judge, Jacobian(judge.differences), 2, list(judge.inputs)).faults
 
 
 def test_the_wrong_entry_is_marked():

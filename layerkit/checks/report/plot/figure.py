@@ -93,7 +93,7 @@ def _caption(report: Report, evidence: Evidence, points: Points) -> str:
         notes = ["The tops, and the gradients for a random top diff, lie end to end."]
     notes.append("Where entries share a cell, the largest shows.")
     if evidence.projected:
-        notes.append("Projected mode visits entries only to locate a fault.")
+        notes.append("Entries were visited only to locate a fault.")
     if evidence.stride > 1:
         notes.append(f"One entry in {evidence.stride} was kept, and the worst.")
     if len(points.wrong) < evidence.outputs.size * evidence.inputs.size:
@@ -105,5 +105,5 @@ def _caption(report: Report, evidence: Evidence, points: Points) -> str:
 
 def _why_no_entries(evidence: Evidence | None) -> str:
     if evidence and evidence.projected:
-        return 'projected mode visited no single entry. Use mode="exhaustive" to see them.'
+        return 'the check visited no single entry. Use mode="exhaustive" to see them.'
     return "the check ended before it measured an entry. The report says why."

@@ -1,0 +1,26 @@
+"""Refusing a check that would test nothing, or take too much."""
+
+from .harness import Harness, NothingToCheck
+
+MAX_JACOBIAN = 2**27  # entries: several gigabytes, with their intervals
+
+
+def require_something_to_check(harness: Harness) -> None:
+    reason = "" if harness.top_shapes else "a check needs at least one top"
+    for role, layout in (("top", harness.outputs), ("bottom and parameter", harness.inputs)):
+        if not (layout.size or reason):
+            reason = (
+                f"every {role} is skipped, empty, in no_gradient, "
+                "or given as integers, which count as labels"
+            )
+    if reason:
+        raise NothingToCheck(f"{harness.traits.name}: nothing to check: {reason}")
+
+
+def require_small_jacobian(harness: Harness) -> None:
+    rows, columns = harness.outputs.size, harness.inputs.size
+    if rows * columns > MAX_JACOBIAN:
+        raise harness.traits.refusal(
+            f"the Jacobian has {rows:,} x {columns:,} entries, over the limit of 2^27 for an "
+            'exhaustive check; use smaller blobs, or layerkit.check with mode="projected"'
+        )
