@@ -15,8 +15,9 @@ from ..checks.nets.rig import Trace
 from ..checks.streams import Stream
 from ..net.sharing import sharers
 from ..net.wiring import Step, Top
+from ..traits import traits_of
 from .side import Side
-from .values import Pool, Recording, Value, distance, squeezed
+from .values import Pool, Recording, Value, distance, share, squeezed
 
 # What two right layers may differ by, as a share of a blob's largest value. In float64 that is set
 # by constants, which Caffe keeps in float32.
@@ -54,6 +55,18 @@ class Forward:
         claimed = {value for values in self.found.values() for value in values}
         self.extra_outputs = [value for value in recording.outputs if value not in claimed]
         self.unclaimed = [v for v in recording.values if v not in claimed] + self.extra_outputs
+
+    @property
+    def resolution(self) -> float:
+        """The largest difference that would pass for none, as a share of its top's largest value."""
+        tops = (top for top, array in self.tops.items() if self.found[top] and array.any())
+        return max((share(self.allowed[top], self.tops[top]) for top in tops), default=0)
+
+    def lacking_parameters(self, step: Step) -> list[str]:
+        """Name those that the port has no equal of. Statistics are left aside."""
+        blobs = (f"param[{i}]" for i in range(len(step.layer.blobs)))
+        learnt = (blob for blob in blobs if blob not in traits_of(step.layer).no_gradient)
+        return [blob for blob in learnt if self.twins.get(f"{step.name}/{blob}") == []]
 
     def returned(self, top: Top) -> Value | None:
         """Find a top among the port's outputs, in the same shape but for axes of 1."""

@@ -79,8 +79,9 @@ def first_gradient(forward: Forward, backward: Backward) -> GradientDiffers | No
     if step.automatic:  # each reader's gradient is found, but not their sum
         writer, number = step.sources[0]
         return GradientDiffers(side.steps[writer], f"top[{number}]", [], witness)
-    fused = [*forward.lacking_below(step.sources), step] if blob_name[0] == "b" else [step]
-    return GradientDiffers(fused[0], blob_name if len(fused) == 1 else "bottom[0]", fused, witness)
+    if blob_name.startswith("bottom") and (fused := forward.lacking_below(step.sources)):
+        return GradientDiffers(fused[0], "bottom[0]", [*fused, step], witness)
+    return GradientDiffers(step, blob_name, [], witness)
 
 
 def is_random(forward: Forward, step: Step) -> bool:
@@ -113,13 +114,13 @@ def _unexplained(forward: Forward, chain: list[Step], first: Top) -> TopDiffers:
 def _likeliest(forward: Forward, chain: list[Step]) -> Step:
     """A port seldom has a value between BatchNorm and Scale, so the parameters must tell."""
     if len(chain) > 1 and (chain[0].kind == "BatchNorm" or chain[1].kind == "Bias"):
-        numbers = range(len(chain[1].layer.blobs))
-        if not all(forward.twins.get(f"{chain[1].name}/param[{i}]", True) for i in numbers):
+        if forward.lacking_parameters(chain[1]):
             return chain[1]
     return chain[0]
 
 
 def _near(forward: Forward, top: Top) -> Value | None:
+    """Find a value that is almost this top, and is no other: then the port fused nothing here."""
     ours = forward.tops[top].ravel()
     live = np.flatnonzero(ours)
     errors = {
@@ -127,9 +128,8 @@ def _near(forward: Forward, top: Top) -> Value | None:
         for value in forward.unclaimed
         if live.size and value.array.shape == forward.tops[top].shape
     }
-    return min(
-        (value for value in errors if errors[value] < _NEAR), key=errors.__getitem__, default=None
-    )
+    near = (value for value in errors if errors[value] < _NEAR)
+    return min(near, key=errors.__getitem__, default=None)
 
 
 def _next_in_port(forward: Forward, step: Step, top: Top) -> Value | None:
@@ -141,12 +141,8 @@ def _next_in_port(forward: Forward, step: Step, top: Top) -> Value | None:
 
 def _after_bottoms(forward: Forward, step: Step) -> Iterator[Value]:
     awaited = [set(forward.found[top]) for top in step.sources]
-    unclaimed = set(forward.unclaimed)
-    for value in (
-        *forward.recording.parameters,
-        *forward.recording.values,
-        *forward.recording.outputs,
-    ):
+    recording, unclaimed = forward.recording, set(forward.unclaimed)
+    for value in (*recording.parameters, *recording.values, *recording.outputs):
         if not awaited and value in unclaimed:
             yield value
         awaited = [values for values in awaited if value not in values]

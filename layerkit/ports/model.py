@@ -1,6 +1,6 @@
 """Comparing a net with its port: the tops, layer by layer, and then the gradients."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,13 +19,12 @@ from ..net import Net
 from ..net.wiring import Top
 from ..progress import progress
 from ..recorder import Crash, recording
-from ..wording import few
 from . import locate, words
 from .backward import Backward
 from .forward import Forward
 from .side import Side
 from .table import rows
-from .values import Port, Value, gaps, share
+from .values import Port, Value, gaps
 
 
 class _Shown(NamedTuple):
@@ -59,14 +58,15 @@ def compare_model(
         side = Side(net, given, replace(options, dtype=dtype))
         proof = _Proof(side, port, options.rtol or 0)
         findings, shown = proof.findings, proof.shown
+        remarks = words.remarks(proof.forward, proof.backward, not (findings or proof.doubts))
         details = replace(
             details,
             method=f"{details.method}, {side.rig.device}",
             parts=rows(proof.forward, proof.backward, proof.first),
             skipped=side.skips.reasons,
             doubts=proof.doubts,
-            remarks=[*proof.remarks(), *remarks_on(net, side.filled.drawn)],
-            resolution=proof.resolution,
+            remarks=[*remarks, *remarks_on(net, side.filled.drawn)],
+            resolution=proof.forward.resolution,
         )
     blobs = FlatLayout((each.slot, k, each.ours.shape) for k, each in enumerate(shown))
     compared = []
@@ -80,13 +80,14 @@ def compare_model(
 
 
 class _Proof:
+    """Making one runs the comparison."""
+
     def __init__(self, side: Side, port: Port, rtol: float) -> None:
         self.findings: list[Finding] = []
         self.doubts: list[str] = []
         self.shown: list[_Shown] = []
         self.backward: Backward | None = None
         self.first = ""  # the layer that differs
-        self.resolution: float | None = None
         self.forward = Forward(side, port.forward(side.inputs(), side.rig.dtype), rtol)
         self._compare_tops()
         if not (self.findings or self.doubts):
@@ -98,8 +99,7 @@ class _Proof:
         if refusal and not (differs and differs.theirs):
             raise refusal.error
         if differs and not np.isfinite(forward.tops[differs.top]).all():
-            name = words.top_name(differs.top)
-            self.doubts.append(f"{name} is not finite in the net. Choose other inputs.")
+            self.doubts.append(words.not_finite_doubt(differs.top))
         elif differs and not differs.cause and locate.is_random(forward, differs.step):
             self.doubts.append(words.random_doubt(differs.step))
         elif differs:
@@ -124,40 +124,6 @@ class _Proof:
             self.findings.append(words.gradient_finding(differs, backward))
             self.first, shown = differs.step.name, [differs.shown_by]
         elif backward.compared and all(each.is_drowned for each in backward.compared):
-            self.doubts.append(
-                "Every gradient is zero in both, or lost in rounding. Choose inputs at which the "
-                "net is not flat, or float64."
-            )
-        self.shown += [
-            _Shown(Slot(g.name, "bottom", 0), g.ours, g.theirs, g.allowed) for g in shown
-        ]
-        found = (top for top in forward.tops if forward.found[top] and forward.tops[top].any())
-        self.resolution = max(
-            (share(forward.allowed[t], forward.tops[t]) for t in found), default=0
-        )
-
-    def remarks(self) -> Iterator[str]:
-        forward, backward = self.forward, self.backward
-        if not backward:
-            yield "The gradients were not compared."
-            return
-        tested = [each.resolution for each in backward.compared if not each.is_drowned]
-        if not (self.findings or self.doubts):
-            gradients = f", and {max(tested):.0e} of a gradient's" if tested else ""
-            yield (
-                f"A difference would have shown at {self.resolution:.0e} of a top's largest "
-                f"value{gradients}."
-            )
-        extra = [value.name for value in forward.extra_outputs]
-        drowned = [each.name for each in backward.compared if each.is_drowned]
-        for names, text in (
-            (extra, "The net has nothing like the port's %s."),
-            (
-                backward.unpaired,
-                "The port holds %s in another form, so no gradient was compared there.",
-            ),
-            (drowned, "The gradient of %s is zero in both, or lost in rounding."),
-            (backward.left_out, "The gradient of %s was left out."),
-        ):
-            if names:
-                yield text % few(names)
+            self.doubts.append(words.FLAT_DOUBT)
+        for it in shown:
+            self.shown.append(_Shown(Slot(it.name, "bottom", 0), it.ours, it.theirs, it.allowed))

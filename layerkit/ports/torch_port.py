@@ -49,13 +49,7 @@ class TorchPort:
             diffs = [y.new_tensor(seed).reshape(y.shape) for y, seed in roots.items()]
             sizes = {value.array.size for value in recording.values}
             with _Recorder(values, lambda: "", (), sizes):
-                found = (
-                    torch.autograd.grad(
-                        list(roots), list(wanted.values()), diffs, materialize_grads=True
-                    )
-                    if roots and wanted
-                    else map(torch.zeros_like, wanted.values())
-                )
+                found = _gradients(list(roots), diffs, list(wanted.values()))
             gradients = dict(zip(wanted, map(_array, found), strict=True))
         return PortGradients(
             {name: gradients[name] for name in leaves if name in gradients},
@@ -74,9 +68,8 @@ class TorchPort:
         """By name if forward has the net's names, and otherwise in the net's order."""
         inputs = {name: x.clone() for name, x in leaves.items()}  # forward may work in place
         signature = attempt(inspect.signature, self._module.forward)
-        by_name = (
-            not isinstance(signature, Refusal) and inputs.keys() <= signature.parameters.keys()
-        )
+        names = () if isinstance(signature, Refusal) else signature.parameters
+        by_name = all(name in names for name in inputs)
         result = self._module(**inputs) if by_name else self._module(*inputs.values())
         return list(_tensors(result))
 
@@ -136,6 +129,12 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         return is_reshape or view.data_ptr() in self._state
 
 
+def _gradients(outputs: list[Any], diffs: list[Any], leaves: list[Any]) -> Any:
+    if not (outputs and leaves):
+        return map(torch.zeros_like, leaves)
+    return torch.autograd.grad(outputs, leaves, diffs, materialize_grads=True)
+
+
 def _entering(running: list[str], name: str) -> Callable[..., None]:
     return lambda *_: running.append(name)
 
@@ -145,13 +144,8 @@ def _leaving(running: list[str]) -> Callable[..., None]:
 
 
 def _tensors(result: object) -> Iterator[torch.Tensor]:
-    for leaf in tree_leaves(result):
-        if (
-            isinstance(leaf, torch.Tensor)
-            and leaf.layout == torch.strided
-            and not leaf.is_complex()
-        ):
-            yield leaf
+    tensors = (leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor))
+    return (x for x in tensors if x.layout == torch.strided and not x.is_complex())
 
 
 def _array(tensor: torch.Tensor) -> Array:

@@ -1,4 +1,6 @@
-"""The findings of a model's comparison, in words."""
+"""The findings, doubts and remarks of a model's comparison, in words."""
+
+from collections.abc import Iterator
 
 from ..checks.flat import Array
 from ..checks.report.report import Finding
@@ -9,6 +11,11 @@ from .backward import Backward
 from .forward import Forward
 from .locate import GradientDiffers, TopDiffers
 from .values import distance, share
+
+FLAT_DOUBT = (
+    "Every gradient is zero in both, or lost in rounding. Choose inputs at which the net is not "
+    "flat, or float64."
+)
 
 
 def top_name(top: Top) -> str:
@@ -65,6 +72,30 @@ def random_doubt(step: Step) -> str:
     )
 
 
+def not_finite_doubt(top: Top) -> str:
+    return f"{top_name(top)} is not finite in the net. Choose other inputs."
+
+
+def remarks(forward: Forward, backward: Backward | None, passes: bool) -> Iterator[str]:
+    """Say what the comparison would have seen, and what it left out."""
+    if not backward:
+        yield "The gradients were not compared."
+        return
+    if passes:
+        tested = [each.resolution for each in backward.compared if not each.is_drowned]
+        tops = f"{forward.resolution:.0e} of a top's largest value"
+        gradients = f", and {max(tested):.0e} of a gradient's" if tested else ""
+        yield f"A difference would have shown at {tops}{gradients}."
+    if extra := few([value.name for value in forward.extra_outputs]):
+        yield f"The net has nothing like the port's {extra}."
+    if unpaired := few(backward.unpaired):
+        yield f"The port learns no equal of {unpaired}, so no gradient was compared there."
+    if drowned := few([each.name for each in backward.compared if each.is_drowned]):
+        yield f"The gradient of {drowned} is zero in both, or lost in rounding."
+    if backward.left_out:
+        yield f"The gradient of {few(backward.left_out)} was left out."
+
+
 def _difference(found: TopDiffers, ours: Array) -> str:
     theirs = found.theirs
     own = "its top" if found.top in found.step.tops else f"the top of {found.top[0]}"
@@ -77,27 +108,16 @@ def _difference(found: TopDiffers, ours: Array) -> str:
     return f"{start} does not. {there}, which is off by {_share(ours, theirs.array)}."
 
 
-def _hints(forward: Forward, found: TopDiffers) -> list[str]:
-    step, hints = found.step, []
+def _hints(forward: Forward, found: TopDiffers) -> Iterator[str]:
+    step, unset = found.step, forward.side.rig.net.unset
     if others := [it.name for it in found.fused if it is not step]:
-        hints.append(f"If the port fuses it with {listed(others)}, the cause may lie there.")
-    statistics = traits_of(step.layer).no_gradient
-    blobs = (f"param[{i}]" for i in range(len(step.layer.blobs)))
-    lacking = [
-        b for b in blobs if b not in statistics and forward.twins.get(f"{step.name}/{b}") == []
-    ]
-    if lacking:
-        hints.append(f"No parameter of the port equals its {' or '.join(lacking)}.")
-    if (
-        any(blob in forward.side.rig.net.unset for blob in step.layer.blobs if not blob.data.any())
-        and lacking
-    ):
-        hints.append("It still holds the zeros of its filler: give the net its weights.")
+        yield f"If the port fuses it with {listed(others)}, the cause may lie there."
+    if lacking := forward.lacking_parameters(step):
+        yield f"No parameter of the port equals its {' or '.join(lacking)}."
+        if any(blob in unset and not blob.data.any() for blob in step.layer.blobs):
+            yield "It still holds the zeros of its filler: give the net its weights."
     if step.sources and forward.returned(step.sources[0]) and found.top in forward.side.outputs:
-        hints.append(
-            f"The port returns its bottom. If it is meant to end there, skip {step.name!r}."
-        )
-    return hints
+        yield f"The port returns its bottom. If it is meant to end there, skip {step.name!r}."
 
 
 def _titled(step: Step) -> str:
@@ -105,6 +125,5 @@ def _titled(step: Step) -> str:
 
 
 def _share(ours: Array, theirs: Array) -> str:
-    return (
-        f"{share(distance(ours, theirs), ours if ours.any() else theirs):.2g} of its largest value"
-    )
+    size = share(distance(ours, theirs), ours if ours.any() else theirs)
+    return f"{size:.2g} of its largest value"

@@ -50,7 +50,7 @@ def test_the_right_port_passes(torch, dtype, folded):
     tops, gradients = column(report, "top"), column(report, "gradient")
     assert (tops["res1a/bn"], tops["res1a/scale"], tops["res2"]) == ("fused", "agrees", "agrees")
     assert (gradients["input"], gradients["res1a"]) == ("agrees", "" if folded else "agrees")
-    assert ("holds stem/param[0], stem/scale/param[0]" in one_line(report)) == folded
+    assert ("no equal of stem/param[0], stem/scale/param[0]" in one_line(report)) == folded
     assert column(report, "port")["res1/relu"] == "blocks.0 (relu_)"
 
 
