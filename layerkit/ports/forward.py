@@ -58,7 +58,7 @@ class Forward:
 
     @property
     def resolution(self) -> float:
-        """The largest difference that would pass for none, as a share of its top's largest value."""
+        """The largest difference that would pass for none, beside its top's largest value."""
         tops = (top for top, array in self.tops.items() if self.found[top] and array.any())
         return max((share(self.allowed[top], self.tops[top]) for top in tops), default=0)
 

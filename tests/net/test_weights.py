@@ -98,7 +98,7 @@ def test_layers_without_weights_are_named_until_a_file_has_them(saved):
     assert caught[0].filename == __file__
     assert "No file gave weights to b. Drew x and b/param[1]" in one_line(lk.check(net))
     net.copy_from(saved(caffemodel({"b": VALUES["b"]})))
-    assert "backwards. Drew x at random." in one_line(lk.check(net))  # not b's given zeros
+    assert "gradient. Drew x at random." in one_line(lk.check(net))  # not b's given zeros
 
 
 @pytest.mark.filterwarnings("error")

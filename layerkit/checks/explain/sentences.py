@@ -170,7 +170,7 @@ _OTHERS = {
     "all-zero-in-both": "Every gradient is zero in both. Choose other inputs.",
     "dead-end": "{layer} has no backward, so the layers below it get no gradient through it. If "
     "that is meant, list {blobs} in its no_gradient, or set propagate_down.",
-    "backward-raises": "The backward of {layers} raises, so no gradient passes there.",
+    "backward-raises": "The backward of {layers} raises, so no gradient passes what is skipped.",
     "rounds-in-net": "The wiring was tested only within the rounding error of {names}.",
     "no-joint-move": "The loss is too rough for the joint move, which is a second opinion.",
     "joint-move-leaves-out": "The joint move leaves out {names}.",

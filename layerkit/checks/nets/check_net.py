@@ -144,9 +144,8 @@ def _combined(
     # A faulty layer spoils the whole net too, and what has no blob of its own is no second cause.
     explained = any(finding.severity == "error" for finding in findings)
     whole = None if parts[-1].is_layer else parts[-1].report
-    others = (
-        whole.findings if whole else recorded_findings(recorder) if recorder.has_crashed else ()
-    )
+    crashes = recorded_findings(recorder) if recorder.has_crashed else ()
+    others = whole.findings if whole else crashes
     findings += [finding for finding in others if finding.blob or not explained]
     findings += [
         Finding("unsafe-in-place", "warning", f"{step.name}/top[0]", problem)
@@ -166,6 +165,7 @@ def _combined(
         parts=parts,
         doubts=doubts,
         resolution=max((r._details.resolution or 0 for r in reports.values()), default=0) or None,
+        uncovered=sum(report._details.uncovered for report in reports.values()),
     )
     count = sum(report.mismatch_count for report in reports.values())
     calls = [(report.forward_calls, report.backward_calls) for report in reports.values()]

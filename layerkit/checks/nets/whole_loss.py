@@ -1,8 +1,9 @@
 """Checking how a net's layers are joined, once each has been checked alone."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ..flat import Array
 from ..observation import Observation
 from ..precision import precision_of
 from ..report.report import Details, Part, Report, build_report
-from ..run.function import attempt
+from ..run.function import Refusal, attempt
 from ..streams import Stream, signed
 from .chain_rule import Wiring
 from .filling import Filled
@@ -32,39 +33,37 @@ def whole_loss(
     filled: Filled, trace: Trace, skips: Skips, reports: Mapping[str, Report], options: Options
 ) -> Part:
     """`reports` are the layers' own. What they have found is not found again."""
-    rig, weights = filled.rig, losses(filled.rig.steps)
-    rng = Stream.PROJECTIONS.of(options.seed)
-    seeds = {top: np.full(trace.tops[top].shape, weight) for top, weight in weights.items()}
-    for top in () if weights else outputs(rig.steps):
-        # Equal weights would not do: a softmax always sums to 1.
-        seeds[top] = signed(rng, trace.tops[top].size).reshape(trace.tops[top].shape)
-    seeds = {top: diff.astype(rig.dtype) for top, diff in seeds.items()}
-    refusing = _plan(filled, trace, seeds, not weights, skips.layers)
-    part = Part(NAME, "" if weights else "no loss: its outputs", None, "no gradient", False)
+    rig, has_loss = filled.rig, bool(losses(filled.rig.steps))
+    seeds = _seeds(rig, trace)
+    rig.plan(seeds, not has_loss, lambda step, blob: blob in filled.label_bottoms(step))
+    part = Part(NAME, "" if has_loss else "no loss: its outputs", None, "no gradient", False)
     if not any(step.needs_backward for step in rig.steps):
         return part
 
     failing = [name for name, report in reports.items() if report.verdict == "fail"]
     is_rough = any(f.code == "low-precision" for r in reports.values() for f in r.findings)
     seen: list[Observation] = []
-    remarks = [Observation("backward-raises", layers=refusing)] if refusing else []
-    calls, left_out, is_wrong = [], [], False
+    remarks: list[Observation] = []
+    is_wrong = False
     with recording() as recorder, suppress(Crash):
+        # What is skipped may be a gradient that its layer refuses, as it would a label's.
+        if refusing := [s.name for s in rig.steps if skips.blobs_of(s) and _refuses(rig, s, trace)]:
+            rig.plan(seeds, False, lambda s, blob: s.name in refusing and skips.covers(s, blob))
+            remarks.append(Observation("backward-raises", layers=refusing))
+        true = trusted(rig.steps, seeds, partial(_may_be_untrue, skips))
         for device in filled.devices:
             rig = rig.on(device)
-            calls.append(rig.calls)
-            wiring = Wiring(rig, seeds)
+            wiring, move = Wiring(rig, seeds), JointMove(rig, seeds, true)
             wiring.examine()
+            fits = None if is_rough else move.opinion(options.rtol or 0)
+            is_wrong |= fits is False or bool(wiring.faults)
             seen += [fault for layer, fault in wiring.faults if layer not in failing]
             remarks += [Observation("rounds-in-net", names=wiring.noisy)] * bool(wiring.noisy)
-            move = JointMove(
-                rig, seeds, trusted(rig.steps, seeds, lambda s, b: _untrue(s, b, skips))
-            )
-            fits, left_out = None if is_rough else move.opinion(options.rtol or 0), move.left_out
-            remarks += [Observation("no-joint-move")] * (fits is None)
-            is_wrong |= fits is False or bool(wiring.faults)
+            if fits is None:
+                remarks.append(Observation("no-joint-move"))
+            elif move.left_out:
+                remarks.append(Observation("joint-move-leaves-out", names=move.left_out))
     seen += [Observation("whole-loss-differs")] * (is_wrong and not seen)
-    remarks += [Observation("joint-move-leaves-out", names=left_out)] * bool(left_out)
     details = Details(
         layer=NAME,
         method=f"chain rule, {rig.dtype}",
@@ -72,34 +71,26 @@ def whole_loss(
         remarks=sentences_of(remarks),
         resolution=precision_of(rig.dtype).agreement,
     )
-    crashes = (f for f in recorded_findings(recorder) if f.severity == "error")
+    crashes = (finding for finding in recorded_findings(recorder) if finding.severity == "error")
     findings = dict.fromkeys([*map(finding_of, seen), *crashes])
-    return replace(part, report=build_report(details, findings, [each.counts for each in calls]))
+    calls = [each.counts for each in recorder.calls]
+    return replace(part, report=build_report(details, findings, calls))
 
 
-def _plan(
-    filled: Filled, trace: Trace, seeds: Mapping[Top, Array], force: bool, skipped: Collection[str]
-) -> list[str]:
-    """Stop gradients at labels, and at the skipped layers that cannot run backward. Gives those."""
-    rig = filled.rig
-
-    def is_label(step: Step, blob: str) -> bool:
-        return blob in filled.label_bottoms(step)
-
-    rig.plan(seeds, force, is_label)
-    refusing = [s.name for s in rig.steps if s.name in skipped and _refuses(rig, s, trace)]
-    rig.plan(seeds, False, lambda step, blob: step.name in refusing)
-    return refusing
+def _seeds(rig: Rig, trace: Trace) -> dict[Top, Array]:
+    """Give the loss weights, or else random diffs: equal ones would not do after a softmax."""
+    if weights := losses(rig.steps):
+        return {top: np.full_like(trace.tops[top], weight) for top, weight in weights.items()}
+    rng, tops = Stream.COMPARISON.of(rig.seed), {top: trace.tops[top] for top in outputs(rig.steps)}
+    return {top: signed(rng, y.size).reshape(y.shape).astype(y.dtype) for top, y in tops.items()}
 
 
 def _refuses(rig: Rig, step: Step, trace: Trace) -> bool:
     bottoms, diffs = ([trace.tops[top] for top in tops] for tops in (step.sources, step.tops))
-    return step.needs_backward and not isinstance(
-        attempt(rig.run_alone, step, bottoms, diffs), dict
-    )
+    return step.needs_backward and isinstance(attempt(rig.run_alone, step, bottoms, diffs), Refusal)
 
 
-def _untrue(step: Step, blob: str, skips: Skips) -> bool:
-    """Whether the gradient that passes a blob may be other than the true one, on purpose."""
+def _may_be_untrue(skips: Skips, step: Step, blob: str) -> bool:
+    """Whether the gradient that passes a blob is stopped, or is not the true one on purpose."""
     is_stopped = not (blob.startswith("top") or is_asked_for(step, blob))
     return is_stopped or skips.covers(step, blob) or blob in traits_of(step.layer).left_out

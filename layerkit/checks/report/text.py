@@ -94,7 +94,7 @@ def coverage_lines(report: Report) -> list[str]:
     if details.skipped:
         reasons = (f"{name} ({reason})" for name, reason in details.skipped.items())
         lines.append(f"Skipped {', '.join(reasons)}.")
-    if report.verdict == "pass" and details.resolution is not None and not details.parts:
+    if report.verdict == "pass" and details.resolution is not None and not details.is_comparison:
         lines.append(
             f"The smallest error that would have shown, in any one entry, is "
             f"{details.resolution:.0e} of its blob's largest gradient."

@@ -96,7 +96,9 @@ def test_skipping_the_layer_keeps_the_check_of_its_wiring():
     tanh = layer("tanh", "ReadsItsTop", "in", "out")
     report = lk.check(deep(tanh), skip=["tanh"])
     assert (verdicts(report)["tanh"], verdicts(report)["(whole loss)"]) == (None, "pass")
-    assert "Skipped tanh (skip). The joint move leaves out low0/fc/param[0]" in one_line(report)
+    assert "Skipped tanh (skip)" in str(report) and "leaves out low0/fc/param[0]" in one_line(
+        report
+    )
     report = verdict_on(deep(tanh, layer("drop", "Dropout", "out", "out")), {}, skip=["tanh"])
     assert errors(report) == [("unsafe-in-place", "tanh/bottom[0]")]
 
@@ -157,7 +159,21 @@ class Unfinished(ReadsItsTop):
 
 def test_a_skipped_layer_may_have_a_backward_that_raises():
     report = lk.check(deep(layer("out", "Unfinished", "in", "out"), depth=1), skip=["out"])
-    assert "The backward of out raises, so no gradient passes there" in one_line(report)
+    assert "The backward of out raises, so no gradient passes what is skipped" in one_line(report)
+
+
+@lk.register("Masked")
+class Masked(lk.layers.Eltwise):
+    def backward_cpu(self, top, propagate_down, bottom):
+        assert not propagate_down[1], "the mask has no gradient"
+        super().backward_cpu(top, propagate_down, bottom)
+
+
+def test_a_skipped_gradient_that_the_layer_refuses_stops_there_alone():
+    tanh = layer("tanh", "ReadsItsTop", "in", "t") + layer("drop", "Dropout", "t", "t")
+    net = deep(tanh, layer("out", "Masked", "t in", "out"), depth=1)
+    report = verdict_on(net, {}, skip=["out/bottom[1]"])
+    assert errors(report) == [("unsafe-in-place", "tanh/bottom[0]")]
 
 
 @lk.register("Dies")
