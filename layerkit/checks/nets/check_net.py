@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ...net import Net
 from ...net.flow import dead_ends, has_gradient
 from ...net.hazards import unsafe_in_caffe
@@ -18,14 +20,23 @@ from ..explain.sentences import recorded_findings, sentences_of
 from ..flat import Array
 from ..observation import Observation
 from ..report.report import Finding, Part, Report, build_report
+from ..run.function import attempt
+from ..streams import Stream
 from ..summary import check_layer
 from .filling import Filled, filled
 from .lending import lent
-from .rig import Trace
+from .rig import Rig, Trace
 from .skipping import Skips
 from .whole_loss import whole_loss
 
 LayerCheck = Callable[[Step, list[Array], list[str]], Report]
+
+_OTHER_SIZES = (
+    1e-3,
+    -1,
+    1,
+    1e3,
+)  # of inputs, at which a layer that is flat only in part would show
 
 
 def check_net(net: Net, given: Mapping[str, Any], options: Options) -> Report:
@@ -97,7 +108,20 @@ def _each_layer(full: Filled, trace: Trace, check_step: LayerCheck, skips: Skips
             with step.spec.named_in_errors(), progress() as status:
                 status.doing = f"Checking {step.name}, layer {number} of {len(steps)}"
                 report = check_step(step, [trace.tops[top] for top in step.sources], left_out)
-            yield replace(part, report=report)
+            if report.verdict == "inconclusive" and _reads_only_shapes(full.rig, step, trace):
+                yield replace(part, why_not="constant")
+            else:
+                yield replace(part, report=report)
+
+
+def _reads_only_shapes(rig: Rig, step: Step, trace: Trace) -> bool:
+    """Such a layer, as SSD's PriorBox is, has no inputs at which a check would see more."""
+    rng, own = Stream.NEARBY_INPUTS.of(rig.seed), [trace.tops.get(top, np.nan) for top in step.tops]
+    drawn = [rng.standard_normal(trace.tops[top].shape) for top in step.sources]
+    runs = (attempt(rig.run_alone, step, [size * x for x in drawn]) for size in _OTHER_SIZES)
+    return not step.layer.blobs and all(
+        isinstance(tops, dict) and all(map(np.array_equal, tops.values(), own)) for tops in runs
+    )
 
 
 def _lightened(parts: Iterable[Part]) -> list[Part]:

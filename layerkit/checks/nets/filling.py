@@ -67,6 +67,8 @@ def filled(
     for step in rig.steps:
         if step.bottom and not step.layer.blobs and labels.issuperset(step.bottom_names):
             labels.update(step.top_names)
+        silent = traits_of(step.layer).no_gradient  # such as the positions that Pooling chose
+        labels.update(name for i, name in enumerate(step.top_names) if f"top[{i}]" in silent)
     drawn += _draw_parameters(rig.steps, unset, rng) if draws_parameters else []
     return Filled(rig, list(case.devices), labels, drawn)
 

@@ -186,3 +186,41 @@ def test_a_terminal_shows_the_layer_under_check(monkeypatch):
     lk.check(net)
     assert line in terminal.getvalue()
     assert "Checking the whole loss" in terminal.getvalue()
+
+
+@lk.register("Grid")
+class Grid(lk.Layer):
+    reshape = GpuCopy.reshape
+
+    def forward_cpu(self, bottom, top):
+        top[0].data.ravel()[:] = np.arange(top[0].count)
+
+    def backward_cpu(self, top, propagate_down, bottom):
+        """Nothing depends on the bottom's values."""
+
+
+def test_a_constant_layer_is_no_doubt_but_a_flat_one_is():
+    assert "middle Grid - constant" in one_line(lk.check(lk.Net(with_middle("Grid"))))
+    flat = lk.Net(with_middle("Clip", "clip_param { min: 50 max: 60 }"))
+    assert verdicts(verdict_on(flat, {}))["middle"] == "inconclusive"
+
+
+@lk.register("Unpool")
+class Unpool(lk.Layer):
+    def reshape(self, bottom, top):
+        top[0].reshape(4)
+
+    def forward_cpu(self, bottom, top):
+        top[0].data = bottom[0].data.item() * (np.arange(4) == bottom[1].data.item())
+
+    def backward_cpu(self, top, propagate_down, bottom):
+        assert not propagate_down[1]
+        if propagate_down[0]:
+            bottom[0].diff = top[0].diff[int(bottom[1].data.item())]
+
+
+def test_the_positions_that_pooling_chose_are_not_moved():
+    net = lk.Net("""input: "x" input_dim: [1, 1, 2, 2]
+        layer { type: "Pooling" bottom: "x" top: "y" top: "at" pooling_param { kernel_size: 2 } }
+        layer { type: "Unpool" bottom: "y" bottom: "at" top: "z" }""")
+    assert verdicts(lk.check(net))["z"] == "pass"
