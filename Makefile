@@ -12,6 +12,10 @@ demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
 	@printf '\n5. The command line needs no step, and names the cause. It exits 1 on a fail.\n'
 	$(BIN)/layerkit check examples/reported_chamfer.py --bottom 2x10x3 --bottom 2x10x3 || [ $$? = 1 ]
+ifeq ($(shell uname)$(if $(shell command -v g++),+gcc),Linux+gcc)
+	@printf '\n6. A C++ layer is checked as it is, without Caffe. The first build takes a moment.\n'
+	$(BIN)/layerkit check examples/cpp/channel_gate_layer.cpp --bottom 2x3x2x2 || [ $$? = 1 ]
+endif
 
 test: $(call extras,test)
 	$(BIN)/python -m pytest -n auto
@@ -24,7 +28,7 @@ test-gpu: $(call extras,test cuda)
 	LAYERKIT_REQUIRE=cuda $(BIN)/python -m pytest -m gpu --ignore=tests/prototxt
 
 benchmark: $(call extras,peers)
-	for name in checkers layers nets startup; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in checkers cpp layers nets startup; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 lint: $(call extras,lint)
 	$(BIN)/ruff check .

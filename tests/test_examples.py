@@ -55,6 +55,12 @@ def test_roi_pooling(gpu_device, emulator):
     assert "data-race: In kernel unpool_without_atomics, at" in output
 
 
+def test_port_cpp(emulator):
+    output = output_of("port_cpp.py")
+    steps = "0.25 times the true one", "channel_gate_layer.cu:19", "PASS: ChannelGateLayer against"
+    assert sorted(steps, key=output.index) == list(steps)
+
+
 def test_port_model(torch):
     output = output_of("port_model.py")
     steps = "call its eval()", "by the scale factor", "ceil_mode=True", "PASS: Net tiny"
@@ -63,4 +69,4 @@ def test_port_model(torch):
 
 def test_every_script_is_run():
     scripts = {path.name for path in EXAMPLES.glob("*.py") if "__main__" in path.read_text()}
-    assert scripts == {*EXPECTED, "port_model.py", "roi_pooling.py"}
+    assert scripts == {*EXPECTED, "port_cpp.py", "port_model.py", "roi_pooling.py"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..cuda.errors import CompileError
 from ..wording import listed
-from .carry import stand_in
+from .carry import INCLUDE, stand_in
 from .schema import LAYER, Schema
 from .toolkit import is_installed
 from .tree import Tree
@@ -16,7 +16,8 @@ _MOST_LINES, _MOST_COLUMNS = 24, 300
 
 def explained(error: CompileError, unit: Unit, tree: Tree, schema: Schema) -> CompileError:
     lines = [line for line in str(error).splitlines() if "-fmax-errors" not in line]
-    words = {word for line in lines if "error" in line for word in re.findall(r"\w+", line)}
+    errors = (line.partition("error")[2].partition("did you mean")[0] for line in lines)
+    words = set(re.findall(r"\w+", " ".join(errors)))
     advice = [
         *_missing_headers(unit, tree),
         *_missing_messages(words, tree, schema),
@@ -63,10 +64,12 @@ def _missing_messages(words: set[str], tree: Tree, schema: Schema) -> Iterator[s
 
 
 def _missing_from_the_stand_in(words: set[str], tree: Tree) -> Iterator[str]:
-    for header, ours in SHADOWED.items():
-        if ours and header == ours and (theirs := tree.header(header, by_base_name=False)):
+    ours = " ".join(stand_in(str(path)).text for path in INCLUDE.rglob("*.hpp"))
+    absent = words.difference(re.findall(r"\w+", ours))
+    for header in (name for name in SHADOWED if name.startswith("caffe/")):
+        if theirs := tree.header(header, by_base_name=False):
             declared = {each.name for each in tree.source(theirs).declarations}
-            if lost := sorted(words & declared - set(re.findall(r"\w+", stand_in(ours).text))):
+            if lost := sorted(absent & declared):
                 yield (
                     f"{listed(lost)}: {theirs} has that, but layerkit puts a header of its own in "
                     "that one's place. Move it to a header that the layer includes."

@@ -10,6 +10,7 @@ import struct
 import subprocess
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import IntEnum
@@ -36,7 +37,7 @@ Kind = IntEnum(
     start=0,
 )
 
-_ARENA_BYTES = 23 << 37  # address space only: for each size of block, room for a few of the largest
+_ARENA_BYTES = 256 << 30  # address space only, with room for a few of the largest blobs
 _HEADER = struct.Struct("=qq")
 _GRACE = 2  # seconds for a child to say where it is, or to end
 
@@ -194,12 +195,15 @@ class Child:
 
 
 _children: weakref.WeakSet[Child] = weakref.WeakSet()
+_latest: deque[Child] = deque(maxlen=4)  # kept though no layer needs them, for the next that does
 
 
 def child_of(library: Path, schema: Schema) -> Child:
     """Layers of one library share a process."""
     running = (child for child in list(_children) if child.library == library and child.is_alive)
-    return next(running, None) or Child(library, schema)
+    if (child := next(running, None)) is None:
+        _latest.append(child := Child(library, schema))
+    return child
 
 
 def _time_limit(extra: float) -> float:
@@ -215,7 +219,7 @@ def _mapped(file: int) -> mmap.mmap:
         arena = mmap.mmap(file, _ARENA_BYTES)
     except OSError as error:
         raise DeviceUnavailableError(
-            f"C++ layers need 3 TiB of address space, though not of memory ({error.strerror}); "
+            f"C++ layers need 256 GiB of address space, though not of memory ({error.strerror}); "
             "lift `ulimit -v` and `ulimit -f`"
         ) from None
     arena.madvise(mmap.MADV_DONTDUMP)

@@ -75,7 +75,9 @@ class ChildLayer(Layer):
             has = counted(len(self.blobs), "parameter")
             raise self._refusal(f"it has {has}, but its code has made {self._params}")
         blobs = [*top, *self.blobs, *bottom]
-        table = self._instance.run(stage, blobs, self._seed(), flags)
+        # A forward's draws must not depend on whether a reshape came before it.
+        seed = self._setup_seed or 0 if stage == Stage.reshape else self._seed()
+        table = self._instance.run(stage, blobs, seed, flags)
         if table.params != self._params:
             raise self._refusal(f"its {stage.name} resizes blobs_, which only its setup may")
         table.copy_to(blobs)

@@ -1,7 +1,6 @@
 """A layer's class as its source shows it: where it is, what it reads, and which passes it has."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -100,11 +99,9 @@ class LayerClass:
 
     def implements(self, method: str) -> bool:
         """Whether it does work of its own: it is not absent or empty, and passes nothing on."""
-        body = re.sub(
-            r"(this\s*->\s*)?\b(For|Back)ward_[cg]pu\b[^;]*;", "", self._body(method) or ""
-        )
-        has_inner = re.search(r"[>.:]\s*(For|Back)ward_[cg]pu", self._body(method) or "")
-        return not self.refuses(method) and bool(re.sub(_NO_WORK, "", body) or has_inner)
+        passing_on = r"(?<![>.:])(this\s*->\s*)?\b(For|Back)ward_[cg]pu\b[^;]*;"
+        work = re.sub(f"{passing_on}|{_NO_WORK}", "", self._body(method) or "")
+        return bool(work) and not self.refuses(method)
 
     @cached_property
     def gpu_only_passes(self) -> list[str]:
@@ -120,11 +117,9 @@ class LayerClass:
         return any(not index.strip().isdigit() or int(index) == bottom for index in indices)
 
 
-def layer_classes(tree: Tree, type_name: str) -> Iterator[LayerClass]:
-    """The class of a type, if the tree has it."""
+def class_of_type(tree: Tree, type_name: str) -> LayerClass | None:
     found = LayerClass(tree, f"{type_name}Layer")
-    if found.declaration:
-        yield found
+    return found if found.declaration else None
 
 
 def classes_in(source: Source) -> list[str]:
@@ -135,13 +130,15 @@ def classes_in(source: Source) -> list[str]:
         if (each.kind == "class" and any(base.endswith("Layer") for base in each.bases))
         or (each.kind == "function" and each.owner and each.name in _PASSES)
     ]
+    registered = re.findall(r"\bREGISTER_LAYER_CLASS\s*\(\s*(\w+)\s*\)", source.code)
+    names += [f"{name}Layer" for name in registered]
     return [name for name in dict.fromkeys(names) if name not in ("Layer", "Blob")]
 
 
 def chosen_class(tree: Tree, wanted: str | None) -> LayerClass:
     """The layer in the tree's own file. Of several, one that the others are bases of."""
     if tree.path.is_dir():
-        for found in layer_classes(tree, wanted or ""):
+        if found := class_of_type(tree, wanted or ""):
             return found
         raise ValueError(f"{tree.path} has no class {wanted}Layer")
     classes = [LayerClass(tree, name) for name in classes_in(tree.source(tree.path))]

@@ -1,4 +1,4 @@
-"""A layer class that is ready to run: its schema, its libraries, and their processes."""
+"""A layer class that is ready to run: its schema and its library for each device."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .child import Child, child_of
+from .child import child_of
 from .fields import Fields, encode
 from .instance import Instance, Placement
 from .layer_class import chosen_class
@@ -61,9 +61,9 @@ class Program:
             for block in self.layer_class.blocks
             if block in general and general[block].type in self.schema.messages
         ]
-        tail = f"LAYERKIT_EXPORT({self.layer_class.full_name});"
+        tail = f"LAYERKIT_EXPORT({self.layer_class.full_name});\n"
         self.project = Project(tree, self.schema, self.layer_class.main, tail)
-        self._children: dict[str, Child] = {}
+        self._libraries: dict[str, Path] = {}  # by device
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Program:
         return self
@@ -72,13 +72,9 @@ class Program:
         return Program, (self.recipe,)
 
     def create(self, fields: Fields, at: Placement) -> Instance:
-        child = self._children.get(at.device)
-        if child is None or not child.is_alive:
-            library = (
-                child.library
-                if child
-                else self.project.build(Toolchain.of(at.device, self.recipe.flags))
-            )
-            child = self._children[at.device] = child_of(library, self.schema)
+        if at.device not in self._libraries:
+            toolchain = Toolchain.of(at.device, self.recipe.flags)
+            self._libraries[at.device] = self.project.build(toolchain)
+        child = child_of(self._libraries[at.device], self.schema)
         param = encode(self.schema, LAYER, fields)
         return Instance.create(child, 0, self.layer_class.name, at, param)

@@ -4,15 +4,15 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
 from ..cuda.errors import CompileError
 from .accessors import generated_header
 from .advice import explained
-from .layer_class import layer_classes
+from .layer_class import class_of_type
 from .schema import Schema
-from .source import Source, without_template_arguments
+from .source import Declaration, Source, without_template_arguments
 from .toolchain import Toolchain
 from .toolkit import in_parallel
 from .tree import SOURCES, Tree
@@ -23,12 +23,14 @@ _LEFT_OUT = re.compile(
     r"/src/caffe/(syncedmem|layer_factory|internal_thread|parallel|solver|solvers/\w+"
     r"|util/(benchmark|blocking_queue|db\w*|hdf5|io|signal_handler|upgrade_proto))\.cpp$"
 )
-_NEEDS_A_GPU = "so it needs the device cuda or cuda-emulated"
+# As code names a type for LayerRegistry or for a Net: in a call, or in a prototxt.
+_TYPE_NAME = re.compile(r"""\b(?:set_type\(\s*|type: *\\?)['"]([A-Z]\w*)""")
+_STUBS_START = 'extern "C" void layerkit_no_gpu_pass(), layerkit_refuse(const char*);\n'
 
 
 @dataclass(frozen=True)
 class Project:
-    """`main` with `tail` after it is the first unit."""
+    """`tail` is C++ to add after `main`."""
 
     tree: Tree
     schema: Schema
@@ -36,97 +38,81 @@ class Project:
     tail: str = ""
 
     def build(self, toolchain: Toolchain, *prebuilt: Path) -> Path:
-        units: dict[Path, Unit] = {}
-        objects: dict[Path, Path] = {}
-        wanted = [self._unit(self.main, self.tail)]
+        """Link, add the sources of what is undefined, and link again, until nothing is added."""
+        messages = generated_header(self.schema)
 
-        def compile_unit(unit: Unit) -> None:
+        @cache
+        def compiled(source_and_tail: tuple[Source, str]) -> Path:
+            unit = Unit(self.tree, *source_and_tail, messages)
             try:
-                objects[unit.path] = toolchain.compile(unit)
+                return toolchain.compile(unit)
             except CompileError as error:
                 raise explained(error, unit, self.tree, self.schema) from None
 
-        while wanted:
-            units |= {unit.path: unit for unit in wanted}
-            in_parallel(compile_unit, wanted)
+        tails = {self.main: self.tail}
+        linked_tails: dict[Source, str] = {}
+        while self._add_named_types(tails) != linked_tails:
+            linked_tails = dict(tails)
             # Kernels first: of a template that several units have, theirs is the instrumented one.
-            ordered = [objects[path] for path in sorted(units, key=lambda p: not units[p].is_cuda)]
-            ordered += prebuilt
-            uses_cuda = toolchain.device != "cpu" or any(unit.is_cuda for unit in units.values())
-            linked = toolchain.link(ordered, uses_cuda)
-            found = dict(pair for unit in wanted for pair in self._registered_sources(unit))
-            for symbol in linked.undefined.values():
+            units = sorted(tails.items(), key=lambda unit: not unit[0].is_cuda)
+            objects = [*in_parallel(compiled, units), *prebuilt]
+            uses_cuda = toolchain.device != "cpu" or units[0][0].is_cuda
+            undefined = toolchain.link(objects, uses_cuda).undefined
+            for symbol in undefined.values():
                 if toolchain.device != "cpu" or not _is_for_a_gpu(symbol):
-                    source = next(
-                        (s for s in self._definitions(symbol) if s.path not in units), None
+                    untried = (
+                        each for each in self._sources_of(symbol) if each not in linked_tails
                     )
-                    found |= {source: found.get(source, "")} if source else {}
-            wanted = [self._unit(s, tail) for s, tail in found.items() if s.path not in units]
-        stubs = (self._stub(*pair, uses_cuda) for pair in linked.undefined.items())
-        return toolchain.link(ordered, uses_cuda, "".join(stubs)).library
+                    tails.setdefault(next(untried, self.main), "")
+        stubs = "".join(self._stub(*pair, toolchain.device) for pair in undefined.items())
+        return toolchain.link(objects, uses_cuda, stubs and _STUBS_START + stubs).library
 
-    @cached_property
-    def _messages(self) -> str:
-        return generated_header(self.schema)
-
-    def _unit(self, source: Source, tail: str) -> Unit:
-        return Unit(self.tree, source, self._messages, tail)
-
-    def _registered_sources(self, unit: Unit) -> Iterator[tuple[Source, str]]:
-        """Those of the types that the unit names, as it would for LayerRegistry or a Net."""
-        for name in re.findall(
-            r"""set_type\(\s*"([A-Z]\w*)|type: *\\?['"]([A-Z]\w*)""", unit.sources[0].active
+    def _add_named_types(self, tails: dict[Source, str]) -> dict[Source, str]:
+        """They are registered here, since Caffe registers some in its layer_factory.cpp."""
+        for name in sorted(
+            {name for source in tails for name in _TYPE_NAME.findall(source.active)}
         ):
-            type_name = "".join(name)
-            for found in layer_classes(self.tree, type_name):
-                tail = f'LAYERKIT_REGISTER(layerkit_also, "{type_name}", {found.full_name});'
-                yield found.main, tail
+            if found := class_of_type(self.tree, name):
+                line = f'LAYERKIT_REGISTER(layerkit_also_{name}, "{name}", {found.full_name});\n'
+                tails[found.main] = tails.get(found.main, "").replace(line, "") + line
+        return tails
 
-    def _definitions(self, symbol: str) -> Iterator[Source]:
+    def _sources_of(self, symbol: str) -> Iterator[Source]:
         *scopes, name = _name_of(symbol).split("::")
-        is_of_a_class = " for " in symbol  # a vtable or a typeinfo
-        owners = ("", *scopes[-1:])
         for source, each in self.tree.declarations(name):
-            if source.path.suffix.lower() in SOURCES and not _LEFT_OUT.search(str(source.path)):
-                is_defined = each.kind == "function" or "(" not in source.code[each.span]
-                is_defined &= not source.code.startswith("extern", each.span.start) or bool(
-                    each.body.start
-                )
-                if is_defined and (
-                    each.owner == name
-                    if is_of_a_class
-                    else each.name == name and each.owner in owners
-                ):
+            if " for " in symbol:  # a class's vtable or typeinfo
+                fits = each.owner == name
+            else:
+                fits = each.name == name and each.owner in ("", *scopes[-1:])
+            is_source = source.path.suffix.lower() in SOURCES
+            if fits and is_source and _defines(source, each):
+                if not _LEFT_OUT.search(str(source.path)):
                     yield source
 
-    def _stub(self, mangled: str, symbol: str, uses_cuda: bool) -> str:
+    def _stub(self, mangled: str, symbol: str, device: str) -> str:
         """A function that nothing defines is refused if it is called: most never are."""
-        name, source = _name_of(symbol), next(self._definitions(symbol), None)
-        if "(" not in symbol and not re.match("cuda|H5", symbol):
-            raise CompileError(f"{self.main.path} needs {symbol}, {self._nowhere}")
-        if name.endswith(("::Forward_gpu", "::Backward_gpu")) and not (uses_cuda and source):
-            call = "layerkit_no_gpu_pass()"
-        else:
-            reason = self._nowhere
-            if _is_for_a_gpu(symbol) and not uses_cuda:
-                reason = _NEEDS_A_GPU
-            elif source:
-                reason = (
-                    f"which {source.path} defines, but not for these types. Instantiate it there"
-                )
-            call = f"layerkit_refuse({json.dumps(f'it calls {name}, {reason}')})"
-        return (
-            'extern "C" void layerkit_no_gpu_pass(), layerkit_refuse(const char*);\n'
-            f'extern "C" void {mangled}() {{ {call}; }}\n'
-        )
-
-    @property
-    def _nowhere(self) -> str:
-        return (
+        name, source = _name_of(symbol), next(self._sources_of(symbol), None)
+        reason = (
             f"which no source that can be built from {self.tree.root} defines. If a Caffe tree has "
             "it, name that with caffe_root (--caffe-root); if a library does, link it with "
             "LAYERKIT_LDFLAGS"
         )
+        if "(" not in symbol and not symbol.startswith("cuda"):  # it may be data
+            raise CompileError(f"{self.main.path} needs {symbol}, {reason}.")
+        if name.endswith(("::Forward_gpu", "::Backward_gpu")) and (device == "cpu" or not source):
+            return f'extern "C" void {mangled}() {{ layerkit_no_gpu_pass(); }}\n'
+        if device == "cpu" and _is_for_a_gpu(symbol):
+            reason = "so it needs the device cuda or cuda-emulated"
+        elif source:
+            reason = f"which {source.path} defines, but not for these types. Instantiate it there"
+        text = json.dumps(f"it calls {name}, {reason}", ensure_ascii=False)
+        return f'extern "C" void {mangled}() {{ layerkit_refuse({text}); }}\n'
+
+
+def _defines(source: Source, declaration: Declaration) -> bool:
+    """Whether it is a function with its body, or a variable."""
+    code = source.code[declaration.span]
+    return declaration.kind == "function" or not ("(" in code or code.startswith("extern"))
 
 
 def _name_of(symbol: str) -> str:

@@ -61,6 +61,10 @@ class Source:
 
         return Source(path, re.sub(f"{_COMMENT}|{_LITERAL}", without_comment, text, flags=re.S))
 
+    @property
+    def is_cuda(self) -> bool:
+        return self.path.suffix.lower() == ".cu"
+
     @cached_property
     def active(self) -> str:
         """The text of the branches that a plain build takes, as far as this file alone tells."""

@@ -16,7 +16,8 @@ from ..cuda.emulator import build as emulator
 from ..cuda.errors import CompileError, DeviceUnavailableError
 from .carry import INCLUDE
 
-T = TypeVar("T")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 RUNTIME = INCLUDE.with_name("runtime")
 
 SEARCH_PATH = ("-I", str(INCLUDE), "-I", str(emulator.SOURCES))
@@ -30,7 +31,7 @@ _GCC_FLAGS = ("-std=gnu++17", "-pipe", "-fmax-errors=3", *SEARCH_PATH, *COMMON_F
 _RUNTIME_PARTS = (
     ("blob_base", "layer_base", "logging", "message", "state"),
     ("arena", "channel", "exchange", "faults", "server", "synced_memory"),
-    ("math_functions",),
+    ("math_functions", "random"),
     ("device",),
 )
 
@@ -135,9 +136,9 @@ def run_gcc(folder: Path | None, *arguments: str) -> None:
     run_compiler([tool("g++"), *arguments], folder)
 
 
-def in_parallel(work: Callable[[T], object], items: Iterable[T]) -> None:
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(work, items))
+        return list(pool.map(work, items))
 
 
 def write(path: Path, text: str) -> None:

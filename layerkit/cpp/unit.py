@@ -30,8 +30,7 @@ SHADOWED = {
     "boost/property_tree/ptree.hpp": "third_party/boost_json.hpp",
     "cblas.h": "third_party/cblas.h",
     "gtest/gtest.h": "third_party/gtest.hpp",
-    "hdf5.h": "third_party/hdf5.h",
-    "hdf5_hl.h": "third_party/hdf5.h",
+    **dict.fromkeys(("hdf5.h", "hdf5_hl.h"), "third_party/hdf5.h"),
     "caffe/parallel.hpp": None,
     **{
         f"caffe/{name}.hpp": f"caffe/{name}.hpp"
@@ -60,8 +59,8 @@ _FAMILIES = re.compile(r"caffe/(common|data|loss|neuron|vision)_layers\.hpp")
 class Unit:
     """`tail` is C++ to add after the source, and `messages` the text of caffe.pb.h."""
 
-    def __init__(self, tree: Tree, source: Source, messages: str, tail: str = "") -> None:
-        self.path, self.is_cuda = source.path, source.path.suffix.lower() == ".cu"
+    def __init__(self, tree: Tree, source: Source, tail: str, messages: str) -> None:
+        self.path, self.is_cuda = source.path, source.is_cuda
         self.files: dict[str, str] = {}
         self.sources: list[Source] = []  # the user's own
         self.not_found: dict[str, None] = {}  # headers, which are left to the system or left empty

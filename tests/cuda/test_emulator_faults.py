@@ -1,5 +1,8 @@
 """Planted bugs: each is reported with its code, kernel and line, and the emulator lives on."""
 
+import os
+import signal
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -139,3 +142,24 @@ def test_unwritten_memory_stays_so_through_a_copy(x, y, emulator):
     fault = fault_of("right", x, y)
     assert fault.code == "uninitialized-read"
     assert "reads x[100]" in fault.detail
+
+
+def test_more_shared_memory_than_a_block_has(emulator):
+    kernels = Kernels("__global__ void k(int* y) { __shared__ int a[13000]; *y = *a = 1; }")
+    with pytest.raises(KernelFault, match="more than the 48 KiB of shared memory"):
+        kernels.launch("k", lk.Blob(1, dtype=np.int32, device=emulator).gpu_data, threads=1)
+
+
+@pytest.mark.parametrize("condition", ["true", "x[0] == x[0]", "__syncthreads_or(1)"])
+def test_ctrl_c_stops_an_endless_kernel(condition, emulator):
+    kernels = Kernels(f"__global__ void spin(int go, double* x) {{ while (go && {condition}); }}")
+    x = lk.Blob(1, device=emulator).gpu_data
+    kernels.launch("spin", 0, x, grid=1, block=2)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            kernels.launch("spin", 1, x, grid=1, block=2)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    kernels.launch("spin", 0, x, grid=1, block=2)

@@ -9,43 +9,37 @@
 namespace layerkit {
 namespace {
 
-// The arena has a region for each power of two, made of slots of that room with gaps between.
-constexpr size_t SMALLEST_ROOM = 4096, SMALLEST_GAP = 256 << 10;
-constexpr int ROOMS = 23;  // up to 2^31 doubles
+// The arena is cut into slots as they are needed. A slot's room is a power of two.
+constexpr size_t SMALLEST_GAP = 128 << 10;  // on each side
+constexpr size_t LARGEST_KEPT = 64 << 20;   // a free slot with more room gives its pages back
 // A slot is slow to open, and takes two of the 65,530 mappings that Linux allows.
 constexpr size_t MOST_SLOTS[] = {/* HEAP */ 4000, /* BLOB */ 20000, /* SHARED_BLOB */ 30000};
-constexpr size_t LARGEST_KEPT = 64 << 20;  // a free slot with more room gives its pages back
 
-struct Region {
-  Block blocks[MOST_SLOTS[SHARED_BLOB]];
-  Block* free;
-  size_t opened;
+struct Slot : Block {
+  char *start, *limit;  // of its room, and of the gap after that
+  size_t room;
+  Slot* next_free;
 };
 
-char* arena;
-size_t region_size, opened, page;
-Region regions[ROOMS];
+char *arena, *arena_end;
+Slot slots[MOST_SLOTS[SHARED_BLOB]], *free_slots[64];  // by address; by the log of the room
+size_t opened, page;
 bool guards_in_front;
 std::mutex turn;
 
-size_t room_of(int region) { return std::max(SMALLEST_ROOM << region, page); }
-size_t gap_of(int region) { return std::max(room_of(region), SMALLEST_GAP); }
-size_t stride_of(int region) { return room_of(region) + gap_of(region); }
+Slot*& first_free(size_t room) { return free_slots[__builtin_ctzl(room)]; }
 
-char* slot_of(int region, const Block* block) {
-  size_t index = block - regions[region].blocks;
-  return arena + region * region_size + index * stride_of(region) + gap_of(region) / 2;
-}
-
-Block* take_slot(int index, Priority priority) {
-  Region& region = regions[index];
-  if (region.free) return std::exchange(region.free, region.free->next_free);
-  bool is_full = opened >= MOST_SLOTS[priority] || region.opened >= region_size / stride_of(index);
-  Block* block = region.blocks + region.opened;
-  if (is_full || mprotect(slot_of(index, block), room_of(index), PROT_READ | PROT_WRITE))
-    return nullptr;
-  ++opened, ++region.opened;
-  return block;
+Slot* take_slot(size_t size, Priority priority) {
+  char* unused = opened ? slots[opened - 1].limit : arena;
+  if (size >= size_t(arena_end - arena)) return nullptr;
+  size_t room = page;
+  while (room < size) room *= 2;
+  if (Slot* slot = first_free(room)) return first_free(room) = slot->next_free, slot;
+  size_t gap = std::max(room / 4, SMALLEST_GAP);
+  if (opened >= MOST_SLOTS[priority] || room + 2 * gap > size_t(arena_end - unused)) return nullptr;
+  if (mprotect(unused + gap, room, PROT_READ | PROT_WRITE)) return nullptr;
+  slots[opened] = {{}, unused + gap, unused + room + 2 * gap, room, nullptr};
+  return slots + opened++;
 }
 
 }  // namespace
@@ -54,42 +48,36 @@ void open_arena(int file) {
   struct stat status;
   fstat(file, &status);
   page = getpagesize();
-  region_size = status.st_size / ROOMS;
   void* mapping = mmap(nullptr, status.st_size, PROT_NONE, MAP_SHARED, file, 0);
   if (mapping == MAP_FAILED) perror("layerkit: cannot map the blobs' memory"), _exit(1);
-  arena = static_cast<char*>(mapping);
+  arena = static_cast<char*>(mapping), arena_end = arena + status.st_size;
 }
 
 void put_guards_in_front(bool value) { guards_in_front = value; }
 
 void* allocate(size_t size, Priority priority) {
-  int region = 0;
-  while (region < ROOMS && room_of(region) < size) ++region;
   std::lock_guard lock(turn);
-  Block* block = arena && region < ROOMS ? take_slot(region, priority) : nullptr;
-  if (!block) return priority == SHARED_BLOB ? nullptr : malloc(size);
+  Slot* slot = take_slot(size, priority);
+  if (!slot) return priority == SHARED_BLOB ? nullptr : malloc(size);
   // An object's size is a multiple of its alignment, so the end of a slot is aligned for it.
-  char* begin = slot_of(region, block) + (guards_in_front ? 0 : room_of(region) - size);
-  *block = {begin, size, 1, nullptr, nullptr};
+  char* begin = slot->start + (guards_in_front ? 0 : slot->room - size);
+  static_cast<Block&>(*slot) = {begin, size, 1, nullptr};
   return begin;
 }
 
 void release(void* address) {
-  Block* block = block_near(address);
-  if (!block) return free(address);
-  if (block->begin != address) crash("crash", "frees memory twice, or from the wrong address");
-  int region = arena_offset(address) / region_size;
-  if (room_of(region) > LARGEST_KEPT) madvise(slot_of(region, block), room_of(region), MADV_REMOVE);
+  auto* slot = static_cast<Slot*>(block_near(address));
+  if (!slot) return free(address);
+  if (slot->begin != address) crash("crash", "frees memory twice, or from the wrong address");
+  if (slot->room > LARGEST_KEPT) madvise(slot->start, slot->room, MADV_REMOVE);
   std::lock_guard lock(turn);
-  *block = {nullptr, 0, 1, nullptr, std::exchange(regions[region].free, block)};
+  slot->begin = nullptr, slot->next_free = std::exchange(first_free(slot->room), slot);
 }
 
 Block* block_near(const void* address) {
-  size_t offset = arena_offset(address);
-  if (offset >= ROOMS * region_size) return nullptr;
-  int region = offset / region_size;
-  size_t index = offset % region_size / stride_of(region);
-  return index < regions[region].opened ? regions[region].blocks + index : nullptr;
+  auto is_before = [=](const Slot& slot) { return slot.limit <= address; };
+  Slot* slot = std::partition_point(slots, slots + opened, is_before);
+  return address >= arena && slot < slots + opened ? slot : nullptr;
 }
 
 int64_t arena_offset(const void* address) { return static_cast<const char*>(address) - arena; }

@@ -41,7 +41,8 @@ INLINED void pack(Matrix<const T> source, int rows, int depth, T* target) {
 }
 
 template <class T>
-INLINED void add_tile(const T* a, const T* b, int depth, T alpha, Matrix<T> c, int rows, int columns) {
+INLINED void add_tile(const T* a, const T* b, int depth, T alpha, Matrix<T> c, int rows,
+                      int columns) {
   typedef T Vector __attribute__((vector_size(VECTOR_BYTES), may_alias));
   Vector sums[TILE_ROWS][TILE_VECTORS] = {};
   auto* row_of_b = reinterpret_cast<const Vector*>(b);
@@ -50,7 +51,7 @@ INLINED void add_tile(const T* a, const T* b, int depth, T alpha, Matrix<T> c, i
     for (int i = 0; i < TILE_ROWS; ++i)
 #pragma GCC unroll 2
       for (int j = 0; j < TILE_VECTORS; ++j) sums[i][j] += a[i] * row_of_b[j];
-  T tile[TILE_ROWS][sizeof sums[0] / sizeof(T)];
+  T tile[TILE_ROWS][TILE_VECTORS * VECTOR_BYTES / sizeof(T)];
   memcpy(tile, sums, sizeof tile);
   for (int i = 0; i < rows; ++i)
     for (int j = 0; j < columns; ++j) c.at(i, j) += alpha * tile[i][j];
@@ -111,37 +112,35 @@ double sum(int n, Term term) {
 
 }  // namespace
 
-#define DEFINE_BLAS(letter, T)                                                                     \
-  void cblas_##letter##gemm(CBLAS_ORDER order, CBLAS_TRANSPOSE how_a, CBLAS_TRANSPOSE how_b,       \
-                            int m, int n, int k, T alpha, const T* a, int lda, const T* b,         \
-                            int ldb, T beta, T* c, int ldc) {                                      \
-    gemm(m, n, k, alpha, matrix(a, lda, order, how_a), matrix(b, ldb, order, how_b), beta,         \
-         matrix(c, ldc, order));                                                                   \
-  }                                                                                                \
-  void cblas_##letter##gemv(CBLAS_ORDER order, CBLAS_TRANSPOSE how, int m, int n, T alpha,         \
-                            const T* a, int lda, const T* x, int x_step, T beta, T* y,             \
-                            int y_step) {                                                          \
-    if (how != CblasNoTrans) std::swap(m, n);                                                      \
-    gemm<T>(1, m, n, alpha, {x, 0, x_step}, matrix(a, lda, order, how).transposed(), beta,         \
-            {y, 0, y_step});                                                                       \
-  }                                                                                                \
-  void cblas_##letter##axpy(int n, T alpha, const T* x, int x_step, T* y, int y_step) {            \
-    for (ptrdiff_t i = 0; i < n; ++i) y[i * y_step] += alpha * x[i * x_step];                      \
-  }                                                                                                \
-  void cblas_##letter##copy(int n, const T* x, int x_step, T* y, int y_step) {                     \
-    for (ptrdiff_t i = 0; i < n; ++i) y[i * y_step] = x[i * x_step];                               \
-  }                                                                                                \
-  void cblas_##letter##scal(int n, T alpha, T* y, int y_step) {                                    \
-    scale(n, alpha, y, y_step);                                                                    \
-  }                                                                                                \
-  T cblas_##letter##dot(int n, const T* x, int x_step, const T* y, int y_step) {                   \
-    return sum(n, [=](ptrdiff_t i) { return double(x[i * x_step]) * y[i * y_step]; });             \
-  }                                                                                                \
-  T cblas_##letter##asum(int n, const T* x, int x_step) {                                          \
-    return sum(n, [=](ptrdiff_t i) { return std::fabs(x[i * x_step]); });                          \
-  }                                                                                                \
-  T cblas_##letter##nrm2(int n, const T* x, int x_step) {                                          \
-    return std::sqrt(cblas_##letter##dot(n, x, x_step, x, x_step));                                \
+#define DEFINE_BLAS(letter, T)                                                                \
+  void cblas_##letter##gemm(CBLAS_ORDER order, CBLAS_TRANSPOSE how_a, CBLAS_TRANSPOSE how_b,  \
+                            int m, int n, int k, T alpha, const T* a, int lda, const T* b,    \
+                            int ldb, T beta, T* c, int ldc) {                                 \
+    gemm(m, n, k, alpha, matrix(a, lda, order, how_a), matrix(b, ldb, order, how_b), beta,    \
+         matrix(c, ldc, order));                                                              \
+  }                                                                                           \
+  void cblas_##letter##gemv(CBLAS_ORDER order, CBLAS_TRANSPOSE how, int m, int n, T alpha,    \
+                            const T* a, int lda, const T* x, int x_step, T beta, T* y,        \
+                            int y_step) {                                                     \
+    if (how != CblasNoTrans) std::swap(m, n);                                                 \
+    gemm<T>(1, m, n, alpha, {x, 0, x_step}, matrix(a, lda, order, how).transposed(), beta,    \
+            {y, 0, y_step});                                                                  \
+  }                                                                                           \
+  void cblas_##letter##axpy(int n, T alpha, const T* x, int x_step, T* y, int y_step) {       \
+    for (ptrdiff_t i = 0; i < n; ++i) y[i * y_step] += alpha * x[i * x_step];                 \
+  }                                                                                           \
+  void cblas_##letter##copy(int n, const T* x, int x_step, T* y, int y_step) {                \
+    for (ptrdiff_t i = 0; i < n; ++i) y[i * y_step] = x[i * x_step];                          \
+  }                                                                                           \
+  void cblas_##letter##scal(int n, T alpha, T* y, int y_step) { scale(n, alpha, y, y_step); } \
+  T cblas_##letter##dot(int n, const T* x, int x_step, const T* y, int y_step) {              \
+    return sum(n, [=](ptrdiff_t i) { return double(x[i * x_step]) * y[i * y_step]; });        \
+  }                                                                                           \
+  T cblas_##letter##asum(int n, const T* x, int x_step) {                                     \
+    return sum(n, [=](ptrdiff_t i) { return std::fabs(x[i * x_step]); });                     \
+  }                                                                                           \
+  T cblas_##letter##nrm2(int n, const T* x, int x_step) {                                     \
+    return std::sqrt(cblas_##letter##dot(n, x, x_step, x, x_step));                           \
   }
 
 DEFINE_BLAS(s, float)

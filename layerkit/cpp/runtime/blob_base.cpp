@@ -7,7 +7,8 @@ using google::protobuf::Message, google::protobuf::RepeatedField;
 
 static std::vector<int> shape_of(const Message& proto) {
   auto size = [&](const char* axis) { return proto.layerkit_number(axis, 0); };
-  if (proto.layerkit_has("num")) return {size("num"), size("channels"), size("height"), size("width")};
+  if (proto.layerkit_has("num"))
+    return {size("num"), size("channels"), size("height"), size("width")};
   auto& shape = proto.layerkit_object("shape", Message::layerkit_nothing());
   auto& sizes = shape.layerkit_get<RepeatedField<int64_t>>("dim");
   return {sizes.begin(), sizes.end()};
@@ -42,7 +43,8 @@ bool BlobBase::ShapeEquals(const Message& proto) const {
   return ours == shape_of(proto);
 }
 
-void BlobBase::layerkit_read(const Message& proto, bool reshape, void (*store)(void*, int, double)) {
+void BlobBase::layerkit_read(const Message& proto, bool reshape,
+                             void (*store)(void*, int, double)) {
   if (reshape) Reshape(shape_of(proto));
   CHECK(ShapeEquals(proto)) << "the stored blob has another shape";
   for (std::string side : {"data", "diff"}) {

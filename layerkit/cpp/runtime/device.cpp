@@ -2,8 +2,14 @@
 #include "runtime.hpp"
 
 static const layerkit::Device functions = {
-    cudaMemcpy,       cudaMemset,         cudaMalloc,            cudaFree,
-    cudaHostRegister, cudaHostUnregister, cudaDeviceSynchronize, cudaGetErrorString,
+    cudaMemcpy,
+    cudaMemset,
+    cudaMalloc,
+    cudaFree,
+    cudaHostRegister,
+    cudaHostUnregister,
+    cudaDeviceSynchronize,
+    cudaGetErrorString,
 };
 
 __attribute__((constructor(101))) static void install() { layerkit::device = &functions; }

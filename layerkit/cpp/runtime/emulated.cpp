@@ -13,8 +13,10 @@ cudaError_t last_error;
 
 void require_in_bounds(lk_status status, const char* verb, size_t size) {
   if (status)
-    crash("out-of-bounds", "%s %zu bytes of device memory, which go past the end of a Blob or an "
-                           "allocation. Check the count", verb, size);
+    crash("out-of-bounds",
+          "%s %zu bytes of device memory, which go past the end of a Blob or an "
+          "allocation. Check the count",
+          verb, size);
 }
 
 void report(layerkit::Kind kind, const char* kernel, const lk_fault& fault) {
@@ -25,9 +27,8 @@ void report(layerkit::Kind kind, const char* kernel, const lk_fault& fault) {
 }
 
 __attribute__((constructor)) void install() {
-  static const lk_host host = {layerkit::name_of, [](const char* code, const char* deed) {
-                                 crash(code, "%s", deed);
-                               }};
+  static const lk_host host = {layerkit::name_of,
+                               [](const char* code, const char* deed) { crash(code, "%s", deed); }};
   lk_set_host(&host);
   layerkit::is_on_device = lk_is_device;
 }
@@ -44,8 +45,14 @@ void layerkit::launch(const char* name, const lk_kernel& kernel, Geometry geomet
     return lk_load(place.dli_fname);
   }();
   lk_fault fault, warning;
-  lk_config config = {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_size, arguments,
-                      kernel.arguments_size, nullptr, 0, &warning};
+  lk_config config = {{grid.x, grid.y, grid.z},
+                      {block.x, block.y, block.z},
+                      shared_size,
+                      arguments,
+                      kernel.arguments_size,
+                      nullptr,
+                      0,
+                      &warning};
   lk_status status = lk_launch_code(module, &kernel, &config, &fault);
   if (*warning.code) ::report(WARN, name, warning);
   if (status == LK_FAULT) ::report(CRASHED, name, fault), _exit(1);

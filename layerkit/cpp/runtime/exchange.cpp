@@ -110,11 +110,13 @@ Packet create(const Packet& request) {
   Instance instance = {&layer, AnyBlobs(numbers[5]), {}, bool(numbers[3]), bool(numbers[4])};
   for (BlobBase*& blob : instance.bottoms) blob = layer.layerkit_new_blob();
   for (size_t i = 6; i < numbers.size(); ++i)
-    instance.tops.push_back(numbers[i] < 0 ? layer.layerkit_new_blob() : instance.bottoms[numbers[i]]);
+    instance.tops.push_back(numbers[i] < 0 ? layer.layerkit_new_blob()
+                                           : instance.bottoms[numbers[i]]);
 
-  Packet facts = {{DONE, add_instance(instance), layer.ExactNumBottomBlobs(), layer.MinBottomBlobs(),
-                   layer.MaxBottomBlobs(), layer.ExactNumTopBlobs(), layer.MinTopBlobs(),
-                   layer.MaxTopBlobs(), layer.EqualNumBottomTopBlobs(), layer.AutoTopBlobs()}};
+  Packet facts = {{DONE, add_instance(instance), layer.ExactNumBottomBlobs(),
+                   layer.MinBottomBlobs(), layer.MaxBottomBlobs(), layer.ExactNumTopBlobs(),
+                   layer.MinTopBlobs(), layer.MaxTopBlobs(), layer.EqualNumBottomTopBlobs(),
+                   layer.AutoTopBlobs()}};
   for (int i = 0; i < numbers[5]; ++i) facts.numbers.push_back(layer.AllowForceBackward(i));
   return facts;
 }
@@ -163,7 +165,8 @@ Packet run(const Packet& request) {
   int tops = instance.tops.size(), params = layer.layerkit_param_count();
   auto is_result = [&](int blob, bool is_diff) {
     if (pass != BACKWARD) return pass == FORWARD && blob < tops && !is_diff;
-    return is_diff && blob >= tops && (blob < tops + params || propagate_down[blob - tops - params]);
+    return is_diff && blob >= tops &&
+           (blob < tops + params || propagate_down[blob - tops - params]);
   };
   // Sharing a storage is no write, unless it is how the pass gives its result.
   Packet table = table_of(instance, [&](SyncedMemory& storage, int side) {

@@ -33,21 +33,26 @@ const char* verb_of([[maybe_unused]] void* context) {
 // Returns only if the access may go on.
 void on_bad_address(char* address, const char* verb) {
   Block* block = block_near(address);
-  if (uintptr_t(address) < (1 << 20) && address)
-    crash("crash", "%s through a null pointer", verb);
+  if (uintptr_t(address) < (1 << 20) && address) crash("crash", "%s through a null pointer", verb);
   if (!block || !block->begin)
-    crash("crash", "%s an invalid address. Look for a pointer that is null or unset, a wild index, "
-                   "or endless recursion", verb);
+    crash("crash",
+          "%s an invalid address. Look for a pointer that is null or unset, a wild index, "
+          "or endless recursion",
+          verb);
   ptrdiff_t offset = address - block->begin, size = block->size, unit = block->element_size;
   caffe::SyncedMemory* owner = block->owner;
   if (owner && owner->loan != owner->Loan::NONE && 0 <= offset && offset < size)
     return owner->touch(owner->loan == owner->Loan::READ);  // through a pointer that the layer kept
   const char* name = name_of(block->begin);
   const char* noun = owner ? "element" : "byte";
-  crash("out-of-bounds", "%s %s %td of %s, which has %td %ss. Check the index, and that Reshape "
-                         "sizes all that depends on the bottoms",
+  crash("out-of-bounds",
+        "%s %s %td of %s, which has %td %ss. Check the index, and that Reshape "
+        "sizes all that depends on the bottoms",
         verb, noun, (offset < 0 ? offset - unit + 1 : offset) / unit,
-        name ? name : owner ? "a Blob of its own" : "an array or vector", size / unit, noun);
+        name    ? name
+        : owner ? "a Blob of its own"
+                : "an array or vector",
+        size / unit, noun);
 }
 
 void on_signal(int signal, siginfo_t* info, void* context) {
@@ -58,8 +63,9 @@ void on_signal(int signal, siginfo_t* info, void* context) {
     case SIGABRT: crash("crash", "aborts, as after an overrun of a local array");
     case SIGILL:
     case SIGTRAP:
-      crash("crash", "indexes past an array of fixed size, or reaches the end of a function that "
-                     "must return a value");
+      crash("crash",
+            "indexes past an array of fixed size, or reaches the end of a function that "
+            "must return a value");
     default: on_bad_address(static_cast<char*>(info->si_addr), verb_of(context));
   }
 }

@@ -61,7 +61,8 @@ Packet run_test(const Case& chosen) {
 
 __attribute__((constructor)) void install() {
   serve_tests = [](const Packet& request) {
-    return request.numbers[0] == LIST_TESTS ? list_tests() : run_test(cases().at(request.numbers[1]));
+    return request.numbers[0] == LIST_TESTS ? list_tests()
+                                            : run_test(cases().at(request.numbers[1]));
   };
 }
 
@@ -89,7 +90,9 @@ const char* expect_near(double a, double b, double margin, const char* code) {
   return unexpected((code + (", within " + shown(margin))).c_str(), exactly(a), exactly(b));
 }
 
-const char* expect_same_float(float a, float b, const char* code) { return expect_same(a, b, code); }
+const char* expect_same_float(float a, float b, const char* code) {
+  return expect_same(a, b, code);
+}
 const char* expect_same_double(double a, double b, const char* code) {
   return expect_same(a, b, code);
 }
@@ -100,8 +103,8 @@ void check_gradient(LayerBase& layer, const google::protobuf::Message& param, Ma
   bool was_on_gpu = on_gpu();
   Packet question = {{CHECK_GRADIENT, add_instance({&layer, bottom, top, was_on_gpu, false, true}),
                       maker ? add_maker(maker, param) : -1, is_double, was_on_gpu, check.method,
-                      check.check_bottom, check.top_id, check.top_data_id, check.line, settings.seed,
-                      int64_t(bottom.size())}};
+                      check.check_bottom, check.top_id, check.top_data_id, check.line,
+                      settings.seed, int64_t(bottom.size())}};
   for (BlobBase* blob : top) {
     auto found = std::find(bottom.begin(), bottom.end(), blob);
     question.numbers.push_back(found == bottom.end() ? -1 : found - bottom.begin());
@@ -112,7 +115,8 @@ void check_gradient(LayerBase& layer, const google::protobuf::Message& param, Ma
 
   // As after Caffe's checker, the test finds its inputs as they were.
   AnyBlobs inputs = bottom;
-  for (size_t i = 0; i < layer.layerkit_param_count(); ++i) inputs.push_back(layer.layerkit_param(i));
+  for (size_t i = 0; i < layer.layerkit_param_count(); ++i)
+    inputs.push_back(layer.layerkit_param(i));
   std::vector<std::string> values;
   for (BlobBase* blob : inputs)
     values.emplace_back((const char*)blob->data()->cpu_data(), blob->data()->size());

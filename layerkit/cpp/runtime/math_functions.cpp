@@ -27,7 +27,8 @@ class Copy {
 
 template <class T>
 struct In : Copy {
-  In(const T* source, int64_t count, T* target = nullptr) : Copy(source, count * sizeof(T), target) {}
+  In(const T* source, int64_t count, T* target = nullptr)
+      : Copy(source, count * sizeof(T), target) {}
   operator T*() const { return reinterpret_cast<T*>(values_.get()); }
 };
 
@@ -51,14 +52,15 @@ constexpr auto pick(Float* for_float, Double* for_double) {
 #define BLAS(name) pick<T>(cblas_s##name, cblas_d##name)
 #define FOR_TYPE(name, T) template decltype(name<T>) name<T>;
 #define FOR_FLOATS(name) FOR_TYPE(name, float) FOR_TYPE(name, double)
-#define FOR_NUMBERS(name)                                                                       \
-  FOR_FLOATS(name) FOR_TYPE(name, int) FOR_TYPE(name, unsigned) FOR_TYPE(name, bool)            \
-  FOR_TYPE(name, char) FOR_TYPE(name, unsigned char) FOR_TYPE(name, long) FOR_TYPE(name, size_t)
+#define FOR_NUMBERS(name)                                                                \
+  FOR_FLOATS(name)                                                                       \
+  FOR_TYPE(name, int) FOR_TYPE(name, unsigned) FOR_TYPE(name, bool) FOR_TYPE(name, char) \
+      FOR_TYPE(name, unsigned char) FOR_TYPE(name, long) FOR_TYPE(name, size_t)
 
 // Defines the two functions that set each y[i] to `value`.
 #define EACH(cpu_name, gpu_name, parameters, copies, inputs, value) \
   template <class T>                                                \
-  NOT_INLINED void cpu_name parameters {                                   \
+  NOT_INLINED void cpu_name parameters {                            \
     require_host inputs;                                            \
     for (int i = 0; i < n; ++i) y[i] = value;                       \
   }                                                                 \
@@ -101,14 +103,13 @@ EACH(caffe_set, caffe_gpu_set, (int n, T alpha, T* y), (n, alpha, Out(y, n)), (y
 EACH(caffe_scal, caffe_gpu_scal, (int n, T alpha, T* y), (n, alpha, Out(y, n)), (y),
      alpha ? alpha * y[i] : 0)
 
-// They draw doubles, so that a layer gets the same values in both dtypes.
 EACH(caffe_rng_uniform, caffe_gpu_rng_uniform, (int n, T low, T high, T* y),
-     (n, low, high, Out(y, n)), (y), std::uniform_real_distribution<>(low, high)(generator()))
+     (n, low, high, Out(y, n)), (y), low + (high - low) * layerkit::uniform())
 EACH_FLOAT(caffe_rng_gaussian, caffe_gpu_rng_gaussian, (int n, T mean, T deviation, T* y),
            (n, mean, deviation, Out(y, n)), (y),
-           std::normal_distribution<>(mean, deviation)(generator()))
+           mean + deviation * layerkit::gaussian(sizeof(T) == sizeof(double)))
 EACH(caffe_rng_bernoulli, caffe_gpu_rng_bernoulli, (int n, T chance, int* y),
-     (n, chance, Out(y, n)), (y), std::bernoulli_distribution(chance)(generator()))
+     (n, chance, Out(y, n)), (y), layerkit::uniform() < chance)
 // clang-format on
 
 template <class T>
@@ -118,9 +119,10 @@ void caffe_rng_bernoulli(int n, T chance, unsigned* y) {
 
 unsigned caffe_rng_rand() { return generator()(); }
 
+// Inverted, so that Dropout's kernel keeps the elements that caffe_rng_bernoulli would.
 void caffe_gpu_rng_uniform(int n, unsigned* y) {
   Out values(y, n);
-  std::generate_n(static_cast<unsigned*>(values), n, caffe_rng_rand);
+  std::generate_n(static_cast<unsigned*>(values), n, [] { return ~caffe_rng_rand(); });
 }
 
 template <class T>
@@ -193,14 +195,13 @@ FOR_FLOATS(caffe_sqr) FOR_FLOATS(caffe_scal) FOR_FLOATS(caffe_nextafter)
 FOR_FLOATS(caffe_rng_uniform)
 // clang-format on
 
-#define OVERLOADS(T)                                       \
-  template void caffe_gpu_scal(int, T, T*);                \
-  template void caffe_gpu_scal(int, T, T*, cudaStream_t);  \
-  template void caffe_gpu_rng_uniform(int, T, T, T*);      \
-  template void caffe_rng_bernoulli(int, T, int*);         \
-  template void caffe_rng_bernoulli(int, T, unsigned*);    \
+#define OVERLOADS(T)                                      \
+  template void caffe_gpu_scal(int, T, T*);               \
+  template void caffe_gpu_scal(int, T, T*, cudaStream_t); \
+  template void caffe_gpu_rng_uniform(int, T, T, T*);     \
+  template void caffe_rng_bernoulli(int, T, int*);        \
+  template void caffe_rng_bernoulli(int, T, unsigned*);   \
   template void caffe_gpu_rng_bernoulli(int, T, int*);
-OVERLOADS(float)
-OVERLOADS(double)
+                    OVERLOADS(float) OVERLOADS(double)
 
 }  // namespace caffe

@@ -3,8 +3,8 @@
 namespace google::protobuf {
 
 void check_index(int index, int size) {
-  CHECK(0 <= index && index < size) << "a repeated field has " << size << " values, and no value "
-                                    << index;
+  CHECK(0 <= index && index < size)
+      << "a repeated field has " << size << " values, and no value " << index;
 }
 
 Field::Field() = default;

@@ -29,7 +29,8 @@ struct Packet {
 };
 
 void open_channel(int socket);
-void send(const int64_t* numbers, size_t count, const char* text, size_t size);  // allocates nothing
+void send(const int64_t* numbers, size_t count, const char* text,
+          size_t size);  // allocates nothing
 void send(const Packet& packet);
 Packet receive();
 
@@ -44,7 +45,6 @@ struct Block {
   char* begin;  // null while it is free
   size_t size, element_size;
   caffe::SyncedMemory* owner;
-  Block* next_free;
 };
 
 enum Priority { HEAP, BLOB, SHARED_BLOB };
@@ -95,6 +95,11 @@ Packet shape(const Packet& request);
 Packet run(const Packet& request);
 const char* name_of(const void* storage);  // such as "top[0]'s data", or null
 
+// random.cpp
+
+double uniform();  // in [0, 1)
+double gaussian(bool is_double);
+
 // synced_memory.cpp
 
 struct Device {
@@ -108,7 +113,7 @@ struct Device {
   decltype(&cudaGetErrorString) describe;
 };
 
-extern const Device* device;  // null unless the layer was built for one
+extern const Device* device;                       // null unless the layer was built for one
 extern bool (*is_on_device)(const void* address);  // null where the hardware refuses by itself
 void copy_anywhere(void* target, const void* source, size_t size);
 void finish_kernels();

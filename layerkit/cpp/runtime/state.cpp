@@ -1,11 +1,10 @@
-// Caffe's global state: the mode, the random numbers and the registry.
+// Caffe's global state: the mode and the registry.
 #include "runtime.hpp"
 
 namespace layerkit {
 namespace {
 
-bool is_on_gpu, is_seeded;
-unsigned latest_seed;
+bool is_on_gpu;
 
 auto& creators() {
   static std::map<std::pair<std::string, size_t>, AnyCreator> all;
@@ -16,18 +15,6 @@ auto& creators() {
 
 bool on_gpu() { return is_on_gpu; }
 void set_on_gpu(bool value) { is_on_gpu = value; }
-
-void seed(unsigned value) {
-  latest_seed = value, is_seeded = false;
-  srand(value), srand48(value);
-}
-
-// Seeding takes longer than a small pass, and most passes draw nothing.
-std::mt19937& generator() {
-  static std::mt19937 only;
-  if (!std::exchange(is_seeded, true)) only.seed(latest_seed);
-  return only;
-}
 
 void add_creator(const char* type, size_t dtype_size, AnyCreator creator) {
   creators().insert({{type, dtype_size}, creator});

@@ -2,6 +2,7 @@
 #pragma once
 #include "caffe/util/device_alternate.hpp"
 #include "third_party/boost.hpp"
+#include "third_party/hdf5.h"  // which net.cpp needs even without USE_HDF5
 
 #define STRINGIFY(text) #text
 #define AS_STRING(text) STRINGIFY(text)

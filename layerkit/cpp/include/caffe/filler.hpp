@@ -24,17 +24,17 @@ class Filler {
 };
 
 // The body that follows fills the `n` `values` of `blob`.
-#define LAYERKIT_FILLER(Name)                                                                \
-  template <typename Dtype>                                                                  \
-  struct Name : Filler<Dtype> {                                                              \
-    using Filler<Dtype>::Filler;                                                             \
-    void Fill(Blob<Dtype>* blob) override {                                                  \
-      fill(this->filler_param_, *blob, blob->count(), blob->mutable_cpu_data());             \
-    }                                                                                        \
-    void fill(const FillerParameter&, Blob<Dtype>&, int, Dtype*);                            \
-  };                                                                                         \
-  template <typename Dtype>                                                                  \
-  void Name<Dtype>::fill([[maybe_unused]] const FillerParameter& param,                      \
+#define LAYERKIT_FILLER(Name)                                                    \
+  template <typename Dtype>                                                      \
+  struct Name : Filler<Dtype> {                                                  \
+    using Filler<Dtype>::Filler;                                                 \
+    void Fill(Blob<Dtype>* blob) override {                                      \
+      fill(this->filler_param_, *blob, blob->count(), blob->mutable_cpu_data()); \
+    }                                                                            \
+    void fill(const FillerParameter&, Blob<Dtype>&, int, Dtype*);                \
+  };                                                                             \
+  template <typename Dtype>                                                      \
+  void Name<Dtype>::fill([[maybe_unused]] const FillerParameter& param,          \
                          [[maybe_unused]] Blob<Dtype>& blob, int n, Dtype* values)
 
 LAYERKIT_FILLER(ConstantFiller) { caffe_set<Dtype>(n, param.value(), values); }

@@ -13,7 +13,8 @@ struct LayerRegistry {
   using Creator = shared_ptr<Layer<Dtype>> (*)(const LayerParameter&);
 
   static void AddCreator(const string& type, Creator creator) {
-    layerkit::add_creator(type.c_str(), sizeof(Dtype), reinterpret_cast<layerkit::AnyCreator>(creator));
+    layerkit::add_creator(type.c_str(), sizeof(Dtype),
+                          reinterpret_cast<layerkit::AnyCreator>(creator));
   }
   static shared_ptr<Layer<Dtype>> CreateLayer(const LayerParameter& param) {
     return reinterpret_cast<Creator>(layerkit::find_creator(param.type(), sizeof(Dtype)))(param);

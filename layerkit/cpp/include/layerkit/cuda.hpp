@@ -61,7 +61,9 @@ cudaError_t cudaMalloc(T** address, size_t size) {
 }
 
 // Work runs in the order in which it is asked for, so streams change nothing.
-static inline cudaError_t cudaStreamCreate(cudaStream_t* stream) { return *stream = 0, cudaSuccess; }
+static inline cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  return *stream = 0, cudaSuccess;
+}
 static inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 static inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaDeviceSynchronize(); }
 static inline cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t size,

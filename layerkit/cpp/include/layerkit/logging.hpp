@@ -78,11 +78,12 @@ T&& not_null(T&& pointer, const char* file, int line, const char* text) {
 #define DLOG LOG
 #define DLOG_IF LOG_IF
 
-#define CHECK(condition)                  \
-  (condition) ? (void)0                   \
-              : ::layerkit::Statement() & \
-                    ::layerkit::FatalLine(__FILE__, __LINE__, "Check failed: " #condition " ").stream()
-#define LAYERKIT_CHECK(a, b, Compare, code)                                          \
+#define CHECK(condition)          \
+  (condition)                     \
+      ? (void)0                   \
+      : ::layerkit::Statement() & \
+            ::layerkit::FatalLine(__FILE__, __LINE__, "Check failed: " #condition " ").stream()
+#define LAYERKIT_CHECK(a, b, Compare, code)                                           \
   while (const char* layerkit_failure = ::layerkit::compare(a, b, Compare<>(), code)) \
   ::layerkit::FatalLine(__FILE__, __LINE__, layerkit_failure).stream()
 #define CHECK_EQ(a, b) LAYERKIT_CHECK((a), (b), ::std::equal_to, #a " == " #b)

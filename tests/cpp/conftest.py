@@ -1,0 +1,16 @@
+import pytest
+
+from layerkit.cpp.toolkit import toolkit
+from tests.conftest import open_or_skip
+
+
+@pytest.fixture(autouse=True)
+def compiler():
+    """Who requires the emulator requires g++."""
+    open_or_skip("cuda-emulated", toolkit)
+
+
+@pytest.fixture
+def registry(monkeypatch):
+    for name in ("_registered", "_of_forks"):
+        monkeypatch.setattr(f"layerkit.registry.{name}", {})

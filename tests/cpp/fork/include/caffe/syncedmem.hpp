@@ -1,0 +1,8 @@
+namespace caffe {
+
+class SyncedMemory {
+ public:
+  void Shrink();
+};
+
+}  // namespace caffe

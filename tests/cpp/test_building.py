@@ -1,0 +1,114 @@
+import subprocess
+import sysconfig
+
+import pytest
+
+import layerkit as lk
+from layerkit.cpp import toolkit
+from layerkit.cpp.accessors import generated_header
+from layerkit.cpp.program import Program, Recipe
+from layerkit.cpp.schema import schema_for
+from layerkit.cpp.toolchain import Toolchain
+from layerkit.cpp.tree import Tree
+from layerkit.cpp.unit import MAIN, Unit
+from layerkit.cuda import CompileError, DeviceUnavailableError
+from layerkit.cuda.build_cache import cached, digest
+from tests.cpp.samples import LAYERS, PLANTED, planted, write_layer
+from tests.helpers import run_forward
+
+
+def test_a_repeat_compiles_nothing(emulator, monkeypatch):
+    run_forward(planted(), [1], device=emulator)
+    monkeypatch.delattr("layerkit.cuda.build_cache.subprocess")
+    assert run_forward(planted(), [1], device=emulator)[1][0].data == 3
+
+
+def test_files_as_people_save_them_and_an_edit(tmp_path):
+    folder = tmp_path / 'my "layers" é'
+    path = write_layer(folder / "small layer.cpp", "top[0]->mutable_cpu_data()[0] = VALUE;")
+    # The second byte of this character is a backslash.
+    comment = "// 注释 \N{CJK UNIFIED IDEOGRAPH-8846}".encode("gbk")
+    start = b"\xef\xbb\xbf" + comment + b'\n#include "caffe\\Outer.HPP"'
+    path.write_bytes((start + path.read_bytes()).replace(b"\n", b"\r\n"))
+    (folder / "outer.hpp").write_text('#define NEXT "inner.h"\n#include NEXT', "utf-16")
+    for value in (1, 2):
+        (folder / "inner.h").write_text(f"#define VALUE /* a\n b */ {value}")
+        assert run_forward(lk.cpp.load(path), [0])[1][0].data == value
+    assert len(list(folder.iterdir())) == 3
+
+
+@pytest.mark.parametrize(
+    ("before", "forward", "advice"),
+    [
+        ("", "int x = 1 +;", ""),
+        ('#include "caffe/layers/softmax_layer.hpp"', "SoftmaxLayer<T> inner;", "(--caffe-root)"),
+        ("#include <opencv2/absent.hpp>", "cv::absent();", "Not installed: OpenCV. If the code"),
+        ("", "this->layer_param_.odd_param();", "defines odd_param. Name the file that does"),
+        ("", "FillerParameter().odd();", "If FillerParameter lacks a field"),
+        ("#include <boost/absent.hpp>", "boost::absent();", "stands in for Boost's pointers"),
+        ("#include <cublas_v2.h>", "cublasSgemm();", "layerkit has no cuBLAS"),
+    ],
+)
+def test_a_compile_error_is_at_its_line_with_the_way_out(before, forward, advice, tmp_path):
+    path = write_layer(tmp_path / "small_layer.cpp", forward, before)
+    with pytest.raises(CompileError) as caught:
+        lk.cpp.load(path)
+    first = next(line for line in str(caught.value).splitlines() if "error" in line.split("/")[-1])
+    assert first.startswith(f"{path}:6:") and advice in str(caught.value).splitlines()[-1]
+
+
+def test_what_nothing_defines_is_refused_when_it_is_called(tmp_path):
+    before = "void first(), second_gpu();"
+    forward = "if (top[0]->count() > 1) first(); else second_gpu();"
+    layer = lk.cpp.load(write_layer(tmp_path / "small_layer.cpp", forward, before))
+    with pytest.raises(ValueError, match=r"cpp:6: it calls first, which no source .*--caffe-root"):
+        run_forward(layer, [1, 2])
+    with pytest.raises(ValueError, match="it calls second_gpu, so it needs the device cuda or"):
+        run_forward(layer, [1])
+
+
+def test_bad_paths(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent\.cpp"):
+        lk.cpp.load(tmp_path / "absent.cpp")
+    (tmp_path / "main.cpp").write_text("int main() {}")
+    for start in (lk.cpp.load, lk.cpp.register):
+        with pytest.raises(ValueError, match="has no Caffe layer"):
+            start(tmp_path / "main.cpp")
+    with pytest.raises(ValueError, match="defines no message"):
+        lk.cpp.load(PLANTED, proto=tmp_path / "main.cpp")
+
+
+def test_a_missing_compiler(monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"))
+    with pytest.raises(DeviceUnavailableError, match=r"need g\+\+, .* `apt install g\+\+`"):
+        planted()
+
+
+@pytest.mark.parametrize("path", [PLANTED, LAYERS / "twice_layer.cpp"], ids=lambda path: path.name)
+def test_nvcc_builds_the_same_files(path, nvcc):
+    library = Program(Recipe(path)).project.build(Toolchain("cuda", "sm_90"))
+    symbols = subprocess.check_output(["nm", "--demangle", library], text=True)
+    assert "Layer<double>::Backward_gpu" in symbols and "layerkit_no_gpu_pass" not in symbols
+
+
+def test_the_stand_in_compiles_without_warnings(tmp_path):
+    headers = [path.relative_to(toolkit.INCLUDE) for path in toolkit.INCLUDE.glob("caffe/**/*.hpp")]
+    (tmp_path / "all.cpp").touch()
+    tree = Tree(tmp_path / "all.cpp")
+    tail = "".join(f'#include "{header}"\n' for header in sorted(headers))
+    tail += '#include "boost/filesystem.hpp"\n#include "boost/property_tree/ptree.hpp"\n'
+    for name in ("Blob", "Layer", "LossLayer", "NeuronLayer", "GradientChecker"):
+        tail += f"template class caffe::{name}<float>;\n"
+    tail += "template caffe::Filler<double>* caffe::GetFiller(const caffe::FillerParameter&);"
+    unit = Unit(tree, tree.source(tree.path), tail, generated_header(schema_for(tree, None)))
+    strict = "-std=gnu++17", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", *toolkit.SEARCH_PATH
+
+    def compile_all(folder):
+        for name, text in unit.files.items():
+            toolkit.write(folder / name, text)
+        runtime = sorted(toolkit.RUNTIME.glob("*.cpp"))
+        (folder / "runtime.cpp").write_text("".join(f'#include "{path}"\n' for path in runtime))
+        for source in (MAIN, "runtime.cpp"):
+            toolkit.run_gcc(folder, *strict, "-include", "layerkit/prelude.hpp", "-xc++", source)
+
+    assert cached("cpp", f"strict-{digest(toolkit.fingerprint(), tail)}", compile_all).is_dir()

@@ -1,0 +1,72 @@
+"""What is read from C++ text without a compiler."""
+
+from pathlib import Path
+
+import pytest
+
+from layerkit.cpp.launches import with_emulated_launches
+from layerkit.cpp.layer_class import LayerClass
+from layerkit.cpp.source import Source
+from layerkit.cpp.tree import Tree
+
+
+def test_declarations():
+    source = Source.of(
+        Path("a.cpp"),
+        """namespace caffe { namespace { const char* text = "}{;"; }
+        template <typename T> class A final : public ns::B<T, C<T> >, D {
+         public:
+          A() : x_(1) {}  // void commented() {}
+          bool operator()(int) const { return true; }
+        #ifdef USE_CUDNN
+          void f() { if (1) {
+        #else
+          void g() { if (0) {
+        #endif
+          } }
+        };
+        SOME_MACRO(a, b)
+        template <> __global__ void __launch_bounds__(32) kernel<float>(int n) {}
+        template <class T> A<T>::~A() {} }""",
+    )
+    assert [(d.kind, d.owner, d.name, d.bases) for d in source.declarations] == [
+        ("other", "", "text", ()),
+        ("class", "", "A", ("B", "D")),
+        ("other", "A", "public", ()),
+        *(("function", "A", name, ()) for name in ("A", "operator", "g")),
+        ("macro", "", "SOME_MACRO", ()),
+        ("function", "", "kernel", ()),
+        ("function", "A", "A", ()),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "refuses", "implements"),
+    [
+        ("", False, False),
+        ("LOG(INFO) << 1; return;", False, False),
+        ("this->Backward_gpu(top, down, bottom);", False, False),
+        ("NOT_IMPLEMENTED;", True, False),
+        ('string s = "x"; CHECK(false) << "no"; if (a) { work(); }', True, False),
+        ("for (int i = 0; i < n(); ++i) { if (down[i]) { NOT_IMPLEMENTED; } }", True, False),
+        ('if (down[1]) LOG(FATAL) << "labels"; work();', False, True),
+        ('if (a) { work(); return; } LOG(FATAL) << "unknown mode";', False, True),
+        ("Base<T>::Backward_cpu(top, down, bottom);", False, True),
+    ],
+)
+def test_whether_a_pass_is_there(body, refuses, implements, tmp_path):
+    path = tmp_path / "a.cpp"
+    path.write_text(f"struct A : Base {{}}; void Base<T>::Backward_cpu() {{ {body} }}")
+    found = LayerClass(Tree(path), "A")
+    assert (found.refuses("Backward_cpu"), found.implements("Backward_cpu")) == (
+        refuses,
+        implements,
+    )
+
+
+def test_launches_keep_their_lines():
+    text = 'ns::k<T, A<B>>\n<< <g(n >> 1), 2 >>\n>(x,\n# 3 "<<<"\n__null); s << "<<<1>>>(";'
+    assert with_emulated_launches(text) == (
+        '::layerkit::kernel("k", [=](auto... layerkit_) { ns::k<T, A<B>>\n'
+        '(layerkit_...); }).on(g(n >> 1), 2 )\n(x,\n# 3 "<<<"\nnullptr); s << "<<<1>>>(";'
+    )
