@@ -13,13 +13,13 @@ def copy_weights(steps: list[Step], path: str | os.PathLike[str]) -> set[object]
     weights = read_weights(path)
     taken: set[str] = set()
     stored = {claim(name, taken): blobs for name, blobs in weights.layers}
-    wanted = [step.name for step in steps if step.layer.blobs]
+    wanted = {step.name: step.layer.blobs for step in steps if step.layer.blobs}
     if not weights.is_whole:
-        lost = next((name for name in wanted if name not in stored), None)
+        lost = next((name for name in wanted if _misfit(stored.get(name, []), wanted[name])), None)
         which = f": the weights of layer {lost!r} cannot be read" if lost else ""
         raise ValueError(f"{path} is cut short, damaged or no .caffemodel{which}")
     if stored.keys().isdisjoint(wanted):
-        held, needed = [name for name, blobs in stored.items() if blobs], few(wanted) or "none"
+        held, needed = [name for name, blobs in stored.items() if blobs], few([*wanted]) or "none"
         raise ValueError(
             f"{path} has weights for {few(held) or 'no layer'}, but the net needs them for {needed}"
         )

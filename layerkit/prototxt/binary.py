@@ -41,19 +41,14 @@ class StoredBlob(NamedTuple):
 
 class Weights(NamedTuple):
     layers: list[tuple[str, list[StoredBlob]]]
-    is_whole: bool  # if not, these are the layers before the damage
+    is_whole: bool  # if not, these are the layers up to the damage
 
 
 def read_weights(path: str | os.PathLike[str]) -> Weights:
     net, is_whole = _read("Net", path)
     layers = [*net.layer, *(old.layer if old.HasField("layer") else old for old in net.layers)]
-    return Weights(
-        [
-            (layer.name.decode(errors="replace"), [*map(_stored, layer.blobs)])
-            for layer in (layers if is_whole else layers[:-1])
-        ],
-        is_whole,
-    )
+    named = [(it.name.decode(errors="replace"), [*map(_stored, it.blobs)]) for it in layers]
+    return Weights(named, is_whole)
 
 
 def read_blob_values(path: str) -> Array:

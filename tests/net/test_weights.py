@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -112,3 +116,12 @@ def test_a_layer_gets_the_weights_that_it_shares(saved):
 def test_pycaffes_order_of_arguments_is_explained():
     with pytest.raises(ValueError, match=r"pass weights='model\.caffemodel'"):
         lk.Net.from_file("deploy.prototxt", "model.caffemodel")
+
+
+def test_protobuf_and_torch_load_only_when_they_are_used():
+    script = (
+        f"import sys, layerkit as lk; net = lk.Net({TEXT!r}); lk.compare(net, net, {{}});"
+        "print(*{'google.protobuf', 'torch'} & set(sys.modules))"
+    )
+    root = Path(__file__).parents[2]
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=root).split() == []
