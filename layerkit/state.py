@@ -32,32 +32,20 @@ def borrowed(layer: Layer) -> Iterator[None]:
         layers = with_inner_layers(layer)
         steps = _saved_generators(layers)
         steps += [_saved_blob(blob) for inner in layers for blob in inner.blobs]
-        try:
-            steps.append(Attributes(layers).rewind)
-            yield
-        finally:
-            _undo(steps[::-1])
+        yield from _undoing([*steps, Attributes(layers).rewind])
 
 
 @contextmanager
 def preserved_randomness(layers: Sequence[Layer]) -> Iterator[None]:
     """Restore the global random generators and those of `layers`. Other checks wait meanwhile."""
     with _turn:
-        steps = _saved_generators(layers)
-        try:
-            yield
-        finally:
-            _undo(steps)
+        yield from _undoing(_saved_generators(layers))
 
 
 @contextmanager
 def preserved_blobs(blobs: Iterable[Blob]) -> Iterator[None]:
     """Restore each blob's shape, dtype, buffers and contents on the way out."""
-    steps = [_saved_blob(blob) for blob in blobs]
-    try:
-        yield
-    finally:
-        _undo(steps)
+    yield from _undoing([_saved_blob(blob) for blob in blobs])
 
 
 class Attributes:
@@ -115,14 +103,24 @@ def with_inner_layers(layer: Layer) -> list[Layer]:
     return found
 
 
-def _undo(steps: list[_Undo]) -> None:
-    """Run every step to its end. Ctrl-C only makes one start again, and is raised afterwards."""
-    done, interrupt = 0, None
-    while done < len(steps):
+def _undoing(steps: list[_Undo]) -> Iterator[None]:
+    try:
         try:
-            while done < len(steps):
-                steps[done]()
-                done += 1
+            yield
+        finally:
+            _undo(steps)
+    finally:
+        _undo(steps)  # in case Ctrl-C came just before the first had begun
+
+
+def _undo(steps: list[_Undo]) -> None:
+    """Run the steps, last first. Ctrl-C only makes one start again, and is raised afterwards."""
+    interrupt = None
+    while steps:
+        try:
+            while steps:
+                steps[-1]()
+                steps.pop()
         except KeyboardInterrupt as error:
             interrupt = error
     if interrupt:

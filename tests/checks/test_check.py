@@ -202,3 +202,9 @@ def test_one_percent_shows_in_float32_beside_an_offset():
         lambda x: np.float32(np.tanh(x) + 100), lambda dy, x: dy * factors / np.cosh(x) ** 2
     )
     assert codes(verdict_on(layer, [normal(4, 10)])) == ["wrong-gradient"]
+
+
+def test_an_update_rule_is_left_out_and_the_report_says_so():
+    layer = Formula(np.subtract, lambda dy, x, centre: (dy, 7 * centre), params=[(3,)])
+    layer.not_true_gradient = ("param[0]",)
+    assert "Skipped param[0] (not_true_gradient)" in one_line(lk.check(layer, [(2, 3)]))

@@ -43,7 +43,17 @@ class GpuSquare(Square):
         ({}, [], "PASS"),
         ({"backward": 2}, ["device-mismatch", "wrong-scale"], "{} is wrong. It is right on cpu"),
         ({"cpu": 2}, ["device-mismatch", "wrong-scale"], "cpu is wrong. It is right on {}"),
-        ({"cpu": 2, "backward": 2}, ["wrong-scale"], "is 2 times the true one"),
+        ({"cpu": 2, "backward": 2}, ["wrong-scale"], "On cpu and {} alike: The gradient of"),
+        (
+            {"cpu": 2, "backward": 3},
+            ["device-mismatch", "wrong-scale", "wrong-scale"],
+            "The devices differ, and cpu and {} are both wrong.",
+        ),
+        (
+            {"cpu": 2, "forward": 2},
+            ["device-mismatch", "wrong-scale", "wrong-scale"],
+            "Both are wrong, so only you can tell which forward is meant",
+        ),
         (
             {"forward": 2},
             ["device-mismatch", "wrong-scale"],
@@ -78,6 +88,14 @@ def test_an_index_past_the_end_is_a_finding(emulator):
     report = verdict_on(GpuSquare(extra=1), [(2, 3)], device=emulator)
     assert codes(report) == ["out-of-bounds"] and "In kernel square, at " in one_line(report)
     assert lk.check(GpuSquare(), [(2, 3)], device=emulator).verdict == "pass"
+
+
+def test_it_is_one_under_caffes_rule_too(emulator):
+    checker, bottom = lk.GradientChecker(1e-2, 1e-2), blobs([1, 2], device=emulator)
+    with pytest.raises(lk.GradientError, match="In kernel square") as raised:
+        checker.check_gradient_exhaustive(GpuSquare(extra=1), bottom, new_tops())
+    assert codes(raised.value.report) == ["out-of-bounds"]
+    assert "This happened in GpuSquare's forward" in one_line(raised.value.report)
 
 
 @pytest.mark.parametrize(

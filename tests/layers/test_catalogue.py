@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from tests.helpers import DTYPES, blobs, codes, verdict_on
+from tests.helpers import DTYPES, blobs, codes, normal, run_forward, verdict_on
 from tests.layers.catalogue import IN_PLACE, WITH_BACKWARD, WITHOUT_BACKWARD
 from tests.layers.random_cases import RANDOM_CASES
 
@@ -83,3 +83,26 @@ def test_any_shapes_give_a_result_or_an_error_that_names_the_layer(case):
                 layer.backward(top, flags, bottom)
         except ValueError as error:
             assert str(error).startswith(f"{case.type}: "), [blob.shape for blob in bottom]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [lk.layers.Softmax(), lk.layers.LRN(), lk.layers.BatchNorm(), lk.layers.Pooling(kernel_size=2)],
+    ids=lambda layer: type(layer).__name__,
+)
+def test_a_reshape_between_the_passes_keeps_what_forward_saved(layer):
+    gradients = []
+    for between in (lambda *_: None), layer.reshape:
+        bottom, top = run_forward(layer, normal(2, 3, 5, 5))
+        between(bottom, top)
+        top[0].diff = normal(*top[0].shape, seed=1)
+        layer.backward(top, [True], bottom)
+        gradients.append(bottom[0].diff.tolist())
+    assert gradients[0] == gradients[1]
+
+
+def test_a_refused_option_is_not_set():
+    clip = lk.layers.Clip(min=0, max=1)
+    with pytest.raises(ValueError, match="min"):
+        clip.min = 5
+    assert clip.min == 0

@@ -17,16 +17,18 @@ class Case:
     options: dict = field(default_factory=dict)  # keywords of lk.check
     also: frozenset[str] = frozenset()  # warnings and notes that must be present
     says: tuple[str, ...] = ()  # words that the message must contain
+    undecided: bool = False  # whether inconclusive is a right verdict too
 
 
-def case(name, layer, *draws, errors="", also="", says=(), **options):
+def case(name, layer, *draws, errors="", also="", says=(), undecided=False, **options):
     """A draw takes an rng and gives a bottom, or a tuple of them. Spaces separate codes."""
 
     def build(rng, dtype):
         arrays = [array for draw in draws for array in as_tuple(draw(rng))]
         return copy.deepcopy(layer), [x.astype(dtype) if x.dtype.kind == "f" else x for x in arrays]
 
-    return Case(name, build, frozenset(errors.split()), options, frozenset(also.split()), says)
+    errors, also = frozenset(errors.split()), frozenset(also.split())
+    return Case(name, build, errors, options, also, says, undecided)
 
 
 def expecting(errors):

@@ -43,7 +43,8 @@ def check_exhaustively(
             _add_faults(judge.judge(entries), judge, outcome)
             _take_stock(entries, judge, outcome)
         if raw is not own and coverage.resolution is not None and size:
-            coverage.widen(np.abs(raw - own) / size)
+            # What was put down to rounding may hide a fault.
+            coverage.resolution = max(coverage.resolution, 2 * largest(raw - own) / size)
     if outcome.kinks:
         _move_ties_together(computed, jacobian.slopes.transposed(), judge, outcome)
     _try_a_dense_top_diff(judge, jacobian, outcome)

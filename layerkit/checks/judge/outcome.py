@@ -3,9 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from ..flat import Array, FlatBlob, largest
+from ..flat import FlatBlob
 from ..observation import Observation
 from .entries import Entries
 from .faults import Fault, WrongProjection
@@ -25,12 +23,6 @@ class Coverage:
     kinks: int = 0  # inputs on or near one
     is_invisible: bool = False  # no slope stands out of the noise
     is_unlocated: bool = False  # wrong in sum, but at no entry that was found
-
-    def widen(self, errors: Array, entries_each: int = 1) -> None:
-        """Take errors that were put down to rounding into the bound, or else count them."""
-        too_wide = errors > LEAST_RESOLUTION
-        self.resolution = max(self.resolution or 0, 2 * largest(errors * ~too_wide))
-        self.uncovered += entries_each * int(np.count_nonzero(too_wide))
 
 
 @dataclass

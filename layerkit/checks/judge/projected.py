@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..flat import Array, FlatBlob
+from ..flat import Array, FlatBlob, largest
 from ..measure.noise import format_of
 from ..measure.projection import Projection
 from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..precision import REROUNDING
-from ..run.function import Function, gradient_of
+from ..run.function import Function, OneHot, gradient_of
 from .bisect import confirm, non_finite, one_output_of, only
 from .entries import Judge, TwinGap
 from .outcome import Coverage, Outcome
 from .sketch import Sketch
 from .survey import SHARP, Survey
+
+_FLIP = 64  # times what rounding is allowed: a gap that is larger, and comes and goes, is a kink's
 
 
 def check_projected(judge: Judge, blobs: Sequence[FlatBlob]) -> Outcome:
@@ -75,19 +77,36 @@ def _examine(judge: Judge, blobs: Sequence[FlatBlob], outcome: Outcome) -> None:
 def _compare_with_twin(judge: Judge, twin: TwinGap, blob: FlatBlob, outcome: Outcome) -> None:
     """Look for a fault that only the narrower format has, and bound what its rounding may hide."""
     seen, precision = outcome.coverage[blob.name], judge.gradients.function.precision
-    allowed = max(precision.own_fault * seen.largest, precision.floor * twin.sizes[blob.name])
+    rounding = precision.floor * twin.sizes[blob.name]
+    if seen.largest and rounding > _FLIP * precision.own_fault * seen.largest:
+        seen.largest = max(seen.largest, _large_entry(judge, twin.top_diff, blob))
+    allowed = max(precision.own_fault * seen.largest, rounding)
     gap = np.abs(twin.gap[blob.span])
     fault = non_finite(blob, twin.gap)
     if fault:
         outcome.add(fault)
     elif (gap > allowed + precision.tiny).any():
         suspects = only(np.abs(twin.gap), blob.span) > allowed + precision.tiny
-        suspects = judge.gradients.persists(twin.top_diff, twin.gap, suspects)
-        if suspects.any():
-            column = int(np.argmax(np.abs(twin.gap) * suspects))
-            _visit_own_fault(judge, twin.top_diff, column, outcome)
+        suspects &= judge.gradients.matters(twin.top_diff, twin.gap)
+        faults = judge.gradients.persists(twin.top_diff, twin.gap, suspects)
+        if faults.any():
+            _visit_own_fault(
+                judge, twin.top_diff, int(np.argmax(np.abs(twin.gap) * faults)), outcome
+            )
+        # Where rounding takes the other side of a kink, the gap says nothing of the rest.
+        flips = (suspects & ~faults)[blob.span] & (gap > _FLIP * allowed)
+        seen.uncovered += judge.outputs.size * int(np.count_nonzero(flips))
+        gap[flips] = 0
     if seen.resolution is not None and seen.largest:
-        seen.widen(np.maximum(gap, allowed) / seen.largest, judge.outputs.size)
+        seen.resolution = max(seen.resolution, 2 * max(allowed, largest(gap)) / seen.largest)
+
+
+def _large_entry(judge: Judge, top_diff: Array, blob: FlatBlob) -> float:
+    """Find an entry behind a blob's largest gradient, where a sketch met only small ones."""
+    function = judge.gradients.exact
+    column = blob.span.start + int(np.argmax(np.abs(gradient_of(function, top_diff)[blob.span])))
+    row = one_output_of(lambda v: gradient_of(function, v)[column], top_diff)
+    return largest(function.pull_back(OneHot(np.array([row]), 1))[0, blob.span])
 
 
 def _visit_own_fault(judge: Judge, top_diff: Array, column: int, outcome: Outcome) -> None:

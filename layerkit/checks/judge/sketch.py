@@ -7,7 +7,7 @@ import numpy as np
 
 from ..flat import Array, FlatBlob, largest
 from ..measure.gradients import SMALL_ENTRY
-from ..measure.projection import Projection, levelled
+from ..measure.projection import Projection, levelled, norm
 from ..measure.stencil import Estimate, Stencil
 from ..precision import FLOAT64
 from ..run.function import OneHot, gradient_of
@@ -72,7 +72,7 @@ class Sketch:
     def may_have_stairs(self) -> bool:
         """Test a long step. On wide stairs, short ones measure a tread and not the rise."""
         dense = self.dense
-        usual = dense.size / (float(np.linalg.norm(dense.top_diff)) or 1)
+        usual = dense.size / (norm(dense.top_diff) or 1)
         gap = self.stencil.secants(self.direction, _FAR)
         gap -= dense.slopes.value
         np.abs(gap, out=gap)

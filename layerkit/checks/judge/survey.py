@@ -1,5 +1,7 @@
 """From one sketch to a bound on every entry of its blobs, or to a fault."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..flat import Array, FlatBlob, largest, typical
@@ -14,6 +16,8 @@ from .outcome import LEAST_RESOLUTION, Coverage, Outcome
 from .sketch import Sketch, project
 
 SHARP = 2**-14  # of a blob's largest entry: a finer bound is not worth more calls
+_DIM = 2**-7  # a bound above this is worth more backward passes
+_MOST_PARTS = 64  # which see 8 times as much as one
 _OUTLIER = 16  # entries seen this much worse than usual are counted, and kept out of the bound
 
 
@@ -29,7 +33,7 @@ class Survey:
         self._slack = 1.0  # the most by which a projection's allowance exceeded its noise
         self.is_unlocated = False
 
-        self._free = self._beside = self._margins(sketch.stencil, sketch.dense)
+        self._free = self._beside = self._sharp_margins(sketch.stencil, sketch.dense)
         self._held = np.zeros(self._judge.inputs.size, bool)
         if sketch.wrong_row is not None and not self._has_fault:
             top_diff = only(np.ones(len(self._free)), np.array([sketch.wrong_row]))
@@ -67,6 +71,20 @@ class Survey:
             return Coverage(is_invisible=True)
         return Coverage(np.inf, np.inf, np.inf, kinks=held)
 
+    def _sharp_margins(self, stencil: Stencil, projection: Projection) -> Array:
+        """The noise of many outputs adds up. Where it would hide too much, test them in parts."""
+        margins = self._margins(stencil, projection)
+        unit = max(map(self._sketch.unit, self._sketch.blobs))
+        shortfall = typical(margins) / (_DIM * unit) if unit and stencil.noise else 0
+        parts = int(min(shortfall**2, _MOST_PARTS, len(margins) / _MOST_PARTS))
+        for k in range(parts) if parts > 1 else ():
+            if not (self._has_fault or self.is_unlocated):
+                top_diff = only(projection.top_diff, rows := slice(k, None, parts))
+                gradient = gradient_of(stencil.function, top_diff)
+                part = replace(projection, top_diff=top_diff, gradient=gradient)
+                margins[rows] = self._margins(stencil, part)[rows]
+        return margins
+
     def _margins(self, stencil: Stencil, projection: Projection) -> Array:
         """If the projection disagrees, look for the fault, and give margins that bound nothing."""
         judge, rtol = self._judge, self._judge.gradients.user_rtol
@@ -75,8 +93,10 @@ class Survey:
             fault = locate(
                 judge.around(stencil.function) if is_beside else judge, stencil, projection
             )
-            if isinstance(fault, NotAdditive) and self._is_rounding(projection):
-                fault = None
+            if isinstance(fault, NotAdditive):
+                fault = (
+                    None if judge.backward_explains(projection.error, projection.size) else fault
+                )
             if fault:
                 self._outcome.add(fault)
                 self._outcome.remarks += [Observation("found-beside", fault.blob.name)] * is_beside
@@ -103,7 +123,7 @@ class Survey:
 
         def margins_of(stencil: Stencil, moving: Array) -> Array:
             slopes = stencil.search(move := direction * moving, wanted)
-            return self._margins(stencil, project(judge, stencil, move, slopes))
+            return self._sharp_margins(stencil, project(judge, stencil, move, slopes))
 
         top_diff = judge.rng.uniform(1, 2, len(first))
         around = Surroundings(stencil.function, REACH * stencil.step * direction, top_diff)

@@ -47,7 +47,7 @@ class Gradients:
         for k in np.flatnonzero(faults.any(axis=1)).tolist():
             size = self.own.outputs.size
             top_diff = top_diffs.dense(k, size) if isinstance(top_diffs, OneHot) else top_diffs[k]
-            faults[k] = self.persists(top_diff, gap[k], faults[k])
+            faults[k] = self.persists(top_diff, gap[k], faults[k] & self.matters(top_diff, gap[k]))
         return given, np.where(faults | ~np.isfinite(given + exact), given, exact)
 
     def nearby(self) -> Iterator[tuple[float, Array]]:
@@ -58,15 +58,21 @@ class Gradients:
             x = self.own.x + size * self.own.scale * signed(rng, len(self.own.x))
             yield 1 + size * rng.uniform(1, 2), precision.rounded(x)
 
+    def matters(self, top_diff: Array, gap: Array) -> Array:
+        """Mark the gaps that would move the tops beyond their noise.
+
+        A smaller one may be that noise, in a backward that reads the tops.
+        """
+        noise = NOISE_MARGIN * np.max(np.abs(top_diff) * self.own.rounding.level)
+        return np.asarray(~(np.abs(gap) * np.maximum(self.own.scale, self.own.typical) <= noise))
+
     def persists(self, top_diff: Array, gap: Array, suspects: Array) -> Array:
         """Keep the suspects whose `gap` to the twin's gradient is the same at inputs nearby.
 
         A fault's is. That of rounding, or of a branch that rounding flips, is not.
         """
         assert self.twin
-        # What would not move the tops beyond their noise is rounding too.
-        noise = NOISE_MARGIN * np.max(np.abs(top_diff) * self.own.rounding.level)
-        suspects = suspects & ~(np.abs(gap) * np.maximum(self.own.scale, self.own.typical) <= noise)
+        suspects = suspects.copy()
         for factor, x in self.nearby():
             if not suspects.any():
                 break

@@ -10,6 +10,8 @@ from ..precision import Precision
 from .stencil import Estimate
 
 _BIAS = 1 / 8  # the share of a bar that may have the same sign in every output
+_THREADED = 10_000  # elements
+_SAFE_SQUARE = 1e-200  # a sum of squares between this and its inverse has lost no term
 _LEVELLING = 2**16  # the most by which a top diff makes up for a quiet output
 
 
@@ -32,16 +34,16 @@ class Projection:
         if not math.isfinite(computed := float(terms.sum())):
             terms[self.direction == 0] = 0
             computed = float(terms.sum())
-        self.computed, self.size = computed, _norm(terms)
+        self.computed, self.size = computed, norm(terms)
         del terms
-        self.estimated = float(self.top_diff @ self.slopes.value)
+        self.estimated = dot(self.top_diff, self.slopes.value)
         bars = self.top_diff * self.slopes.bar
         if not math.isfinite(bars.sum()):
             bars[self.top_diff == 0] = 0
         if self.is_additive:
             self.bar = float(np.abs(bars).sum())
         else:
-            self.bar = _norm(bars) + _BIAS * abs(float(bars @ np.sign(self.slopes.value)))
+            self.bar = norm(bars) + _BIAS * abs(dot(bars, np.sign(self.slopes.value)))
         self.bar += self.floor * self.size
 
     @property
@@ -77,8 +79,13 @@ def levelled(top_diff: Array, bars: Array, outputs: FlatLayout, precision: Preci
     return precision.rounded(top_diff)
 
 
-def _norm(values: Array) -> float:
-    if 1e-200 < (square := float(values @ values)) < 1e200:
+def dot(a: Array, b: Array) -> float:
+    """BLAS would wake its threads for a long one, which on a busy machine takes far longer."""
+    return float(a @ b if len(a) < _THREADED else np.einsum("i,i", a, b))
+
+
+def norm(values: Array) -> float:
+    if _SAFE_SQUARE < (square := dot(values, values)) < 1 / _SAFE_SQUARE:
         return math.sqrt(square)
     scale = largest(values)  # the squares have left float64's range
     return scale * float(np.linalg.norm(values / scale)) if scale else 0.0

@@ -10,8 +10,8 @@ from .noise import NOISE_MARGIN, STOPS, Along, Noise, sample_line
 
 _LENGTH = 2**-6  # of a line: it climbs several of bfloat16's stairs
 _SPAN = _LENGTH * (STOPS[-1] - STOPS[0])
-NEAR = (0.0,)  # where lines start. A solver may take one more iteration only far away.
-FAR = tuple(np.arange(-0.5, 0.5, _SPAN) - _LENGTH)
+NEAR = (0.0,)  # where lines start. A solver may take another iteration only at twice the input.
+FAR = tuple(np.arange(-0.875, 1, _SPAN) - _LENGTH)
 
 _SMALL = 2**-4  # of what moving one input by its size does: a higher jump is the function's own
 _INTERVALS = 12  # in a window, of which the next window has three
