@@ -1,6 +1,5 @@
-"""Exhaustive checks in float64: beside torch's gradcheck, and beside the bare layer calls."""
+"""Checks in float64, on one thread: beside torch's gradcheck, and beside the bare layer calls."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -50,47 +49,54 @@ def bare_calls(layer: lk.Layer, x: np.ndarray, report: lk.Report) -> Callable[[]
     return run
 
 
-def measure(name: str) -> tuple[object, ...]:
-    make, function, shapes = JOBS[name]
-    arrays = [np.random.default_rng(0).standard_normal(shape) for shape in shapes]
-    tensors = [torch.tensor(array, requires_grad=True) for array in arrays]
+def inputs(name: str) -> tuple[list[np.ndarray], list[torch.Tensor]]:
+    arrays = [np.random.default_rng(0).standard_normal(shape) for shape in JOBS[name][2]]
+    return arrays, [torch.tensor(array, requires_grad=True) for array in arrays]
+
+
+def same_function(name: str) -> tuple[object, ...]:
+    function, (arrays, tensors) = JOBS[name][1], inputs(name)
+    theirs, fast, ours = timing.best_times(
+        lambda: torch.autograd.gradcheck(function, tensors),
+        lambda: torch.autograd.gradcheck(function, tensors, fast_mode=True),
+        lambda: lk.check(lk.adapters.TorchLayer(function), arrays),
+    )
+    return name, theirs, fast, ours, theirs / ours
+
+
+def built_in(name: str) -> tuple[object, ...]:
+    (make, function, _), (arrays, tensors) = JOBS[name], inputs(name)
     checker = lk.GradientChecker(1e-2, 1e-2)
     caffe = partial(
         checker.check_gradient_exhaustive, make(), [lk.Blob.from_array(arrays[0])], [lk.Blob()]
     )
-    ours, theirs, by_rule, bare = timing.best_times(
-        lambda: lk.check(make(), arrays[:1], mode="exhaustive"),
+    theirs, ours, exhaustive, by_rule, bare = timing.best_times(
         lambda: torch.autograd.gradcheck(function, tensors),
+        lambda: lk.check(make(), arrays[:1]),
+        lambda: lk.check(make(), arrays[:1], mode="exhaustive"),
         caffe,
         bare_calls(make(), arrays[0], caffe()),
     )
-    return name, ours, theirs, theirs / ours, by_rule, bare, by_rule / bare
+    return name, ours, theirs / ours, exhaustive, by_rule, bare, by_rule / bare
 
 
-def growth(name: str) -> tuple[object, ...]:
-    """At ten times the batch. The job is the Jacobian, so it grows up to a hundredfold."""
-    make, _, ((batch, *rest), *parameters) = JOBS[name]
-    runs, entries = [], []
-    for shape in (batch, *rest), (10 * batch, *rest):
-        runs.append(lambda shape=shape: lk.check(make(), [shape], mode="exhaustive"))
-        top = [lk.Blob()]
-        make().setup([lk.Blob(shape)], top)
-        entries.append(top[0].count * sum(map(math.prod, (shape, *parameters))))
-    small, large = timing.best_times(*runs, rounds=2)
-    less, more = map(timing.peak_megabytes, runs)
-    return name, entries[1] / entries[0], large / small, less, more / less
+def real_size(make: Callable[[], lk.Layer], batch: int) -> tuple[object, ...]:
+    """In float32. Each top has its bottom's shape, and the bottom itself is not counted."""
+    x = np.random.default_rng(0).standard_normal((batch, 64, 56, 56), np.float32)
+    lk.check(make(), [x[:2, :, :4, :4]])  # compiles
+    reports = []
+    peak = timing.peak_megabytes(lambda: reports.append(lk.check(make(), [x])))
+    calls = reports[0].forward_calls + reports[0].backward_calls
+    name = f"{type(make()).__name__} {'x'.join(map(str, x.shape))}"
+    return name, calls, peak, peak * 1e6 / (2 * x.size)
 
 
 if __name__ == "__main__":
-    header = (
-        "layer",
-        "check, ms",
-        "gradcheck, ms",
-        "times faster",
-        "Caffe's rule, ms",
-        "bare, ms",
-        "ratio",
-    )
-    timing.print_table(header, *map(measure, JOBS))
-    header = "layer", "entries grow", "time grows", "peak, MB", "peak grows"
-    timing.print_table(header, *map(growth, JOBS))
+    torch.set_num_threads(1)
+    header = "function", "gradcheck, ms", "its fast mode, ms", "check, ms", "times faster"
+    timing.print_table(header, *map(same_function, JOBS))
+    header = "layer", "check, ms", "times faster", "exhaustive, ms", "Caffe's rule, ms"
+    timing.print_table((*header, "bare, ms", "ratio"), *map(built_in, JOBS))
+    convolution = partial(lk.layers.Convolution, num_output=64, kernel_size=3, pad=1)
+    rows = (real_size(make, n) for make in (convolution, lk.layers.BatchNorm) for n in (8, 80))
+    timing.print_table(("layer", "calls", "peak, MB", "bytes an element"), *rows)
