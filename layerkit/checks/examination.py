@@ -142,7 +142,9 @@ class Examination:
             self.remarks.append(Observation("setups-differ"))
             return partly_written
         if not self.subject.stateful:
-            self.seen += ShapeProbe(self.subject, baseline, not (seen or partly_written)).run()
+            probe = ShapeProbe(self.subject, baseline, not (seen or partly_written))
+            self.seen += probe.run()
+            self.remarks += probe.remarks
         if self.options.in_place:
             self.seen += probe_in_place(self.subject, baseline)
         return partly_written

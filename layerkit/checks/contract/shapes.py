@@ -60,6 +60,7 @@ class ShapeProbe:
     def __init__(self, subject: Subject, baseline: Baseline, keeps_diff_rules: bool) -> None:
         self._subject, self._baseline, self._main = subject, baseline, baseline.harness
         self._arrays, self._keeps_diff_rules = subject.case.arrays, keeps_diff_rules
+        self.remarks: list[Observation] = []
 
     def run(self) -> list[Observation]:
         if not (self._arrays and self._arrays[0].ndim and self._arrays[0].size):
@@ -97,6 +98,9 @@ class ShapeProbe:
                 seen = attempt(self._compare, trial, caught=Crash)
             if isinstance(seen, Refusal) or recorder.has_crashed:
                 trial.gradient = None
+                for crash in recorder.crashes[:1] if trial.is_batch else ():
+                    facts = {"size": trial.changes[0][0], "place": crash.place}
+                    self.remarks.append(Observation("crashes-at-batch", **facts))
             elif seen:
                 problems.append(self._described(seen, trial))
         # A forward that raises gives no wrong number, so it comes last.

@@ -8,7 +8,15 @@ import numpy as np
 from ...wording import counted, listed
 from ..flat import Array, FlatBlob, FlatLayout, largest
 from ..judge.against_reference import Comparison
-from ..judge.faults import Factor, Fault, NonFinite, NotAdditive, WrongEntries, WrongInSum
+from ..judge.faults import (
+    Factor,
+    Fault,
+    NonFinite,
+    NotAdditive,
+    WrongEntries,
+    WrongInSum,
+    is_slight,
+)
 from ..judge.ties import BadTie
 from ..report.report import Finding
 from .patterns import factor_meaning, rearrangements, where_in_blob, where_in_jacobian
@@ -185,6 +193,8 @@ def _wrong(fault: WrongEntries) -> Cause:
         text = f"is wrong, by up to {share:.2g} of its largest entry: {where}."
     else:
         text = f"is wrong, since it should be 0: {where}."
+    if is_slight(fault):
+        text += " If forward iterates, or backward approximates on purpose, give an rtol."
     return Cause("wrong-gradient", fault.blob, "", text)
 
 

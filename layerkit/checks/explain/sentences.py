@@ -185,6 +185,8 @@ _OTHERS = {
     "drew-again": "The layer's first random draw hid a whole blob, so it drew again.",
     "after-batch": "After the batch size changes from {sizes[0]} to {sizes[1]},",
     "after-shape": "After {blob} changes from {sizes[0]} to {sizes[1]},",
+    "crashes-at-batch": "Set up at a batch size of {size}, it crashes in {place}. The check made "
+    "those bottoms from the given ones, so they may be invalid: check that size with your own.",
     "at-batch": "This shows at a batch size of {size}, and not at the given one.",
     "right-at-ones": "With a top diff of all ones it is right, but that hides values in the wrong "
     "places: check again once this is mended.",

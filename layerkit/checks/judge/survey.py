@@ -10,7 +10,7 @@ from ..measure.stencil import REACH, Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
 from .bisect import locate, only
-from .faults import NotAdditive
+from .faults import Fault, NotAdditive
 from .kinks import Surroundings
 from .outcome import LEAST_RESOLUTION, Coverage, Outcome
 from .sketch import Sketch, project
@@ -87,19 +87,9 @@ class Survey:
 
     def _margins(self, stencil: Stencil, projection: Projection) -> Array:
         """If the projection disagrees, look for the fault, and give margins that bound nothing."""
-        judge, rtol = self._judge, self._judge.gradients.user_rtol
+        rtol = self._judge.gradients.user_rtol
         if projection.excess(rtol) > 1:
-            is_beside = stencil.function is not self._sketch.stencil.function
-            fault = locate(
-                judge.around(stencil.function) if is_beside else judge, stencil, projection
-            )
-            if isinstance(fault, NotAdditive):
-                fault = (
-                    None if judge.backward_explains(projection.error, projection.size) else fault
-                )
-            if fault:
-                self._outcome.add(fault)
-                self._outcome.remarks += [Observation("found-beside", fault.blob.name)] * is_beside
+            fault = self._locate(stencil, projection)
             if fault or not self._is_rounding(projection):
                 self.is_unlocated = not fault
                 return np.full(len(projection.top_diff), np.inf)
@@ -110,6 +100,17 @@ class Survey:
         weights = np.abs(projection.top_diff)
         np.divide(2 * projection.bar, weights, out=margins, where=weights > 0)
         return margins
+
+    def _locate(self, stencil: Stencil, projection: Projection) -> Fault | None:
+        is_beside = stencil.function is not self._sketch.stencil.function
+        judge = self._judge.around(stencil.function) if is_beside else self._judge
+        fault, error = locate(judge, stencil, projection), projection.error
+        if isinstance(fault, NotAdditive) and self._judge.backward_explains(error, projection.size):
+            return None
+        if fault:
+            self._outcome.add(fault)
+            self._outcome.remarks += [Observation("found-beside", fault.blob.name)] * is_beside
+        return fault
 
     def _is_rounding(self, projection: Projection) -> bool:
         """Decide whether float32's constants, or backward's own noise, explain a disagreement."""
@@ -143,9 +144,6 @@ class Survey:
                 np.fmax(beside, margins, out=beside, where=margins < np.inf)
         if has_kinks or (beside < first / _OUTLIER).any():
             self._held, self._beside = held, np.fmin(first, beside)
-        if (
-            has_kinks
-            and not self._has_fault
-            and (fault := around.fault_at_the_kinks(judge, stencil))
-        ):
-            self._outcome.add(fault)
+        if has_kinks and not self._has_fault:
+            if fault := around.fault_at_the_kinks(judge, stencil):
+                self._outcome.add(fault)

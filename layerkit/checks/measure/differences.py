@@ -20,6 +20,7 @@ _LEAST_SCALE = 2**-50  # of a blob's typical input: a smaller input is as good a
 _LABEL_REACH = 0.5  # or a label would become another, or an index out of range
 _ROOM_ALONE, _ROOM_TOGETHER = 64, 16  # a first step leaves this factor for the longer ones
 _LEAST_STEP = 4  # in units of the last place, for one input
+_NEARLY = 15 / 16  # of each input: with a random rest, a whole move takes it near zero, not past
 _CURVE_STEPS = 10
 
 
@@ -119,6 +120,11 @@ class Differences:
             return largest(gradient_of(self.function, top_diff) * np.fmax(self.scale, self.typical))
 
         line = self._line()
+        if starts is stairs.FAR:  # all inputs shrink together, which changes a solver's iterations
+            line = (
+                np.copysign(_NEARLY * np.minimum(self.scale, self.reach), self.x)
+                + (1 - _NEARLY) * line
+            )
         return stairs.find_stairs(
             lambda t: self.at(self.x + t * line),
             self.rounding,

@@ -50,7 +50,7 @@ class Line:
     """The outputs at nine points along a short line."""
 
     residual: Array  # what a cubic leaves unexplained
-    curved: Array  # the residual is the function's own shape, since a quintic explains it
+    beyond: Array  # and a quintic: far less, where the residual is the function's own shape
     variation: Array
     slope: Array
     stuck: Array  # neighbouring points gave the very same value
@@ -140,12 +140,11 @@ def sample_line(along: Along, length: float, start: float = 0) -> Line:
     stuck = (values[1:] == values[:-1]).any(axis=0)
     high_orders = _POLYNOMIALS[4:] @ values
     np.square(high_orders, out=high_orders)
-    residual, beyond_quintic = np.sqrt(high_orders.mean(0)), np.sqrt(high_orders[2:].mean(0))
+    residual, beyond = np.sqrt(high_orders.mean(0)), np.sqrt(high_orders[2:].mean(0))
     # The least of three secants, so that a jump on the line does not count as slope.
     secants = [np.abs(values[i + 2] - values[i]) / (STOPS[i + 2] - STOPS[i]) for i in (0, 3, 6)]
     slope = np.nan_to_num(np.minimum.reduce(secants) / length, posinf=0)
-    curved = beyond_quintic < residual / _CURVED
-    return Line(residual, curved, np.ptp(values, axis=0), slope, stuck, (first, last))
+    return Line(residual, beyond, np.ptp(values, axis=0), slope, stuck, (first, last))
 
 
 def _hidden_magnitude(origin: Array, line: Line, outputs: FlatLayout) -> Array:
@@ -159,7 +158,7 @@ def _plateau(line: Callable[[float], Line], lengths: list[float], floor: Array) 
     level, ripples = np.zeros(len(floor)), np.zeros(len(floor), bool)
     for fine, coarse in pairwise(reversed(lengths)):
         short, long = line(fine), line(coarse)
-        ripples |= short.curved & (short.residual > NOISE_MARGIN * floor)
+        ripples |= short.residual > np.maximum(_CURVED * short.beyond, NOISE_MARGIN * floor)
         higher = np.maximum(short.residual, long.residual)
         alike = higher < _ALIKE * np.minimum(short.residual, long.residual)
         alike &= ~ripples & (higher < long.variation / _STAIRS_ON_A_LINE)

@@ -10,10 +10,11 @@ from .noise import NOISE_MARGIN, STOPS, Along, Noise, sample_line
 
 _LENGTH = 2**-6  # of a line: it climbs several of bfloat16's stairs
 _SPAN = _LENGTH * (STOPS[-1] - STOPS[0])
-NEAR = (0.0,)  # where lines start. A solver may take another iteration only at twice the input.
-FAR = tuple(np.arange(-0.875, 1, _SPAN) - _LENGTH)
+NEAR = (0.0,)  # where lines start. A solver may take another iteration only far away.
+FAR = tuple(np.arange(-1, 0.5, _SPAN) - _LENGTH)
 
 _SMALL = 2**-4  # of what moving one input by its size does: a higher jump is the function's own
+_SMOOTH = 256  # on such a line, a quintic leaves this much less of a plain curve than a cubic
 _INTERVALS = 12  # in a window, of which the next window has three
 _DEEPEST = 12  # windows: by then one is narrower than float32's stairs
 _FADING = 2.8  # a kink's mark shrinks by 4 in each window, and that of stairs by at most 2
@@ -37,8 +38,9 @@ def find_stairs(
     roughness, where = np.zeros(outputs.size), np.zeros(outputs.size)
     for start in starts:
         line = sample_line(along, _LENGTH, start)
-        rougher = ~line.curved & (line.residual > np.maximum(NOISE_MARGIN * noise.level, roughness))
-        roughness[rougher], where[rougher] = line.residual[rougher], start
+        least = np.maximum(NOISE_MARGIN * noise.level, line.residual / _SMOOTH)
+        rougher = line.beyond > np.maximum(least, roughness)
+        roughness[rougher], where[rougher] = line.beyond[rougher], start
     rough = np.flatnonzero(roughness)
     rough = rough[np.argsort(roughness[rough])]
     # The roughest output may only have a kink.

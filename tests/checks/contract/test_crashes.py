@@ -39,3 +39,8 @@ def test_a_harmless_fault_is_a_warning_beside_the_gradients_verdict():
 
     report = verdict_on(Careless(2), [(2, 3)])
     assert (codes(report), codes(report, "warning")) == (["wrong-scale"], ["uninitialized-read"])
+
+
+def test_a_crash_at_a_batch_of_one_is_not_passed_over_in_silence():
+    report = lk.check(Native(lambda _, new: new[0] == 1), [(2, 3)])
+    assert "at a batch size of 1, it crashes in Forward_cpu, at native.cpp:7" in one_line(report)
