@@ -6,7 +6,7 @@ import numpy as np
 
 from ..flat import FlatBlob, typical
 from ..measure.projection import Projection
-from ..measure.stencil import REACH, Stencil
+from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
 from ..streams import Stream, signed
@@ -92,9 +92,11 @@ def _matched(blob: FlatBlob, judge: Judge, avoids_kinks: bool) -> Projection:
     move = np.abs(judge.differences.random_move(judge.rng, [blob], is_proportional=True))
     move *= np.sign(np.nan_to_num(gradient))
     if avoids_kinks:  # the inputs near one stay still, as do their equals
-        move *= ~Surroundings(stencil.function, REACH * stencil.step * move, top_diff).held
-    slopes = stencil.search(move, 0)
-    if (unsure := slopes.bar > _OUTLIER * typical(slopes.bar)).any():
+        move *= ~Surroundings(stencil, move, top_diff).held
+    is_rough = stencil.is_rough(slopes := stencil.at(move, stencil.step))
+    stencil.improve(move, slopes, 0)
+    # With this move, the errors at kinks would add up as the signal does.
+    if (unsure := is_rough | (slopes.bar > _OUTLIER * typical(slopes.bar))).any():
         gradient = judge.gradients.of(top_diff := top_diff * ~unsure)
     return Projection(move, slopes, top_diff, gradient, judge.floor)
 

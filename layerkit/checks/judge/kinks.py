@@ -12,14 +12,15 @@ import numpy as np
 from ..flat import Array, FlatLayout
 from ..measure.projection import Projection
 from ..measure.stencil import REACH, Estimate, Stencil
-from ..run.function import Function, OneHot, Shifted, gradient_of
+from ..run.function import OneHot, Shifted, gradient_of
 from .bisect import confirm, one_output, only
 from .entries import Judge
 from .faults import Fault
 
 _JUMP = 1 / 16  # of a gradient and its blob's mean: no short move changes a smooth one so much
+_BEND = 256  # times the move's square: a smooth gradient bends less
 _BEYOND = 2.25  # times the radius: a stencil that is centred there lies beyond every held kink
-_SAME_VALUE = 64  # inputs that are within this many tie nudges count as equal
+_SAME_VALUE = 4  # inputs that are within this many tie nudges count as equal
 _FAR_OFF = 16  # times the gradient: that stands in for an infinite slope
 _VISITS = 2  # single inputs; each costs as much as the rest of the check
 
@@ -27,17 +28,24 @@ _VISITS = 2  # single inputs; each costs as much as the rest of the check
 class Surroundings:
     """The gradient at the given inputs, and a stencil's reach to either side of them."""
 
-    def __init__(self, function: Function, move: Array, top_diff: Array) -> None:
-        self.function, self.move, self.top_diff = function, move, top_diff
+    def __init__(self, stencil: Stencil, direction: Array, top_diff: Array) -> None:
+        function, move = stencil.function, REACH * stencil.step * direction
+        self._stencil, self.function, self.move, self.top_diff = stencil, function, move, top_diff
+        self._closeness = _SAME_VALUE * stencil.precision.tie_nudge
         self.here = gradient_of(function, top_diff)
         self.sides = [gradient_of(function, top_diff, function.x + s * move) for s in (1, -1)]
         self._size = _usual_size(self.here, function.inputs)
         steady = [np.abs(side - self.here) <= _JUMP * self._size for side in self.sides]
-        jumps = ~(steady[0] & steady[1]) & (move != 0)
+        # A smooth gradient changes by opposite amounts on the two sides, so small jumps show too.
+        bend = np.abs(self.sides[0] + self.sides[1] - 2 * self.here)
+        is_straight = bend <= _BEND * (REACH * stencil.step) ** 2 * self._size
+        jumps = ~(steady[0] & steady[1] & is_straight) & (move != 0)
         # The middle one of three tied inputs may keep its gradient on both sides.
-        self.held = jumps | (np.isin(function.x, function.x[jumps]) & (move != 0))
+        self.held = jumps | (
+            _is_among(function.x, function.x[jumps], self._closeness) & (move != 0)
+        )
 
-    def beside(self, stencil: Stencil, held: Array) -> Iterator[Stencil]:
+    def beside(self, held: Array) -> Iterator[Stencil]:
         """Give a stencil beyond the kinks of the `held` inputs, for each side in the domain."""
         for sign, side in zip((1, -1), self.sides, strict=True):
             x = self.function.x + sign * _BEYOND * self.move * held
@@ -45,9 +53,9 @@ class Surroundings:
             if not np.isfinite(shifted.y).all():
                 side[:] = 0  # outside its domain, a function is as good as flat
             if np.isfinite(shifted.y).any():
-                yield Stencil(shifted, stencil.noise)
+                yield Stencil(shifted, self._stencil.noise)
 
-    def fault_at_the_kinks(self, judge: Judge, stencil: Stencil) -> Fault | None:
+    def fault_at_the_kinks(self, judge: Judge) -> Fault | None:
         """Visit the inputs, and the ties, whose gradient lies furthest outside both sides'.
 
         Call this after `beside`, which vouches for the two sides.
@@ -55,10 +63,10 @@ class Surroundings:
         x = self.function.x
         columns = np.flatnonzero(self.held)
         columns = columns[np.argsort(x[columns], kind="stable")]
-        closeness = _SAME_VALUE * stencil.precision.tie_nudge * np.abs(x[columns[1:]])
+        closeness = self._closeness * np.abs(x[columns[1:]])
         starts = np.r_[0, 1 + np.flatnonzero(~(np.diff(x[columns]) <= closeness))]
         groups = np.searchsorted(starts, np.arange(len(columns)), "right") - 1
-        here, slack = self.here[columns], REACH * stencil.step * self._size[columns]
+        here, slack = self.here[columns], REACH * self._stencil.step * self._size[columns]
         sides = np.nan_to_num([side[columns] for side in self.sides], posinf=0, neginf=0)
 
         # Any of several equal inputs may get the gradient, so each has the range of them all.
@@ -98,6 +106,11 @@ class Surroundings:
             return confirm(judge, row, int(columns[0]), whole)
         computed = judge.gradients.rows(OneHot(np.array([row]), 1))[1][0]
         return judge.ties.check_move(row, computed, columns, direction)
+
+
+def _is_among(x: Array, values: Array, closeness: float) -> Array:
+    values, room = np.sort(values), closeness * np.abs(x)
+    return np.asarray(values.searchsorted(x - room) < values.searchsorted(x + room, "right"))
 
 
 def _usual_size(gradient: Array, inputs: FlatLayout) -> Array:

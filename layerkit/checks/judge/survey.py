@@ -6,7 +6,7 @@ import numpy as np
 
 from ..flat import Array, FlatBlob, largest, typical
 from ..measure.projection import Projection
-from ..measure.stencil import REACH, Stencil
+from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
 from .bisect import locate, only
@@ -127,23 +127,21 @@ class Survey:
             return self._sharp_margins(stencil, project(judge, stencil, move, slopes))
 
         top_diff = judge.rng.uniform(1, 2, len(first))
-        around = Surroundings(stencil.function, REACH * stencil.step * direction, top_diff)
+        around = Surroundings(stencil, direction, top_diff)
         held, has_kinks = around.held, around.held.any()
-        if self.is_unlocated and not has_kinks:
-            return
-        self.is_unlocated = False
+        self.is_unlocated &= not has_kinks
         if not has_kinks:  # forward may jump where its gradient does not, as at a label
             held = direction != 0
         elif (direction * ~held).any():
             self._free = np.minimum(first, margins_of(stencil, ~held))
         # The worse side counts, unless it lies outside the domain.
         beside = np.full(len(first), np.nan)
-        for side in around.beside(stencil, held):
+        for side in around.beside(held):
             if not self._has_fault:
                 margins = margins_of(side, held)
                 np.fmax(beside, margins, out=beside, where=margins < np.inf)
         if has_kinks or (beside < first / _OUTLIER).any():
             self._held, self._beside = held, np.fmin(first, beside)
         if has_kinks and not self._has_fault:
-            if fault := around.fault_at_the_kinks(judge, stencil):
+            if fault := around.fault_at_the_kinks(judge):
                 self._outcome.add(fault)

@@ -20,7 +20,7 @@ _LEAST_SCALE = 2**-50  # of a blob's typical input: a smaller input is as good a
 _LABEL_REACH = 0.5  # or a label would become another, or an index out of range
 _ROOM_ALONE, _ROOM_TOGETHER = 64, 16  # a first step leaves this factor for the longer ones
 _LEAST_STEP = 4  # in units of the last place, for one input
-_NEARLY = 15 / 16  # of each input: with a random rest, a whole move takes it near zero, not past
+_NEARLY = 63 / 64  # of each input: with a random rest, a whole move takes it near zero, not past
 _CURVE_STEPS = 10
 
 

@@ -11,7 +11,8 @@ from .noise import Noise
 # In steps. Uneven, so that they cannot line up with stairs or ripples.
 _NODES = np.array([-2.93, -1.87, -1, 1, 1.87, 2.93])
 REACH = 3  # no node lies further out
-_GAIN = 3  # makes a bar about five standard deviations, and more than any one kink's error
+_GAIN = 3  # makes a bar about five standard deviations of noise
+_KINK_GAIN = 6  # and five times a kink's error, which is up to 0.8 of a plain bar
 _ROUGH = 16  # a bar this many times what rounding explains comes from something else
 
 
@@ -49,7 +50,9 @@ class Stencil:
         value, bar, other = self._sums(direction, step * _NODES, _WEIGHTS / step)
         np.abs(bar, out=bar)
         bar += np.abs(other, out=other)
-        bar += self._rounding(value, step, other)
+        rounding = self._rounding(value, step, other)
+        np.multiply(bar, _KINK_GAIN, out=bar, where=bar > _ROUGH * rounding)
+        bar += rounding
         if not np.isfinite(bar.sum()):
             unusable = ~np.isfinite(bar)
             value[unusable], bar[unusable] = 0, np.inf

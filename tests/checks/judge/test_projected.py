@@ -61,12 +61,17 @@ def test_a_tie_whose_gradient_goes_to_every_input():
     assert "is wrong at a tie" in one_line(verdict_on(Formula(function, to_every_maximum), [x]))
 
 
-@pytest.mark.parametrize("gap", [0, 1e-12])
-def test_every_output_on_a_tie(gap):
+@pytest.mark.parametrize("gap", [0, 1e-12, 1e-8])
+def test_every_output_on_a_tie(gap, seeds):
     x = np.repeat(normal(100, 100), 4, axis=1) * (1 + gap * normal(100, 400))
     function = LAYERS["max pooling"][0]
-    assert verdict_on(Formula(function, to_first_maximum), [x]).verdict == "pass"
-    assert verdict_on(Formula(function, lambda dy, x: np.repeat(dy, 4, 1)), [x]).verdict == "fail"
+    right, wrong = (
+        Formula(function, to_first_maximum),
+        Formula(function, lambda dy, x: np.repeat(dy, 4, 1)),
+    )
+    for seed in range(2 * len(seeds)):
+        assert verdict_on(right, [x], seed=seed).verdict == "pass"
+        assert verdict_on(wrong, [x], seed=seed).verdict == "fail"
 
 
 def test_a_long_plain_sum_stays_within_the_calls():
