@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .net import Net
     from .net.build import layer_from_prototxt
     from .ports.compare import compare
+    from .ports.gradcheck import gradcheck
     from .pycaffe import PythonLayer
     from .registry import register
 
@@ -35,6 +36,7 @@ __all__ = [
     "cpp",
     "cuda",
     "fillers",
+    "gradcheck",
     "layer_from_prototxt",
     "layers",
     "pycaffe",
@@ -56,6 +58,7 @@ _HOMES = {
     "Report": "checks.report.report",
     "check": "checks.check",
     "compare": "ports.compare",
+    "gradcheck": "ports.gradcheck",
     "layer_from_prototxt": "net.build",
     "register": "registry",
 }

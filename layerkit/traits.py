@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,11 +16,39 @@ if TYPE_CHECKING:
 Kind = TypeVar("Kind", bound="Layer")
 
 
+class Sentences(NamedTuple):
+    """Words that come before those of checks/explain/sentences.py, in tables of the same form."""
+
+    findings: Mapping[tuple[Any, str], Mapping[str, str]] = {}
+    others: Mapping[str, str] = {}
+    noun: str = "blob"
+
+
+class Given(NamedTuple):
+    """What a check was given, and blobs do not hold. The keys are the bottoms' numbers."""
+
+    integers: Mapping[int, np.dtype[Any]] = {}
+    strides: Mapping[int, tuple[int, ...]] = {}  # in elements, of those that were not contiguous
+    skip: Collection[str] = ()
+
+
+class Variant(NamedTuple):
+    """Another way to make the same call, which must be as right as the usual one."""
+
+    kind: str  # starts the kinds of its observations: see checks/contract/variants.py
+    applied: Callable[[], AbstractContextManager[object]]
+    names: Sequence[str] = ()  # the blobs that it is about
+    unasked: Collection[str] = ()  # the blobs whose gradient it does not give
+    keeps_tops: bool = True  # false if it may rightly change them, as by drawing in another order
+    is_remedy: bool = False  # it is only tried on a wrong gradient, to see if that mends it
+
+
 class Traits(Generic[Kind]):
     """The answers for a plain layer. Another kind of layer names a subclass as its `_traits`."""
 
     copies_values = False  # the tops hold nothing but values of the bottoms
     is_function = False  # it takes whatever parameters it is given as more arguments
+    handles_blobs = True  # false where the user's code sees no blob, nor Caffe's rules for them
 
     def __init__(self, layer: Kind) -> None:
         self.layer = layer
@@ -50,6 +79,19 @@ class Traits(Generic[Kind]):
         """The blobs that the layer keeps out of checks, as in "param[0]", each with the reason."""
         reasons = dict.fromkeys(self.not_true_gradient, "not_true_gradient")
         return reasons | dict.fromkeys(self.no_gradient, "no_gradient")
+
+    @property
+    def draws_parameters(self) -> bool:
+        """Whether constant parameters are only an initialiser's, so that a check may draw them."""
+        return not self.layer.blobs
+
+    @property
+    def sentences(self) -> Sentences:
+        return Sentences()
+
+    def shared_top_diffs(self, tops: int) -> Sequence[int]:
+        """List the tops whose diffs are still needed after backward."""
+        return self.weighted_tops
 
     @property
     def weighted_tops(self) -> Sequence[int]:
@@ -88,8 +130,16 @@ class Traits(Generic[Kind]):
         """Name the format that the layer computes in, on blobs of `dtype`."""
         return "float32" if dtype == np.float32 else "float64"
 
-    def expect_integers(self, dtypes: Mapping[int, np.dtype[Any]]) -> None:
-        """Learn which bottoms a check was given as integers. Blobs hold them as floats."""
+    def placement(self, dtype: np.dtype[Any], devices: Sequence[str]) -> tuple[str, Sequence[str]]:
+        """Name, for a report, the format and the devices in which such blobs are computed."""
+        return self.format_of(dtype), devices
+
+    def expect(self, given: Given) -> None:
+        """Learn what a check was given, before its first setup."""
+
+    def variants(self) -> Iterable[Variant]:
+        """List the other ways to make the call that the last forward made."""
+        return ()
 
     def refusal(self, message: str) -> ValueError:
         return self.layer._refusal(message)

@@ -66,6 +66,7 @@ class Case:
     integers: Mapping[int, np.dtype[Any]]  # the bottoms that were given as labels or masks
     drawn: Sequence[int]  # the bottoms that were given as shapes
     options: Options
+    strides: Mapping[int, tuple[int, ...]]  # in elements, of the bottoms that were not contiguous
 
     @classmethod
     def of(cls, bottom: Any, options: Options, rng: np.random.Generator | None = None) -> Self:
@@ -80,7 +81,7 @@ class Case:
         for i in drawn:
             rng = rng or Stream.BOTTOMS.of(options.seed)
             arrays[i] = rng.standard_normal(Blob(bottom[i]).shape)
-        integers = {i: _integer_type(x) for i, x in enumerate(arrays) if x.dtype.kind != "f"}
+        integers = {i: x.dtype for i, x in enumerate(arrays) if x.dtype.kind != "f"}
         floats = {i: x.dtype for i, x in enumerate(arrays) if i not in (*drawn, *integers)}
         dtype = _common_dtype(floats) if options.dtype is None else np.dtype(options.dtype)
         if dtype not in FLOATS:
@@ -90,9 +91,9 @@ class Case:
                 raise ValueError(f"bottom[{i}] holds integers that {dtype} cannot hold exactly")
         home = next((item.device for item in bottom if isinstance(item, Blob)), "cpu")
         devices = _checked_devices(home if options.device is None else options.device)
-        return cls(
-            [np.asarray(x, dtype, "C") for x in arrays], dtype, devices, integers, drawn, options
-        )
+        strides = {i: _strides(x) for i, x in enumerate(arrays) if not x.flags.c_contiguous}
+        arrays = [np.asarray(x, dtype, "C") for x in arrays]
+        return cls(arrays, dtype, devices, integers, drawn, options, strides)
 
 
 def checked_loss_weight(value: float) -> float:
@@ -120,8 +121,8 @@ def _is_shape(item: Any) -> bool:
     return isinstance(item, tuple) and all(isinstance(dim, numbers.Integral) for dim in item)
 
 
-def _integer_type(array: Array) -> np.dtype[Any]:
-    return np.dtype(bool if array.dtype == bool else np.int64)
+def _strides(array: Array) -> tuple[int, ...]:
+    return tuple(stride // array.itemsize for stride in array.strides)
 
 
 def _common_dtype(dtypes: dict[int, np.dtype[Any]]) -> np.dtype[Any]:

@@ -38,8 +38,10 @@ def examine_on_each_device(subject: Subject) -> list[DeviceResult]:
             exam = Examination(subject, harness, first.jacobian if first and not differs else None)
             exam.run()
             if not recorder.has_crashed:  # or whatever else was seen may be its doing
-                causes = findings_of(exam.outcome.faults, harness.inputs, harness.outputs)
-                result = DeviceResult(device, exam, [*map(finding_of, exam.seen), *causes], differs)
+                own = subject.traits.sentences
+                findings = [finding_of(seen, own) for seen in exam.seen]
+                findings += findings_of(exam.outcome.faults, harness.inputs, harness.outputs, own)
+                result = DeviceResult(device, exam, findings, differs)
         result.findings += recorded_findings(recorder)
         results.append(result)
     return results

@@ -9,6 +9,7 @@ from .contract.baseline import Baseline, differing
 from .contract.in_place import probe_in_place
 from .contract.shapes import ShapeProbe
 from .contract.top_diff import probe_top_diff
+from .contract.variants import VariantProbe
 from .judge.blob_factor import at_a_top_diff_of_one
 from .judge.entries import Judge, TwinGap
 from .judge.faults import WrongEntries
@@ -19,7 +20,7 @@ from .measure.gradients import Gradients, is_twin
 from .measure.jacobian import Jacobian
 from .measure.noise import gradient_format
 from .observation import Observation
-from .precision import FLOAT64
+from .precision import FLOAT32, FLOAT64
 from .run.function import Refusal, attempt
 from .run.harness import Harness
 from .run.limits import require_small_jacobian
@@ -86,6 +87,9 @@ class Examination:
             misuse.facts["also"] = [at_a_top_diff_of_one(judge, misuse.blobs)]
         self.seen[:0] = misuses
         self._stale_where_zero(partly_written)
+        if not (settled or self.subject.stateful):
+            probe = VariantProbe(baseline, judge.gradients, self.outcome, self._judge_anew)
+            self.seen += probe.run(self.remarks)
         self._still_repeats()
         self._add_asides(judge, baseline, settled)
 
@@ -134,14 +138,17 @@ class Examination:
 
     def _probe_buffers_and_shapes(self, baseline: Baseline) -> list[str]:
         """Gives the bottoms whose diff is written only in part."""
-        stale = buffers.stale_diffs(baseline, self.harness.inputs)
-        seen, partly_written = buffers.probe_stale_diffs(baseline, stale)
-        self.seen += seen + buffers.probe_flags(baseline, stale)
-        del stale
+        seen: list[Observation] = []
+        partly_written: list[str] = []
+        if handles_blobs := self.subject.traits.handles_blobs:
+            stale = buffers.stale_diffs(baseline, self.harness.inputs)
+            seen, partly_written = buffers.probe_stale_diffs(baseline, stale)
+            self.seen += seen + buffers.probe_flags(baseline, stale)
+            del stale
         if not self.subject.repeatable:
             self.remarks.append(Observation("setups-differ"))
             return partly_written
-        if not self.subject.stateful:
+        if handles_blobs and not self.subject.stateful:
             probe = ShapeProbe(self.subject, baseline, not (seen or partly_written))
             self.seen += probe.run()
             self.remarks += probe.remarks
@@ -155,6 +162,16 @@ class Examination:
             twin, gap = found
         self.jacobian = self.jacobian or Jacobian(Differences(twin) if twin else own)
         return Judge(self.jacobian.differences, Gradients(own, twin, self.options.rtol), gap)
+
+    def _judge_anew(self) -> Outcome:
+        """Judge the values alone, of the layer as a variant now has it."""
+        again = Examination(
+            self.subject, self.subject.harness(self.harness.dtype, self.harness.device)
+        )
+        judge = Examination._judge(again, history.first_backward(again.harness)[0])
+        assert again.jacobian
+        plan = Plan(self._sketches, self._visits, self.options.loss_weight, [])
+        return check_values(judge, again.jacobian, plan)[0]
 
     def _float64_twin(self, own: Differences, baseline: Baseline) -> tuple[Harness, TwinGap] | None:
         def make() -> tuple[Harness, TwinGap] | None:
@@ -192,6 +209,9 @@ class Examination:
 
     def _add_asides(self, judge: Judge, baseline: Baseline, settled: list[str]) -> None:
         self.remarks += self.outcome.remarks
+        if self.harness.precision.eps > FLOAT32.eps and not judge.gradients.twin:
+            doubt = Observation("no-twin-for-half", format=self.harness.precision.name)
+            self.outcome.doubts = [doubt]
         self.seen += [Observation("zero-gradient", name) for name in self.outcome.zero]
         if counts := self.outcome.kinks:
             kind = "kinks-visited" if self._visits else "kinks-projected"

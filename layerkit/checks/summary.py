@@ -39,14 +39,17 @@ def _details(subject: Subject, exams: list[Examination]) -> Details:
     coverage = [list(exam.outcome.coverage.values()) for exam in exams]
     faults = (f for exam in exams for f in exam.outcome.faults if isinstance(f, WrongEntries))
     unwritten = [fault.blob.name for fault in faults if not fault.gradients.any()]
+    own = subject.traits.sentences
+    dtype, devices = subject.traits.placement(subject.case.dtype, subject.case.devices)
     return Details(
         layer=subject.traits.name,
-        method=f"{subject.case.dtype}, {listed(subject.case.devices)}",
+        method=f"{dtype}, {listed(devices)}",
+        noun=own.noun,
         replay=subject.case.options.replay("check", "layer, bottom"),
         skipped=subject.skipped,
         unwritten=[*unwritten, *(name for exam in exams for name in exam.outcome.zero)],
-        remarks=[*subject.traits.remarks, *sentences_of(remarks)],
-        doubts=sentences_of(doubt for exam in exams for doubt in exam.outcome.doubts),
+        remarks=[*subject.traits.remarks, *sentences_of(remarks, own)],
+        doubts=sentences_of((doubt for exam in exams for doubt in exam.outcome.doubts), own),
         resolution=max(
             (c.resolution for each in coverage for c in each if c.resolution), default=None
         ),

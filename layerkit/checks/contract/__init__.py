@@ -1,4 +1,4 @@
 """Experiments on Caffe's contract: the rules for buffers and calls that no Jacobian shows.
 
-In the order in which they run: history, top_diff, buffers, in_place, shapes.
+In the order in which they run: history, top_diff, buffers, shapes, in_place, variants.
 """

@@ -38,8 +38,9 @@ def first_backward(harness: Harness) -> tuple[Baseline, list[Observation]]:
         seen.append(Observation("scratch-diff", *names))
     gradient = harness.backward(top_diff)
     seen += _modified(harness, before, "backward")
+    shared = harness.traits.shared_top_diffs(len(harness.top))
     for top in harness.outputs:
-        if top.number in harness.traits.weighted_tops:
+        if top.number in shared:
             if (harness.blob(top).diff.ravel() != top_diff[top.span]).any():
                 seen.append(Observation("changes-loss-weight", top.name))
     return Baseline(harness, top_diff, gradient, rng), seen

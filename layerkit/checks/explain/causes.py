@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...traits import Sentences
 from ...wording import counted, listed
 from ..flat import Array, FlatBlob, FlatLayout, largest
 from ..judge.against_reference import Comparison
@@ -18,8 +19,10 @@ from ..judge.faults import (
     is_slight,
 )
 from ..judge.ties import BadTie
+from ..observation import Observation
 from ..report.report import Finding
 from .patterns import factor_meaning, rearrangements, where_in_blob, where_in_jacobian
+from .sentences import sentences_of
 
 _DISTINCT_VALUES = 16  # sorting must bring the values this many times nearer the true ones
 
@@ -34,11 +37,16 @@ class Cause:
     text: str  # goes on from "The gradient of bottom[0] "
 
 
-def findings_of(faults: Sequence[Fault], inputs: FlatLayout, outputs: FlatLayout) -> list[Finding]:
-    """Give one finding for one cause, however many blobs it spoils."""
+def findings_of(
+    faults: Sequence[Fault], inputs: FlatLayout, outputs: FlatLayout, own: Sentences
+) -> list[Finding]:
+    """Give one finding for one cause, however many blobs it spoils.
+
+    The layer's `own` sentences may hold advice, under the finding's code.
+    """
     groups: dict[tuple[str, str], list[Cause]] = {}
     for fault in faults:
-        for cause in _diagnose(fault, faults, inputs, outputs):
+        for cause in _diagnose(fault, faults, inputs, outputs, own):
             groups.setdefault((cause.code, cause.key), []).append(cause)
     findings = []
     for first, *others in groups.values():
@@ -48,6 +56,8 @@ def findings_of(faults: Sequence[Fault], inputs: FlatLayout, outputs: FlatLayout
         message += "".join(
             f" That of {c.blob.name} {c.text}" for c in others if c.text != first.text
         )
+        if advice := own.others.get(first.code):
+            message += f" {advice}"
         findings.append(Finding(first.code, "error", first.blob.name, message))
     return findings
 
@@ -73,24 +83,21 @@ def comparison_findings(comparison: Comparison) -> list[Finding]:
 
 
 def _diagnose(
-    fault: Fault, faults: Sequence[Fault], inputs: FlatLayout, outputs: FlatLayout
+    fault: Fault, faults: Sequence[Fault], inputs: FlatLayout, outputs: FlatLayout, own: Sentences
 ) -> list[Cause]:
     if isinstance(fault, NonFinite):
         return [_non_finite(fault)]
     if isinstance(fault, BadTie):
         return [_bad_tie(fault, inputs, outputs)]
     if isinstance(fault, NotAdditive):
-        text = (
-            "is not linear in the top diff: for a dense one, it is not the sum of the "
-            "parts' gradients. Look for = in place of +=, or a test of the top diff for zeros."
-        )
+        (text,) = sentences_of([Observation("not-additive")], own)
         return [Cause("nonlinear-in-top-diff", fault.blob, "", text)]
     if isinstance(fault, WrongInSum):
         if fault.is_repeatable:
             return [_wrong_scale(fault.blob, fault.factor, outputs)]
         text = f"is off by {fault.factor.value - 1:.2g} in sum, though no one entry shows it."
         return [Cause("wrong-gradient", fault.blob, "", text)]
-    return _scaled(fault) or _misplaced(fault, faults) or _missing(fault) or [_wrong(fault)]
+    return _scaled(fault) or _misplaced(fault, faults, own) or _missing(fault) or [_wrong(fault)]
 
 
 def _non_finite(fault: NonFinite) -> Cause:
@@ -127,17 +134,17 @@ def _wrong_scale(blob: FlatBlob, factor: Factor, outputs: FlatLayout) -> Cause:
     return Cause("wrong-scale", blob, f"{factor.value:.4g}", text)
 
 
-def _misplaced(fault: WrongEntries, faults: Sequence[Fault]) -> list[Cause]:
+def _misplaced(fault: WrongEntries, faults: Sequence[Fault], own: Sentences) -> list[Cause]:
     entries, wrong = fault.entries, fault.wrong
     if entries.slopes.kink[wrong].all() and entries.computed[wrong].all():
         return []  # between the slopes of a kink, values from anywhere would fit
-    for how in _moves_that_mend(fault, faults):
+    for how in _moves_that_mend(fault, faults, own):
         text = f"has the right values in the wrong places{': ' + how if how else ''}."
         return [Cause("misplaced-gradient", fault.blob, how, text)]
     return []
 
 
-def _moves_that_mend(fault: WrongEntries, faults: Sequence[Fault]) -> Iterator[str]:
+def _moves_that_mend(fault: WrongEntries, faults: Sequence[Fault], own: Sentences) -> Iterator[str]:
     """The plainest comes first. The last, with no words, is any permutation at all."""
     gradients, entries, wrong = fault.gradients, fault.entries, fault.wrong
     for other in faults:
@@ -152,7 +159,9 @@ def _moves_that_mend(fault: WrongEntries, faults: Sequence[Fault]) -> Iterator[s
         for top in fault.outputs:
             for how, order in rearrangements(top.shape):
                 if fault.fits_top_diff(top, order):
-                    yield f"the diff of {top.name} is read {how}"
+                    yield from sentences_of(
+                        [Observation("misread-top-diff", top.name, how=how)], own
+                    )
         if len(gradients) == fault.blob.count > 1 and fault.fits(gradients.T):
             yield "it is that of the transposed map, as with W in place of W.T"
     computed, true = np.sort(entries.computed[wrong]), np.sort(entries.estimated[wrong])

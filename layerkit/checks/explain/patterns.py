@@ -16,7 +16,7 @@ _PRINTED = 1e-5  # factors closer than this print alike
 def where_in_jacobian(blob: FlatBlob, outputs: FlatLayout, marked: Array, live: Array) -> str:
     """Describe the `marked` entries, among the `live` ones, which have a gradient."""
     if (marked == live).all():
-        return "in the whole blob"
+        return "everywhere"
     if marked.shape[0] == marked.shape[1] > 1:
         diagonal = np.eye(len(marked), dtype=bool)
         if (marked == (live & ~diagonal)).all():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ...recorder import Recorder
+from ...traits import Sentences
 from ...wording import counted, few, first_line, listed
 from ..observation import Observation
 from ..report.report import Finding, Severity
@@ -181,6 +182,11 @@ _OTHERS = {
     "term. If they are meant, the gradient is right. To test the rest, check it without them.",
     "stairs": "forward moves in stairs up to {height:.1g} high, as from rounding or a solver's "
     "tolerance. The check took them for noise, so it sees less. Finer ones would let it see more.",
+    "no-twin-for-half": "{format} is too coarse for differences, and none could be taken in "
+    "float64, so only a gross error would have shown. Let forward run in float64 too.",
+    "not-additive": "is not linear in the top diff: for a dense one, it is not the sum of the "
+    "parts' gradients. Look for = in place of +=, or a test of the top diff for zeros.",
+    "misread-top-diff": "the diff of {blob} is read {how}",
     "found-beside": "The wrong entry of {blob} was found just beside a kink at the given inputs.",
     "drew-again": "The layer's first random draw hid a whole blob, so it drew again.",
     "after-batch": "After the batch size changes from {sizes[0]} to {sizes[1]},",
@@ -206,14 +212,20 @@ _OTHERS = {
 }
 
 
-def finding_of(seen: Observation) -> Finding:
-    ((severity, code),) = (key for key, kinds in _FINDINGS.items() if seen.kind in kinds)
-    message = _filled(_FINDINGS[severity, code][seen.kind], seen)
+_CAFFES = Sentences()
+
+
+def finding_of(seen: Observation, own: Sentences = _CAFFES) -> Finding:
+    """`own` are the layer's sentences, which come before those here."""
+    rows = (*own.findings.items(), *_FINDINGS.items())
+    (severity, code), kinds = next(row for row in rows if seen.kind in row[1])
+    message = _filled(kinds[seen.kind], seen, own)
     return Finding(code, severity, next(iter(seen.blobs), None), message)
 
 
-def sentences_of(observations: Iterable[Observation]) -> list[str]:
-    return list(dict.fromkeys(_filled(_OTHERS[seen.kind], seen) for seen in observations))
+def sentences_of(observations: Iterable[Observation], own: Sentences = _CAFFES) -> list[str]:
+    filled = (_filled(own.others.get(s.kind) or _OTHERS[s.kind], s, own) for s in observations)
+    return list(dict.fromkeys(filled))
 
 
 def recorded_findings(recorder: Recorder) -> Iterator[Finding]:
@@ -229,11 +241,11 @@ def recorded_findings(recorder: Recorder) -> Iterator[Finding]:
         yield Finding("cpu-fallback", "warning", None, message)
 
 
-def _filled(template: str, seen: Observation) -> str:
+def _filled(template: str, seen: Observation, own: Sentences) -> str:
     words = {k: _WORDING[k](fact) if k in _WORDING else fact for k, fact in seen.facts.items()}
     if seen.blobs:
         words |= {"blob": seen.blobs[0], "blobs": listed(seen.blobs)}
-    before, after = (sentences_of(seen.facts.get(place, ())) for place in ("before", "also"))
+    before, after = (sentences_of(seen.facts.get(place, ()), own) for place in ("before", "also"))
     return " ".join([*before, template.format(**words), *after])
 
 

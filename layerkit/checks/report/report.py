@@ -135,6 +135,7 @@ class Details:
     doubts: Sequence[str] = ()  # what could not be decided
     parts: Sequence[Part] = ()  # for a net, whose blobs are those of its first faulty part
     is_comparison: bool = False
+    noun: str = "blob"
     resolution: float | None = None  # the smallest error that the check would have seen
     uncovered: int = 0  # entries that `resolution` leaves out
     evidence: Evidence | None = None

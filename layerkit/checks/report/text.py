@@ -97,7 +97,7 @@ def coverage_lines(report: Report) -> list[str]:
     if report.verdict == "pass" and details.resolution is not None and not details.is_comparison:
         lines.append(
             f"The smallest error that would have shown, in any one entry, is "
-            f"{details.resolution:.0e} of its blob's largest gradient."
+            f"{details.resolution:.0e} of its {details.noun}'s largest gradient."
         )
         if details.uncovered:
             entries = counted(details.uncovered, "entry", "entries")

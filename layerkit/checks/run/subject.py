@@ -10,10 +10,11 @@ from ...fillers import drawn_parameter
 from ...layer import Blobs, Layer
 from ...recorder import Calls
 from ...state import Attributes, borrowed, with_inner_layers
-from ...traits import traits_of
+from ...traits import Given, traits_of
 from ...wording import counted, suggestion
 from ..case import Case
 from ..flat import Array, Slot
+from ..precision import precision_of
 from ..streams import Stream
 from .harness import Harness, explain, slots_of
 from .randomness import Randomness
@@ -45,8 +46,8 @@ class Subject:
         self.calls, self.randomness = Calls(), Randomness.of(case.options.seed)
         self.skipped: dict[str, str] = {}  # each blob's name, and why
         self.drawn_parameters: list[str] = []
-        self.draws_parameters = not layer.blobs
-        self.traits.expect_integers(case.integers)
+        self.draws_parameters = self.traits.draws_parameters
+        self.traits.expect(Given(case.integers, case.strides, case.options.skipped))
         if self.traits.is_function and case.options.params is not None and not layer.blobs:
             layer.blobs = [Blob.from_array(as_array("params", x)) for x in case.options.params]
         self._tops = case.options.tops
@@ -173,6 +174,7 @@ class Subject:
             elif self.draws_parameters and f"param[{i}]" not in no_gradient:
                 if blob.count and values.min() == values.max():
                     rng = rng or Stream.PARAMETERS.of(self.case.options.seed)
-                    values = drawn_parameter(blob, rng)
+                    precision = precision_of(self.traits.format_of(self.case.dtype))
+                    values = precision.rounded(drawn_parameter(blob, rng))
                     self.drawn_parameters.append(name)
             yield values

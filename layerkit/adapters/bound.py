@@ -1,0 +1,110 @@
+"""A torch or JAX call that came with its arguments, as a layer that speaks in their names."""
+
+import inspect
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ..layer import Blobs
+from .call import Call
+from .framework import FrameworkLayer, FrameworkTraits
+from .trees import subscript
+
+FORMATS = ("float64", "float32", "float16", "bfloat16")  # from fine to coarse
+
+
+class _BoundTraits(FrameworkTraits):
+    layer: "BoundLayer"
+
+    @property
+    def remarks(self) -> Sequence[str]:
+        return [*self.layer._tape.remarks()]
+
+    def blob_name(self, role: str, number: int) -> str:
+        call = self.layer._call
+        if role == "top":
+            return self.layer._results[number].name
+        return (call.arguments if role == "bottom" else call.parameters)[number].name
+
+    def format_of(self, dtype: np.dtype[Any]) -> str:
+        layer = self.layer
+        if dtype != layer.dtype or dtype == np.float64:
+            return super().format_of(dtype)
+        outputs = (y.format for y in layer._results if y.is_differentiable)
+        return max("float32", *layer._formats, *outputs, key=FORMATS.index)
+
+    def placement(self, dtype: np.dtype[Any], devices: Sequence[str]) -> tuple[str, Sequence[str]]:
+        own = list(dict.fromkeys(x.device for x in self.layer._call.inputs))
+        return self.format_of(dtype), devices if self.layer._moves else own
+
+
+class BoundLayer(FrameworkLayer):
+    """Each input keeps its own format and device, unless `format` or `moves` says otherwise.
+
+    Its blobs are of `dtype`. On blobs of another, as for a float64 twin, every float is cast.
+    """
+
+    _traits = _BoundTraits
+
+    def __init__(self, call: Call, format: str | None, moves: bool) -> None:
+        super().__init__(call.function)
+        self._adopt(call)
+        self._name, self._format, self._moves = call.name, format, moves
+        self._formats = {format} if format else {x.format for x in call.inputs if not x.is_frozen}
+        self.dtype = np.dtype(np.float64 if self._formats == {"float64"} else np.float32)
+
+    def _trial(self, bottom: Blobs) -> Sequence[Any]:
+        values = super()._trial(bottom)
+        self._call.outputs = self._results
+        if not any(y.is_differentiable and 0 not in y.shape for y in self._results):
+            raise self._refusal("nothing to differentiate: it returns no floating-point values")
+        return values
+
+    def _target(self, dtype: np.dtype[Any]) -> tuple[str | None, str | None]:
+        format, device = super()._target(dtype)
+        return self._format if dtype == self.dtype else format, device if self._moves else None
+
+
+def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+    """Find the framework whose arrays these are. One that is not imported has made none."""
+    if not callable(function):
+        raise TypeError(f"gradcheck takes a function, not {function!r}")
+    for name, kind in (("torch", "BoundTorchCall"), ("jax", "BoundJaxCall")):
+        if name in sys.modules:
+            call: Call = getattr(import_module(f".{name}", __package__), kind)(
+                function, args, kwargs
+            )
+            if any(x.values.size and not x.is_frozen for x in call.inputs):
+                _require_known_formats(call)
+                return call
+    raise ValueError(
+        "nothing to differentiate: among the arguments, no torch tensor or Module's parameter "
+        "requires grad, and none is a floating JAX array. Call requires_grad_() on a tensor, or "
+        "jax.numpy.asarray on a number or a numpy array; an empty one does not count"
+    )
+
+
+def name_by_signature(call: Call, keywords: Sequence[str]) -> dict[str, str]:
+    """Give the arguments that are inputs themselves their own names. Returns those by the old."""
+    names = {f"kwargs{subscript(key)}": key for key in keywords}
+    with suppress(ValueError, TypeError):  # builtins have no signature
+        for i, each in enumerate(inspect.signature(call.function).parameters.values()):
+            if each.kind not in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
+                break
+            names[f"args[{i}]"] = each.name
+    taken = {"output", "grad_output", *(x.name for x in call.inputs)}
+    names = {
+        x.name: names[x.name] for x in call.arguments if names.get(x.name, x.name) not in taken
+    }
+    call.arguments = [x._replace(name=names.get(x.name, x.name)) for x in call.arguments]
+    return names
+
+
+def _require_known_formats(call: Call) -> None:
+    for x in call.inputs:
+        if x.format not in FORMATS and not x.is_frozen:
+            raise TypeError(f"{x.name} is {x.format}; inputs must be one of {', '.join(FORMATS)}")

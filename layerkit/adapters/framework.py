@@ -1,0 +1,218 @@
+"""Layers whose backward is a framework's: TorchLayer and JaxLayer."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ..blob import Array, Blob
+from ..layer import Blobs, Flags
+from ..traits import Given, Sentences, Variant
+from .call import Call, Kind, Output, Request, Tape, Way
+from .function import Adapter, AdapterTraits
+
+
+@dataclass
+class Session:
+    """What lasts through one check, which rewinds the layer's own attributes at each setup."""
+
+    way: Way = field(default_factory=Way)
+    outputs: list[Output] = field(default_factory=list)  # of its first call
+
+
+class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
+    handles_blobs = False
+
+    @property
+    def sentences(self) -> Sentences:
+        return self.layer._call.sentences
+
+    @property
+    def draws_parameters(self) -> bool:
+        return True
+
+    @property
+    def no_gradient(self) -> Collection[str]:
+        return [*super().no_gradient, *self._frozen]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        tops = (f"top[{i}]" for i, y in enumerate(self.layer._results) if not y.is_differentiable)
+        reasons = dict.fromkeys(self._frozen, "frozen") | dict.fromkeys(tops, "not differentiable")
+        return super().left_out | reasons
+
+    @property
+    def _frozen(self) -> list[str]:
+        return [f"param[{i}]" for i, p in enumerate(self.layer._call.parameters) if p.is_frozen]
+
+    def shared_top_diffs(self, tops: int) -> Sequence[int]:
+        return range(tops)
+
+    def expect(self, given: Given) -> None:
+        super().expect(given)
+        self.layer._session = Session()
+
+    def passes(
+        self, bottom: Blobs, top: Blobs
+    ) -> tuple[Callable[..., object], Callable[..., None]]:
+        return partial(Adapter.forward_cpu, self.layer), partial(Adapter.backward_cpu, self.layer)
+
+    def variants(self) -> Iterator[Variant]:
+        names, tape = self.input_names(), self.layer._tape
+        is_random = tape.is_random()
+        for way in (*self._ways_to_ask(tape.separable()), *tape.ways()):
+            is_flags = way.kind is Kind.FLAGS
+            yield Variant(
+                way.kind,
+                partial(self._made, way),
+                names=[names[i] for i in way.inputs],
+                unasked=[name for i, name in enumerate(names) if is_flags and i not in way.inputs],
+                keeps_tops=way.keeps_outputs and not is_random,
+                is_remedy=way.kind is Kind.CONTIGUOUS,
+            )
+
+    def input_slots(self) -> list[tuple[str, int]]:
+        counts = {"bottom": self.layer._bottoms, "param": len(self.layer.blobs)}
+        return [(role, i) for role, count in counts.items() for i in range(count)]
+
+    def input_names(self) -> list[str]:
+        return [self.blob_name(*slot) for slot in self.input_slots()]
+
+    def wanted(self) -> list[bool]:
+        """Decide which inputs need a gradient. Forward must know, and only backward is told."""
+        no_gradient, given = self.no_gradient, self.layer._given
+        return [
+            not (k in given.integers or f"{role}[{i}]" in no_gradient)
+            and self.blob_name(role, i) not in given.skip
+            for k, (role, i) in enumerate(self.input_slots())
+        ]
+
+    def _ways_to_ask(self, inputs: list[int]) -> list[Way]:
+        """Ask for each gradient alone, and for all but each bottom's."""
+        if len(inputs) < 2 or self.layer._call.order == 2:
+            return []
+        groups: list[tuple[int, ...]] = [(i,) for i in inputs]
+        groups += [tuple(i for i in inputs if i != k) for k in inputs if k < self.layer._bottoms]
+        return [Way(Kind.FLAGS, group) for group in dict.fromkeys(groups)]
+
+    @contextmanager
+    def _made(self, way: Way) -> Iterator[None]:
+        session = self.layer._session
+        assert session
+        try:
+            session.way = way
+            yield
+        finally:
+            session.way = Way()
+
+
+class FrameworkLayer(Adapter):
+    _traits: type[FrameworkTraits] = FrameworkTraits
+    _session: Session | None = None
+    _prepared: tuple[object, ...] | None = None  # all that `_request` and `_caller` depend on
+    _results: Sequence[Output] = ()
+    _tape: Tape
+
+    def _adopt(self, call: Call) -> None:
+        self._call, self._users_state = call, call.state  # a check restores what a layer holds
+        self.blobs = [Blob.from_array(parameter.values) for parameter in call.parameters]
+
+    def _trial(self, bottom: Blobs) -> Sequence[Any]:
+        self._bottoms, self._prepared, session = len(bottom), None, self._session or Session()
+        if not session.outputs:
+            super()._trial(bottom)
+            session.outputs = self._tape.outputs()
+            self._call.rewind()
+        self._results = session.outputs
+        return [np.zeros(output.shape) for output in session.outputs]
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        super().forward_cpu(bottom, top)
+        self._show_overwritten(bottom)
+
+    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        super().backward_cpu(top, propagate_down, bottom)
+        self._show_overwritten(bottom)
+
+    def _show_overwritten(self, bottom: Blobs) -> None:
+        """The function works on copies, so do to the bottoms what it did to those."""
+        for i, values in self._tape.overwritten():
+            if i < len(bottom):
+                bottom[i].data = values
+
+    def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
+        floats = next((x.dtype for x in inputs if x.dtype.kind == "f"), np.dtype(float))
+        way = self._session.way if self._session else Way()
+        if self._prepared != (settings := (floats, way, self._runs_on, self.phase)):
+            self._prepare(floats, way)
+            self._prepared = settings
+        self._last = [x.copy() for x in inputs], self._seed()
+        self._tape = self._caller(*self._last)
+        return self._tape.values
+
+    def _prepare(self, dtype: np.dtype[Any], way: Way) -> None:
+        traits = self._traits(self)
+        wanted = traits.wanted()
+        if way.kind is Kind.FLAGS:
+            wanted = [i in way.inputs for i in range(len(wanted))]
+        format, device = self._target(dtype)
+        request = Request(wanted, format, device, self._given.strides, self.phase == "TEST", way)
+        self._request, self._caller = request, self._call.caller(request)
+
+    def _target(self, dtype: np.dtype[Any]) -> tuple[str | None, str | None]:
+        """Give the format and the device for the function's floats, from those of the blobs."""
+        return dtype.name, "cuda" if self._runs_on == "cuda" else "cpu"
+
+    def _gradients(self, top: Blobs, wanted: Flags, bottom: Blobs) -> Sequence[Any]:
+        tape, request = self._tape, self._request
+        wanted = [flag and asked for flag, asked in zip(request.wanted, wanted, strict=True)]
+        if wanted != request.wanted:
+            tape = self._call.caller(request._replace(wanted=wanted))(*self._last)
+        used = {i: blob.diff for i, blob in enumerate(top)}
+        if skip := self._given.skip:
+            name = self._traits(self).blob_name
+            used = {i: diff for i, diff in used.items() if name("top", i) not in skip}
+        return tape.pull_back(used, self._seed())
+
+    def _seed(self) -> int:
+        return int(self.rng.bit_generator.random_raw())
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        (self.forward_cpu if self._runs_on == "cuda" else super().forward_gpu)(bottom, top)
+
+    def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        hook = self.backward_cpu if self._runs_on == "cuda" else super().backward_gpu
+        hook(top, propagate_down, bottom)
+
+
+class TorchLayer(FrameworkLayer):
+    """A torch function, `autograd.Function` or `nn.Module`, whose parameters become the layer's.
+
+    On the device "cuda" it gets CUDA tensors. In the phase "TEST" a Module is in eval mode.
+    """
+
+    def __init__(self, function: Any, **common: Any) -> None:
+        super().__init__(function, **common)
+        self._adopt(_module_for("torch").TorchCall(function))
+
+
+class JaxLayer(FrameworkLayer):
+    """A JAX function, with or without `custom_vjp`. float64 is enabled for its calls alone."""
+
+    def __init__(self, function: Callable[..., Any], **common: Any) -> None:
+        super().__init__(function, **common)
+        self._adopt(_module_for("jax").JaxCall(function))
+
+
+def _module_for(name: str) -> Any:
+    try:
+        import_module(name)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"this adapter needs {name}: pip install {name}", name=name
+        ) from error
+    return import_module(f".{name}", __package__)

@@ -1,0 +1,135 @@
+"""What every adapter does with its blobs, and the adapter for a pair of numpy functions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..blob import Array
+from ..layer import Blobs, Flags, Layer
+from ..traits import Given, Traits
+from ..wording import counted
+
+Kind = TypeVar("Kind", bound="Adapter")
+
+
+class AdapterTraits(Traits[Kind]):
+    is_function = True
+
+    def has_code_for(self, device: str) -> bool:
+        return device in ("cpu", "cuda") and super().has_code_for(device)
+
+    def implied_tops(self, bottom: Blobs) -> int:
+        return len(self.layer._trial(bottom))
+
+    def expect(self, given: Given) -> None:
+        self.layer._given = given
+
+
+class Adapter(Layer):
+    """A function of the bottoms, then the parameters. Integers given to a check stay so."""
+
+    _traits: type[Traits[Any]] = AdapterTraits
+    _given = Given()
+
+    def __init__(self, function: Callable[..., Any], **common: Any) -> None:
+        super().__init__(**common)
+        if not callable(function):
+            raise TypeError(f"{type(self).__name__} takes a function, not {function!r}")
+        self._name = f"{type(self).__name__}({name_of(function)})"
+
+    def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
+        raise NotImplementedError
+
+    def _gradients(self, top: Blobs, wanted: Flags, bottom: Blobs) -> Sequence[Any]:
+        """One for each input, or None."""
+        raise NotImplementedError
+
+    def _inputs(self, bottom: Blobs) -> list[Array]:
+        blobs, integers = (*bottom, *self.blobs), self._given.integers
+        return [
+            blob.data.astype(integers.get(i, blobs[0].dtype), copy=False)
+            for i, blob in enumerate(blobs)
+        ]
+
+    def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
+        self._write(self._trial(bottom), top)
+
+    def _trial(self, bottom: Blobs) -> Sequence[Any]:
+        """The outputs, from a call that leaves the bottoms alone."""
+        if not (blobs := (*bottom, *self.blobs)):
+            raise self._refusal("a function needs at least one bottom")
+        self._runs_on = blobs[0].device
+        return self._outputs([x.copy() for x in self._inputs(bottom)])
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        """Only the function knows its shapes, so forward sets them."""
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._write(self._outputs(self._inputs(bottom)), top)
+
+    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        blobs, wanted = (*bottom, *self.blobs), (*propagate_down, *self.param_propagate_down)
+        gradients = self._gradients(top, wanted, bottom)
+        for i, (blob, flag, gradient) in enumerate(zip(blobs, wanted, gradients, strict=True)):
+            if gradient is not None and np.shape(gradient) != blob.shape:
+                raise self._refusal(
+                    f"the gradient of argument {i} has shape {np.shape(gradient)}, not {blob.shape}"
+                )
+            if flag:
+                gradient = 0 if gradient is None else gradient
+                blob.diff = gradient if i < len(bottom) else blob.diff + gradient
+
+    def _write(self, outputs: Sequence[Any], top: Blobs) -> None:
+        if len(outputs) != len(top):
+            found = counted(len(outputs), "array")
+            raise self._refusal(
+                f"the function returns {found}, but it has {counted(len(top), 'top')}"
+            )
+        for blob, values in zip(top, outputs, strict=True):
+            if (shape := np.shape(values)) != blob.shape:
+                blob.reshape(shape)
+            blob.data = values
+
+
+class FunctionLayer(Adapter):
+    """`forward(*xs)` and `backward(*dys, *xs)` on numpy arrays. Each gives an array or a tuple.
+
+    backward gives a gradient for each x, or None. It may leave out those of integer inputs.
+    """
+
+    def __init__(
+        self, forward: Callable[..., Any], backward: Callable[..., Any], **common: Any
+    ) -> None:
+        super().__init__(forward, **common)
+        self._forward, self._backward = forward, backward
+
+    def _inputs(self, bottom: Blobs) -> list[Array]:
+        inputs = super()._inputs(bottom)
+        return [x.astype(np.int64) if x.dtype.kind in "iu" else x for x in inputs]
+
+    def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
+        return _as_tuple(self._forward(*inputs))
+
+    def _gradients(self, top: Blobs, wanted: Flags, bottom: Blobs) -> Sequence[Any]:
+        inputs, integers = self._inputs(bottom), self._given.integers
+        gradients = list(_as_tuple(self._backward(*(blob.diff for blob in top), *inputs)))
+        if len(gradients) == len(inputs) - len(integers):
+            for i in sorted(integers):
+                gradients.insert(i, None)
+        if len(gradients) != len(inputs):
+            found = counted(len(gradients), "gradient")
+            raise self._refusal(f"backward returns {found} for {counted(len(inputs), 'input')}")
+        return gradients
+
+
+def name_of(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _as_tuple(result: Any) -> tuple[Any, ...]:
+    """The arrays in a result, which may nest. A list of plain numbers is one array."""
+    is_array = isinstance(result, list) and all(isinstance(x, (int, float, list)) for x in result)
+    if is_array or not isinstance(result, (tuple, list)):
+        return (result,)
+    return tuple(array for item in result for array in _as_tuple(item))

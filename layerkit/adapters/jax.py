@@ -1,0 +1,188 @@
+"""A JAX function, with its arguments."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..blob import Array
+from ..wording import listed
+from . import sentences
+from .call import Call, Caller, Input, Kind, Output, Request, Way
+from .function import name_of
+from .trees import subscript
+
+
+class JaxCall(Call):
+    """A function of the layer's bottoms and parameters."""
+
+    sentences = sentences.JAX
+    unchecked: Sequence[str] = ()
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.name = function, name_of(function)
+
+    def caller(self, request: Request) -> Caller:
+        return partial(JaxTape, self, request)
+
+    def apply(self, arrays: list[Any]) -> Any:
+        return self.function(*arrays)
+
+    def width(self, request: Request) -> AbstractContextManager[object]:
+        return jax.enable_x64(request.format == "float64")  # type: ignore[no-any-return]
+
+
+class BoundJaxCall(JaxCall):
+    """A call as gradcheck takes it. The inputs are the floating JAX arrays."""
+
+    def __init__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        super().__init__(function)
+        given, self._keywords = (tuple(args), *kwargs.values()), list(kwargs)
+        roots = ["args", *(f"kwargs{subscript(key)}" for key in kwargs)]
+        named = [
+            pair for root, tree in zip(roots, given, strict=True) for pair in _named(root, tree)
+        ]
+        for name, leaf in named:
+            if isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jnp.complexfloating):
+                raise TypeError(
+                    f"{name} is complex, and only real inputs can be checked: pass its two parts, "
+                    "and join them with jax.lax.complex inside the function"
+                )
+        self.arguments = [
+            Input(name, _array(x), x.dtype.name, min(d.platform for d in x.devices()))
+            for name, x in named
+            if _is_float(x)
+        ]
+        self.unchecked = [n for n, x in named if isinstance(x, np.ndarray) and x.dtype.kind == "f"]
+        # What holds no input stays whole, so that it reaches the function as it is.
+        self._leaves, self._tree = jax.tree.flatten(
+            given, is_leaf=lambda tree: not any(map(_is_float, jax.tree.leaves(tree)))
+        )
+
+    def apply(self, arrays: list[Any]) -> Any:
+        inputs = iter(arrays)
+        leaves = [next(inputs) if _is_float(leaf) else leaf for leaf in self._leaves]
+        args, *values = jax.tree.unflatten(self._tree, leaves)
+        return self.function(*args, **dict(zip(self._keywords, values, strict=True)))
+
+    def width(self, request: Request) -> AbstractContextManager[object]:
+        formats = [request.format] if request.format else [x.format for x in self.arguments]
+        return jax.enable_x64("float64" in formats or jax.enable_x64.value)  # type: ignore[no-any-return]
+
+    def differentiate(self, grad_outputs: Mapping[int, Input]) -> None:
+        super().differentiate(grad_outputs)
+        self.sentences = sentences.JAX_SECOND_ORDER
+
+
+class JaxTape:
+    def __init__(self, call: JaxCall, request: Request, arrays: list[Array], seed: int) -> None:
+        self._call, self._request, self._arrays = call, request, arrays
+        self._wanted = [i for i, flag in enumerate(request.wanted) if flag]
+        with call.width(request):
+            if request.way.kind is Kind.FORWARD_RULE:
+                self._results = self._linearised()[0]
+            else:
+                self._results = self._apply(self._inputs())
+            self.values = list(map(_array, self._results))
+
+    def _inputs(self) -> list[Any]:
+        """Make new arrays for each pass, since a function may donate them."""
+        arrays = []
+        for i, array in enumerate(self._arrays):
+            format, device = self._call.placement(i, self._request)
+            array = array.astype(jnp.dtype(format) if array.dtype.kind == "f" else array.dtype)
+            arrays.append(jax.device_put(array, jax.devices(device)[0]))
+        return arrays
+
+    def _apply(self, inputs: list[Any]) -> list[Any]:
+        call = self._call
+        if call.order == 1:
+            return self._first_order(inputs)
+        numbers = [i for i in self._wanted if i not in call.grad_outputs]
+        pull_back = _vjp(self._first_order, inputs, numbers)[1]
+        self._names = [call.gradient_name(i) for i in numbers]
+        return pull_back({k: inputs[i] for i, k in call.grad_outputs.items()})
+
+    def _first_order(self, inputs: list[Any]) -> list[Any]:
+        named = [(name, y) for name, y in _named("output", self._call.apply(inputs)) if _is_real(y)]
+        self._names = [name for name, _ in named]
+        results = (jnp.asarray(y) for _, y in named)
+        return [jnp.stack([y.real, y.imag], -1) if jnp.iscomplexobj(y) else y for y in results]
+
+    def _linearised(self) -> tuple[list[Any], Callable[[Mapping[int, Any]], list[Any]]]:
+        return _vjp(self._apply, self._inputs(), self._wanted)
+
+    def pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
+        with self._call.width(self._request):
+            found = map(_array, self._linearised()[1](grad_outputs))
+            gradients = dict(zip(self._wanted, found, strict=True))
+        return list(map(gradients.get, range(len(self._arrays))))
+
+    def outputs(self) -> list[Output]:
+        pairs = zip(self._names, self._results, strict=True)
+        return [Output(name, y.shape, y.dtype.name, _is_float(y)) for name, y in pairs]
+
+    def overwritten(self) -> Iterator[tuple[int, Array]]:
+        yield from ()
+
+    def separable(self) -> list[int]:
+        return self._wanted
+
+    def is_random(self) -> bool:
+        return False
+
+    def ways(self) -> Iterator[Way]:
+        yield Way(Kind.FORWARD_RULE)
+
+    def remarks(self) -> Iterator[str]:
+        if names := self._call.unchecked:
+            yield f"Not checked: {listed(names)}. Only JAX arrays are inputs, and numpy's are not."
+
+
+def _vjp(
+    function: Callable[[list[Any]], list[Any]], inputs: list[Any], numbers: Sequence[int]
+) -> tuple[list[Any], Callable[[Mapping[int, Any]], list[Any]]]:
+    """Differentiate by some inputs alone. The pull-back takes the cotangents that there are."""
+
+    def of_some(*chosen: Any) -> list[Any]:
+        replaced = dict(zip(numbers, chosen, strict=True))
+        return function([replaced.get(i, x) for i, x in enumerate(inputs)])
+
+    results, backward = jax.vjp(of_some, *(inputs[i] for i in numbers))
+
+    def pull_back(given: Mapping[int, Any]) -> list[Any]:
+        cotangents: list[Any] = [
+            np.zeros(y.shape, y.dtype if _is_float(y) else jax.float0) for y in results
+        ]
+        for k, y in enumerate(results):
+            if _is_float(y):
+                cotangents[k] = jnp.asarray(given.get(k, cotangents[k]).astype(y.dtype))
+        return list(backward(cotangents))
+
+    return results, pull_back
+
+
+def _named(root: str, tree: Any) -> Iterator[tuple[str, Any]]:
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        keys = (subscript(k.key) if isinstance(k, jax.tree_util.DictKey) else str(k) for k in path)
+        yield root + "".join(keys), leaf
+
+
+def _is_float(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jnp.floating)
+
+
+def _is_real(leaf: Any) -> bool:
+    """Random keys and other objects may be among a function's results."""
+    if isinstance(leaf, jax.Array):
+        return not jnp.issubdtype(leaf.dtype, jax.dtypes.extended)
+    return isinstance(leaf, (np.ndarray, np.generic, int, float))
+
+
+def _array(array: Any) -> Array:
+    values = np.asarray(array)
+    return values.astype(np.float32) if _is_float(array) and values.itemsize < 4 else values

@@ -1,0 +1,189 @@
+"""A torch function, `autograd.Function` or `nn.Module`, with its arguments."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from ..state import _undo
+from . import sentences
+from .call import Call, Caller, Input, Kind, Request
+from .function import name_of
+from .reach import reachable
+from .torch_loan import Loan
+from .torch_tape import Feed, TorchTape
+from .torch_tensors import format_of, to_array
+from .trees import leaves, mapped
+
+
+class TorchCall(Call):
+    """A function of the layer's bottoms. A Module's parameters are the layer's."""
+
+    sentences = sentences.TORCH
+    _casts_constants = False
+
+    def __init__(self, function: Any, *others: Any) -> None:
+        owner = getattr(function, "__self__", function)
+        self._callable = self.function = function
+        self.name = name_of(function)
+        if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
+            self._callable = owner.apply if function is owner else function
+            if getattr(self._callable, "__name__", "") == "apply":
+                self.name, self.function = owner.__name__, _forward_of(owner)
+        elif isinstance(function, torch.nn.Module):
+            self.function = function.forward
+
+        found = reachable([function, *others], (torch.nn.Module, torch.Tensor, torch.Generator))
+        tops = (each for each in found if isinstance(each, torch.nn.Module))
+        self._modules = list({id(m): m for top in tops for m in top.modules()}.values())
+        self.state = [vars(module) for module in self._modules]
+        self.generators = [each for each in found if isinstance(each, torch.Generator)]
+        for module in self._modules:
+            found += [*module._parameters.values(), *vars(module).values()]
+        self._constants = list({id(x): x for x in found if _is_plain(x)}.values())
+
+        is_module = isinstance(function, torch.nn.Module)
+        self._casts = {id(module) for module in function.modules()} if is_module else set()
+        self._take_parameters(dict(function.named_parameters()) if is_module else {})
+
+    def _take_parameters(self, named: Mapping[str, torch.Tensor]) -> None:
+        floats = {name: x for name, x in named.items() if x.is_floating_point()}
+        self._owners: list[torch.Tensor | None] = list(floats.values())  # of the last inputs
+        self.parameters = [_input(name, x) for name, x in floats.items()]
+
+    def caller(self, request: Request) -> Caller:
+        owners = [*[None] * (len(request.wanted) - len(self._owners)), *self._owners]
+        feeds = [self._feed(i, owner, request) for i, owner in enumerate(owners)]
+        return partial(TorchTape, self, request, feeds)
+
+    def _feed(self, i: int, owner: torch.Tensor | None, request: Request) -> Feed:
+        format, device = self.placement(i, request)
+        kind = request.way.kind if i in request.way.inputs else Kind.USUAL
+        is_strided = owner is not None and not owner.is_contiguous()
+        strides = owner.stride() if owner is not None and is_strided else request.strides.get(i)
+        return Feed(
+            owner if owner is not None and owner.is_leaf else None,
+            getattr(torch, format),
+            torch.device(device),
+            None if kind is Kind.CONTIGUOUS else strides,
+            kind is Kind.SCATTERED,
+            request.wanted[i],
+        )
+
+    def apply(self, tensors: list[torch.Tensor]) -> Any:
+        return self._callable(*tensors)
+
+    def lend_the_rest(self, loan: Loan, request: Request) -> None:
+        """Keep a call from the user's buffers and gradients. Each starts from the same buffers."""
+        for module in self._modules:
+            if request.is_test:
+                loan.set(module, "training", False)
+            if buffers := [x for x in module._buffers.values() if _is_plain(x)]:
+                if isinstance(module._buffers, dict):  # forward may assign another tensor
+                    loan.set(module, "_buffers", module._buffers.copy())
+                for x in buffers:
+                    copy = _cast(x, request) if id(module) in self._casts else x.detach().clone()
+                    loan.lend(x, copy, x.requires_grad)
+        for x in self._constants:
+            if self._casts_constants and (request.format or request.device):
+                loan.lend(x, _cast(x, request), x.requires_grad)
+            elif x.requires_grad:
+                loan.lend(x, x.data, True)
+
+
+class BoundTorchCall(TorchCall):
+    """A call as gradcheck takes it. The inputs are the tensors that require grad."""
+
+    _casts_constants = True
+
+    def __init__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self._given = args, kwargs
+        named = [*leaves("args", args), *leaves("kwargs", kwargs)]
+        super().__init__(function, *(leaf for _, leaf in named))
+        modules = [(f"{name}.", leaf) for name, leaf in named if isinstance(leaf, torch.nn.Module)]
+        if isinstance(owner := getattr(function, "__self__", function), torch.nn.Module):
+            modules.insert(0, ("", owner))
+        tensors = _each_once(
+            [(name, x) for name, x in named if isinstance(x, torch.Tensor) and x.requires_grad]
+        )
+        parameters = [(at + name, x) for at, m in modules for name, x in m.named_parameters()]
+        everything = _each_once([*tensors.items(), *parameters])
+        for name, tensor in everything.items():
+            _require_plain_floats(name, tensor)
+        self._take_parameters({k: x for k, x in everything.items() if k not in tensors})
+        self.arguments = [_input(name, x) for name, x in tensors.items()]
+        self._owners[:0] = tensors.values()
+        self._places = {id(x): i for i, x in enumerate(tensors.values())}
+        self._nests = {id(x) for x in args if not isinstance(x, torch.Tensor)}
+        self._casts = set(map(id, self._modules))
+        inputs = set(map(id, self._owners))
+        self._constants = [x for x in self._constants if id(x) not in inputs]
+        self._saved = [(x, x.data, x.detach().clone()) for x in self._constants]
+
+    def apply(self, tensors: list[torch.Tensor]) -> Any:
+        def passed(name: str, leaf: Any) -> Any:
+            return tensors[self._places[id(leaf)]] if id(leaf) in self._places else leaf
+
+        args, kwargs = self._given
+        args = [mapped(passed, "", x) if id(x) in self._nests else passed("", x) for x in args]
+        return self._callable(*args, **(kwargs and mapped(passed, "", kwargs)))
+
+    def differentiate(self, grad_outputs: Mapping[int, Input]) -> None:
+        self._owners[len(self.arguments) : len(self.arguments)] = [None] * len(grad_outputs)
+        super().differentiate(grad_outputs)
+        self.sentences = sentences.TORCH_SECOND_ORDER
+
+    def rewind(self) -> None:
+        _undo([partial(_restore, *each) for each in self._saved])
+
+
+def _restore(tensor: torch.Tensor, memory: torch.Tensor, values: torch.Tensor) -> None:
+    with torch.inference_mode(tensor.is_inference()):
+        tensor.data = memory
+        if not torch.allclose(memory, values, rtol=0, atol=0, equal_nan=True):
+            memory.copy_(values)
+
+
+def _is_plain(value: Any) -> bool:
+    """Decide whether this is a tensor whose memory can be exchanged for another."""
+    if not isinstance(value, torch.Tensor) or torch.nn.parameter.is_lazy(value):
+        return False
+    is_special = value.is_nested or value.is_quantized or value.is_meta
+    return bool(value.is_leaf and value.layout is torch.strided and not is_special)
+
+
+def _cast(tensor: torch.Tensor, request: Request) -> torch.Tensor:
+    casts = request.format and tensor.is_floating_point()
+    dtype = getattr(torch, str(request.format)) if casts else tensor.dtype
+    return tensor.detach().to(request.device or tensor.device, dtype, copy=True)
+
+
+def _input(name: str, tensor: torch.Tensor) -> Input:
+    values = to_array(tensor.detach().clone())  # a view would keep the user from resizing it
+    return Input(name, values, format_of(tensor), str(tensor.device), not tensor.requires_grad)
+
+
+def _each_once(named: list[tuple[str, torch.Tensor]]) -> dict[str, torch.Tensor]:
+    """A tensor that is given twice is one input, under its first name."""
+    first = {id(tensor): name for name, tensor in reversed(named)}
+    return {name: tensor for name, tensor in named if first[id(tensor)] == name}
+
+
+def _require_plain_floats(name: str, tensor: torch.Tensor) -> None:
+    if tensor.requires_grad and tensor.is_complex():
+        raise TypeError(
+            f"{name} is complex, and only real inputs can be checked: pass its two parts, "
+            "and join them with torch.complex inside the function"
+        )
+    if tensor.requires_grad and (tensor.layout is not torch.strided or tensor.is_nested):
+        raise TypeError(
+            f"{name} is sparse or nested, and only dense inputs can be checked: pass its values, "
+            "and build it inside the function"
+        )
+
+
+def _forward_of(function: Any) -> Any:
+    """Give an autograd.Function's forward, less the context if it takes one."""
+    takes_context = function.setup_context is torch.autograd.Function.setup_context
+    return partial(function.forward, None) if takes_context else function.forward

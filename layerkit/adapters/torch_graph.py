@@ -1,0 +1,50 @@
+"""Autograd's graph between some results and some leaves."""
+
+from typing import Any
+
+import torch
+from torch.autograd.graph import GradientEdge
+
+
+class Graph:
+    """It goes by the graph's own nodes: a leaf that changes its dtype gets another one."""
+
+    def __init__(self, results: list[torch.Tensor], leaves: list[torch.Tensor]) -> None:
+        self._leaves, numbers = leaves, {id(leaf): i for i, leaf in enumerate(leaves)}
+        self.edges: dict[int, GradientEdge] = {}  # of the leaves that it reaches, by number
+        self.strangers: list[torch.Tensor] = []  # the other tensors at which it ends
+        self._nodes = list(dict.fromkeys(y.grad_fn for y in results if y.requires_grad))
+        seen = {None, *self._nodes}
+        for node in self._nodes:
+            if type(node).__name__ == "AccumulateGrad":
+                if id(leaf := node.variable) in numbers:
+                    self.edges[numbers[id(leaf)]] = GradientEdge(node, 0)
+                else:
+                    self.strangers.append(leaf)
+            for inner, _ in node.next_functions:
+                if inner not in seen:
+                    seen.add(inner)
+                    self._nodes.append(inner)
+
+    def has_node(self, prefix: str) -> bool:
+        return any(type(node).__name__.startswith(prefix) for node in self._nodes)
+
+    @property
+    def is_reentrant(self) -> bool:
+        return self.has_node("CheckpointFunction")
+
+    def backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
+        """Give each leaf's `grad`, where even a backward within a backward leaves it."""
+        for leaf in self._leaves:
+            leaf.grad = None
+        # A reentrant checkpoint refuses a backward that is limited to some inputs.
+        edges = None if self.is_reentrant else list(self.edges.values()) or None
+        torch.autograd.backward(results, grad_outputs, retain_graph=True, inputs=edges)
+        return [leaf.grad for leaf in self._leaves]
+
+    def recorded_backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
+        edges = list(self.edges.values())
+        found = torch.autograd.grad(
+            results, edges, grad_outputs, create_graph=True, allow_unused=True
+        )
+        return list(map(dict(zip(self.edges, found, strict=True)).get, range(len(self._leaves))))

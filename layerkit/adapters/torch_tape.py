@@ -1,0 +1,168 @@
+"""One torch forward, and the backward of it, as training would run them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+
+from ..blob import Array
+from ..wording import counted
+from .call import Kind, Output, Request, Way
+from .torch_graph import Graph
+from .torch_loan import Loan, default_generators
+from .torch_tensors import Strides, format_of, laid_out, real_tensors, scattered, to_array
+
+if TYPE_CHECKING:
+    from .torch import TorchCall
+
+
+class Feed(NamedTuple):
+    """How one input reaches the function."""
+
+    owner: torch.Tensor | None  # the user's own leaf, to which the values are lent
+    dtype: torch.dtype  # if it is a float
+    device: torch.device
+    strides: Strides | None  # None if contiguous
+    is_scattered: bool
+    wanted: bool
+
+    def tensor(self, array: Array) -> torch.Tensor:
+        tensor = torch.from_numpy(array)
+        return tensor.to(self.device, self.dtype if array.dtype.kind == "f" else tensor.dtype)
+
+    def copy(self, tensor: torch.Tensor) -> torch.Tensor:
+        return laid_out(tensor, scattered(tensor.shape) if self.is_scattered else self.strides)
+
+
+class TorchTape:
+    def __init__(
+        self, call: TorchCall, request: Request, feeds: list[Feed], arrays: list[Array], seed: int
+    ) -> None:
+        self._call, self._request, self._feeds = call, request, feeds
+        self._arrays, self._seed, self._loan = arrays, seed, Loan(call.generators)
+        self._leaves = []
+        for feed, array in zip(feeds, arrays, strict=True):
+            if feed.owner is None:
+                self._leaves.append(feed.tensor(array).requires_grad_(feed.wanted))
+            else:
+                self._leaves.append(feed.owner)
+                self._loan.lend(feed.owner, feed.copy(feed.tensor(array)), feed.wanted)
+        call.lend_the_rest(self._loan, request)
+        self._loan.run(seed, self._forward)
+
+    def _forward(self) -> None:
+        count = len(self._leaves) - len(self._call.parameters)
+        # An activation is no leaf, so a function may work on it in place.
+        self._passed = [
+            leaf if isinstance(leaf, torch.nn.Parameter) else feed.copy(leaf)
+            for leaf, feed in zip(self._leaves[:count], self._feeds, strict=False)
+        ]
+        self._histories = [x.grad_fn for x in self._passed]
+        self._names, self._results = real_tensors(self._call.apply(self._passed))
+        if self._call.order == 2:
+            self._names, self._results = self._first_derivatives()
+        self._drawn = [generator.get_state() for generator in default_generators()]
+        self.values = list(map(to_array, self._results))
+
+    def _first_derivatives(self) -> tuple[list[str], list[torch.Tensor]]:
+        call, wanted = self._call, self._request.wanted
+        inputs = [i for i, flag in enumerate(wanted) if flag and i not in call.grad_outputs]
+        gradients = torch.autograd.grad(
+            [self._results[k] for k in call.grad_outputs.values()],
+            [self._leaves[i] for i in inputs],
+            [self._passed[i] for i in call.grad_outputs],
+            create_graph=True,
+            materialize_grads=True,
+        )
+        return [call.gradient_name(i) for i in inputs], real_tensors(gradients)[1]
+
+    def pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
+        used = {k: array for k, array in grad_outputs.items() if self._results[k].requires_grad}
+        kind = self._request.way.kind
+        if not (used and any(self._request.wanted)):
+            return [None] * len(self._leaves)
+        if kind is Kind.ONE_OUTPUT:
+            again = partial(self._call.caller(self._request._replace(way=Way())), self._arrays)
+            parts = [again(self._seed).pull_back({k: used[k]}, seed) for k in used]
+            return [_sum(each) for each in zip(*parts, strict=True)]
+        graph = Graph(self._results, self._leaves)
+        for leaf in graph.strangers:
+            self._loan.lend(leaf, leaf.data, leaf.requires_grad)
+        if kind is Kind.TWICE:
+            self._loan.run(seed, partial(self._backward, graph, {k: used[k].copy() for k in used}))
+        return self._loan.run(seed, partial(self._backward, graph, used))
+
+    def _backward(self, graph: Graph, used: Mapping[int, Array]) -> list[Array | None]:
+        results, kind = [self._results[k] for k in used], self._request.way.kind
+        given = list(map(torch.from_numpy, used.values()))
+        passed = [x.to(y) for x, y in zip(given, results, strict=True)]
+        if kind is Kind.SCATTERED_GRAD:
+            passed = [laid_out(x, scattered(x.shape)) for x in passed]
+        run = graph.recorded_backward if kind is Kind.CREATE_GRAPH else graph.backward
+        gradients = run(results, passed)
+        for before, after in zip(given, passed, strict=True):
+            if after is not before and not torch.equal(before.to(after), after):
+                before.copy_(after)
+        return [None if x is None else to_array(x) for x in gradients]
+
+    def outputs(self) -> list[Output]:
+        # As in torch: outputs with no gradient are meant so, unless all are like that.
+        has_any = self._call.order == 1 and any(y.requires_grad for y in self._results)
+        return [
+            Output(
+                n,
+                tuple(y.shape),
+                format_of(y),
+                y.requires_grad if has_any else y.is_floating_point(),
+            )
+            for n, y in zip(self._names, self._results, strict=True)
+        ]
+
+    def overwritten(self) -> Iterator[tuple[int, Array]]:
+        """Autograd gives a tensor a new history when it knows of a change in place."""
+        for i, x in enumerate(self._passed):
+            if self._feeds[i].wanted and x.grad_fn is self._histories[i]:
+                now = self._loan.data_of(x)
+                if not torch.equal(now, self._feeds[i].tensor(self._arrays[i])):
+                    yield i, to_array(now)
+
+    def separable(self) -> list[int]:
+        """What a reentrant backward reaches gets a gradient only if its inputs need one too."""
+        graph = Graph(self._results, self._leaves)
+        return [] if graph.is_reentrant else sorted(graph.edges)
+
+    def is_random(self) -> bool:
+        unused = (torch.Generator(g.device).manual_seed(self._seed) for g in default_generators())
+        return not all(map(torch.equal, self._drawn, (g.get_state() for g in unused)))
+
+    def ways(self) -> Iterator[Way]:
+        feeds = list(enumerate(self._feeds[: len(self._passed)]))
+        if strided := [i for i, feed in feeds if feed.strides]:
+            yield Way(Kind.CONTIGUOUS, strided, keeps_outputs=False)
+        is_about_layout = Graph(self._results, self._leaves).has_node("AsStrided")
+        for i, feed in feeds:
+            if feed.wanted and self._arrays[i].size > 1:
+                yield Way(Kind.SCATTERED, [i], keeps_outputs=not is_about_layout)
+        results = [y for y in self._results if y.requires_grad]
+        if any(y.numel() > 1 for y in results):
+            yield Way(Kind.SCATTERED_GRAD)
+        if len(results) > 1:
+            yield Way(Kind.ONE_OUTPUT)
+        yield Way(Kind.TWICE)
+        if self._call.will_differentiate:
+            yield Way(Kind.CREATE_GRAPH)
+
+    def remarks(self) -> Iterator[str]:
+        if count := len(Graph(self._results, self._leaves).strangers):
+            yield (
+                f"Not checked: {counted(count, 'other tensor')} with requires_grad that the "
+                "function uses. Add such a tensor, or its Module, to args."
+            )
+
+
+def _sum(gradients: tuple[Array | None, ...]) -> Any:
+    given = [each for each in gradients if each is not None]
+    return sum(given[1:], given[0]) if given else None

@@ -1,0 +1,63 @@
+"""Tensors to and from arrays, in any layout."""
+
+from typing import Any
+
+import torch
+
+from ..blob import Array
+from .trees import leaves
+
+Strides = tuple[int, ...]
+
+
+def format_of(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def to_array(tensor: torch.Tensor) -> Array:
+    """Give a tensor's values, perhaps in its own memory. Half formats become float32."""
+    if tensor.layout is not torch.strided:
+        tensor = tensor.detach().to_dense()
+    if tensor.itemsize < 4 and tensor.is_floating_point():
+        tensor = tensor.detach().float()
+    array: Array = tensor.numpy(force=True)
+    return array
+
+
+def real_tensors(result: Any) -> tuple[list[str], list[torch.Tensor]]:
+    """Name a result's tensors, and give each as a dense and real one that is no leaf."""
+    names, tensors = [], []
+    is_alone = isinstance(result, torch.Tensor)
+    for name, y in [("output", result)] if is_alone else leaves("output", result):
+        if isinstance(y, torch.Tensor):
+            y = y if y.layout is torch.strided else y.to_dense()
+            y = torch.view_as_real(y.resolve_conj()) if y.is_complex() else y
+            names.append(name)
+            tensors.append(y.clone() if y.is_leaf else y)
+    return names, tensors
+
+
+def laid_out(tensor: torch.Tensor, strides: Strides | None) -> torch.Tensor:
+    """Copy a tensor, differentiably. Gaps hold zeros, and strides that overlap are not kept."""
+    if strides is None or _overlaps(tensor.shape, strides):
+        return tensor.clone(memory_format=torch.contiguous_format)
+    copy = torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device=tensor.device)
+    copy.untyped_storage().fill_(0)
+    return copy.copy_(tensor)
+
+
+def scattered(shape: Strides) -> Strides:
+    """Choose strides that defeat every assumption: axes reversed, and a gap after each value."""
+    strides = [2]
+    for size in shape:
+        strides.append(strides[-1] * max(size, 1))
+    return tuple(strides[:-1])
+
+
+def _overlaps(shape: Strides, strides: Strides) -> bool:
+    extent = 0
+    for stride, size in sorted(zip(strides, shape, strict=True)):
+        if size > 1 and stride <= extent:
+            return True
+        extent += stride * (size - 1)
+    return min(strides, default=0) < 0
