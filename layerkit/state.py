@@ -128,8 +128,11 @@ def _undo(steps: list[_Undo]) -> None:
 
 
 def _saved_generators(layers: Sequence[Layer]) -> list[_Undo]:
+    state: Any = np.random.get_state(legacy=False)
+    if "key" in state["state"]:  # numpy takes a list back twenty times faster than its own array
+        state["state"]["key"] = state["state"]["key"].tolist()
     return [
-        partial(np.random.set_state, np.random.get_state(legacy=False)),
+        partial(np.random.set_state, state),
         partial(random.setstate, random.getstate()),
         *(_saved_bits(layer.rng.bit_generator) for layer in layers),
     ]

@@ -58,7 +58,6 @@ FORMATS = FLOAT64, FLOAT32, FLOAT16, BFLOAT16 = tuple(map(Precision._make, zip(
 # fmt: on
 
 _BY_NAME = {precision.name: precision for precision in FORMATS}
-FLOAT32_FAULT = FLOAT32.own_fault
 # Scaling a top diff by this gives the same gradient, rounded differently.
 REROUNDING = 1 + 1.37 * 2**-14
 

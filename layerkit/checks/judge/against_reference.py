@@ -11,7 +11,7 @@ from ..measure.differences import Differences
 from ..measure.gradients import Gradients
 from ..measure.noise import NOISE_MARGIN
 from ..observation import Observation
-from ..precision import FLOAT32, FLOAT32_FAULT, FLOAT64, REROUNDING, Precision
+from ..precision import FLOAT32, FLOAT64, REROUNDING, Precision
 from ..run.function import Function, gradient_of
 from ..streams import Stream, signed
 
@@ -47,8 +47,9 @@ class Side:
     def rounds_to_float32(self) -> bool:
         if not (self.function.x.size and self.function.y.size):
             return False
-        forward = self.differences.precision is FLOAT32
-        return forward or Gradients(self.differences, None, None).rounds_to_float32
+        if self.differences.precision is FLOAT32:
+            return True
+        return Gradients(self.differences, None, None).rounding.eps > self.function.precision.eps
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Comparison:
             for blob in (blob for blob in inputs if blob.name not in differing):
                 a, b = ours[blob.name], theirs[blob.name]
                 wrong = self._differ(a, b)
-                if wrong.any() and largest(b) < FLOAT32_FAULT * size:
+                if wrong.any() and largest(b) < FLOAT32.own_fault * size:
                     # It may cancel to nothing but rounding, which another top diff rounds anew.
                     again = self.reference.gradients(top_diffs, REROUNDING)[blob.name]
                     wrong = self._differ(a, b, NOISE_MARGIN / 2 * largest(again - b))

@@ -95,10 +95,6 @@ class Gradients:
             return coarsest(noise.precision, precision_for_noise(2 * jitter / largest(origin)))
         return noise.precision
 
-    @property
-    def rounds_to_float32(self) -> bool:
-        return self.rounding.eps > self.exact.precision.eps
-
 
 def is_twin(own: Differences, tops: Array, other: Function) -> bool:
     """Decide whether `other` is the same function as `own`, which gave `tops`, but for rounding."""

@@ -31,12 +31,8 @@ from .whole_loss import whole_loss
 
 LayerCheck = Callable[[Step, list[Array], list[str]], Report]
 
-_OTHER_SIZES = (
-    1e-3,
-    -1,
-    1,
-    1e3,
-)  # of inputs, at which a layer that is flat only in part would show
+# Of inputs, at which a layer that is flat only in part would show.
+_OTHER_SIZES = 1e-3, -1, 1, 1e3
 
 
 def check_net(net: Net, given: Mapping[str, Any], options: Options) -> Report:

@@ -22,10 +22,6 @@ _Pass = Callable[..., object]
 _Place = tuple[int, int] | None  # a blob among the inputs or the outputs, and an offset in it
 
 
-class NothingToCheck(ValueError):
-    """Every input or every output is left out."""
-
-
 class Harness:
     """A layer that is set up, as a `Function`. `forward` and `backward` also lay bare its diffs.
 

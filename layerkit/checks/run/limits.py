@@ -1,6 +1,6 @@
 """Refusing a check that would test nothing, or take too much."""
 
-from .harness import Harness, NothingToCheck
+from .harness import Harness
 
 MAX_JACOBIAN = 2**27  # entries: several gigabytes, with their intervals
 
@@ -14,7 +14,7 @@ def require_something_to_check(harness: Harness) -> None:
                 "or given as integers, which count as labels"
             )
     if reason:
-        raise NothingToCheck(f"{harness.traits.name}: nothing to check: {reason}")
+        raise harness.traits.refusal(f"nothing to check: {reason}")
 
 
 def require_small_jacobian(harness: Harness) -> None:
