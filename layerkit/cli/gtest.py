@@ -1,6 +1,7 @@
 """What `layerkit test` does: run a gtest file's tests, and print as gtest does."""
 
 import shlex
+import sys
 import time
 from fnmatch import fnmatchcase
 from itertools import groupby
@@ -110,7 +111,7 @@ class _Run:
         def check() -> str:
             method = getattr(GradientChecker(*request.settings), request.method)
             report = method(request.layer, request.bottom, request.top, *request.numbers, False)
-            command = ["layerkit", "test", str(self._path), f"--gtest_filter={self._test.name}"]
+            command = ["layerkit", *sys.argv[1:], f"--gtest_filter={self._test.name}"]
             report._amend(replay=shlex.join(command))
             return "" if report.verdict == "pass" else str(report)
 

@@ -80,4 +80,4 @@ def _missing_from_the_stand_in(words: set[str], tree: Tree) -> Iterator[str]:
         yield "layerkit has no cuBLAS, cuRAND, cuDNN or cuFFT. Caffe's caffe_gpu_* functions work."
     layer = tree.header("caffe/layer.hpp", by_base_name=False)
     if layer and re.search(r"\*\s*>\s*\*\s*top\b|\bFtype\b", tree.text(layer)):
-        yield f"{layer} is not BVLC Caffe's of 2015 or later, which is what layerkit stands in for."
+        yield f"{layer} is not BVLC Caffe's of October 2014 or later, which layerkit stands in for."

@@ -32,14 +32,22 @@ from .toolkit import toolkit
 # runtime.hpp lists the same.
 Kind = IntEnum(
     "Kind",
-    "CREATE DROP SHAPE RUN LIST_TESTS RUN_TEST DONE REFUSED CRASHED WARN FETCH PARSE FAIL_TEST "
-    "CHECK_GRADIENT",
+    "CREATE DROP SHAPE RUN LIST_TESTS RUN_TEST DONE REFUSED NEEDS_GPU CRASHED WARN FETCH PARSE "
+    "FAIL_TEST CHECK_GRADIENT",
     start=0,
 )
 
 _ARENA_BYTES = 256 << 30  # address space only, with room for a few of the largest blobs
 _HEADER = struct.Struct("=qq")
 _GRACE = 2  # seconds for a child to say where it is, or to end
+
+
+class NeedsGpu(ValueError):
+    """Code that was built for the CPU alone has asked for a GPU."""
+
+    def __init__(self, message: str, library: Path | None = None) -> None:
+        super().__init__(message)
+        self.library = library
 
 
 class Packet(NamedTuple):
@@ -115,7 +123,7 @@ class Child:
             finally:
                 if not is_settled:
                     self.end()
-        if packet.numbers[0] == Kind.REFUSED:
+        if packet.numbers[0] != Kind.DONE:
             raise self._refusal(where, packet)
         return packet
 
@@ -185,24 +193,27 @@ class Child:
         return KernelFault(code, kernel, self._line(calls), detail, fatal)
 
     def _refusal(self, where: str, packet: Packet) -> ValueError:
-        (_, line, *calls), (file, *text) = packet.values, packet.texts
+        (kind, line, *calls), (file, *text) = packet.values, packet.texts
         is_the_users = file and not Path(file).is_relative_to(INCLUDE.parent)
         place = f"{file}:{line}" if is_the_users else self._line(calls)
-        return ValueError(f"{where}{f', at {place}' if place else ''}: {' '.join(text).strip()}")
+        message = f"{where}{f', at {place}' if place else ''}: {' '.join(text).strip()}"
+        return NeedsGpu(message, self.library) if kind == Kind.NEEDS_GPU else ValueError(message)
 
     def _line(self, calls: Sequence[int]) -> str:
         return source_line(self.library, tuple(calls), (INCLUDE.parent, SOURCES))
 
 
 _children: weakref.WeakSet[Child] = weakref.WeakSet()
+_shared: weakref.WeakValueDictionary[Path, Child] = weakref.WeakValueDictionary()
 _latest: deque[Child] = deque(maxlen=4)  # kept though no layer needs them, for the next that does
 
 
-def child_of(library: Path, schema: Schema) -> Child:
+def child_of(library: Path, schema: Schema, folder: Path | None = None) -> Child:
     """Layers of one library share a process."""
-    running = (child for child in list(_children) if child.library == library and child.is_alive)
-    if (child := next(running, None)) is None:
-        _latest.append(child := Child(library, schema))
+    child = _shared.get(library)
+    if child is None or not child.is_alive:
+        child = _shared[library] = Child(library, schema, folder)
+        _latest.append(child)
     return child
 
 

@@ -41,13 +41,16 @@ class ChildLayer(Layer):
         self._own_weights = table.facts[: len(top)]
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        self._run(Stage.reshape, bottom, top)
+        # It draws nothing, so that a forward's draws do not depend on whether it came before.
+        self._run(Stage.reshape, bottom, top, self._setup_seed or 0)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        self._run(Stage.forward, bottom, top)
+        self._forward_seed = self._seed()
+        self._run(Stage.forward, bottom, top, self._forward_seed)
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        self._run(Stage.backward, bottom, top, [*propagate_down, *self.param_propagate_down])
+        flags = [*propagate_down, *self.param_propagate_down]
+        self._run(Stage.backward, bottom, top, self._seed(), flags)
 
     forward_gpu, backward_gpu = forward_cpu, backward_cpu  # the object knows its device
 
@@ -61,7 +64,7 @@ class ChildLayer(Layer):
         self._wiring, self._params = _wiring(bottom, top), table.params
         return table
 
-    def _run(self, stage: Stage, bottom: Blobs, top: Blobs, flags: Flags = ()) -> None:
+    def _run(self, stage: Stage, bottom: Blobs, top: Blobs, seed: int, flags: Flags = ()) -> None:
         if not (
             self._instance
             and self._instance.child.is_alive
@@ -75,8 +78,6 @@ class ChildLayer(Layer):
             has = counted(len(self.blobs), "parameter")
             raise self._refusal(f"it has {has}, but its code has made {self._params}")
         blobs = [*top, *self.blobs, *bottom]
-        # A forward's draws must not depend on whether a reshape came before it.
-        seed = self._setup_seed or 0 if stage == Stage.reshape else self._seed()
         table = self._instance.run(stage, blobs, seed, flags)
         if table.params != self._params:
             raise self._refusal(f"its {stage.name} resizes blobs_, which only its setup may")

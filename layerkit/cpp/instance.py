@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import IntEnum
 from itertools import islice
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ import numpy as np
 from ..blob import Array, Shape
 from ..layer import Blobs, Flags
 from ..layer_rules import placement
+from ..recorder import recorders
 from .child import Child, Kind, Packet
 
 Stage = IntEnum("Stage", "setup reshape forward backward", start=0)
@@ -77,6 +78,7 @@ class Instance:
     # A guard can touch only one end of a block. A mirror has its guards in front, and runs the
     # same passes up to the first backward, to trap what goes before the start of a blob.
     mirror: Instance | None = None
+    loud_stages: Collection[Stage] = ()  # in a check, only the first pass of each of these prints
 
     def __init__(
         self, child: Child, number: int, name: str, at: Placement, facts: Sequence[int] = ()
@@ -131,7 +133,10 @@ class Instance:
             table.views[side][...] = blobs[i].diff if is_diff else blobs[i].data
 
         self._table = None  # a refusal may leave other blobs behind
-        request = (Kind.RUN, self._number, stage, seed, *flags)
+        is_quiet = bool(recorders())
+        if is_quiet and stage in self.loud_stages:
+            is_quiet, self.loud_stages = False, {*self.loud_stages} - {stage}
+        request = (Kind.RUN, self._number, stage, seed, is_quiet, *flags)
         seconds = table.elements * self._seconds_per_element
         return self._read(self.child.ask(self._places[stage], request, b"", fetch, seconds))
 

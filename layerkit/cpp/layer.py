@@ -7,17 +7,32 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from .. import layer_rules
-from ..layer import BlobCount, Blobs
+from ..layer import BlobCount, Blobs, Flags
 from ..recorder import Recorder, recorders
 from ..traits import Traits
 from ..wording import listed
+from .child import NeedsGpu
 from .child_layer import ChildLayer
 from .fields import Fields, layer_fields
-from .instance import Instance, Placement, Table
+from .instance import Instance, Placement, Stage, Table
 from .program import Program
+from .schema import LAYER
 
 
 class _CppTraits(Traits["CppLayer"]):
+    @property
+    def remarks(self) -> Sequence[str]:
+        remarks, program = list(super().remarks), self.layer._program
+        if passes := program.layer_class.gpu_only_passes:
+            remarks += [
+                f"{self.name} has no CPU {listed(passes)}, so the emulator stands in for cpu."
+            ]
+        elif program.cpu_needs_emulator:
+            remarks += [
+                f"{self.name}'s CPU code also uses a GPU, for which the emulator stands in."
+            ]
+        return remarks
+
     @property
     def has_backward(self) -> bool:
         found = self.layer._program.layer_class
@@ -47,11 +62,9 @@ class CppLayer(ChildLayer):
             **{key: options.pop(key) for key in ("loss_weight", "phase") if key in options}
         )
         fields = layer_fields(_program.schema, _program.blocks, found.name, options)
-        self._fields = {"type": [found.type_name]} | fields | (_fields or {})
-        if passes := found.gpu_only_passes:
-            self._remarks = [
-                f"{found.name} has no CPU {listed(passes)}, so its GPU code ran, on the emulator."
-            ]
+        self._fields = fields | (_fields or {})
+        if _program.schema.messages[LAYER]["type"].type == "string":
+            self._fields.setdefault("type", [found.type_name])
         facts = _program.create(self._all_fields(0), Placement.of([], [])).facts
         self.num_bottoms, self.num_tops = _count(*facts[:3]), _count(*facts[3:6])
         self._has_top_per_bottom, self._is_loss = facts[6:8]
@@ -71,10 +84,16 @@ class CppLayer(ChildLayer):
             at = at._replace(device="cuda-emulated")
         fields = self._all_fields(len(top))
         instance = self._program.create(fields, at)
-        if recorders() and _mirrored_in.get(self) is not recorders()[-1]:
-            _mirrored_in[self] = recorders()[-1]
+        if recorders() and all(_latest_check.get(self) is not each for each in recorders()):
+            if self not in _latest_check:
+                instance.loud_stages = Stage.setup, Stage.forward, Stage.backward
+            _latest_check[self] = recorders()[-1]
             instance.mirror = self._program.create(fields, at._replace(guards_in_front=True))
-        table = instance.set_up(bottom, top, seed)
+        try:
+            table = instance.set_up(bottom, top, seed)
+        except NeedsGpu as refusal:
+            self._program.take_emulator(refusal)
+            return self._start(bottom, top, seed)
         # Many a loss inherits the refusal of AllowForceBackward, and yet computes that gradient.
         refused = (i for i, allowed in enumerate(instance.facts[8:]) if not allowed)
         self._constants = [
@@ -83,9 +102,19 @@ class CppLayer(ChildLayer):
         ]
         return instance, table
 
+    def _run(self, stage: Stage, bottom: Blobs, top: Blobs, seed: int, flags: Flags = ()) -> None:
+        try:
+            super()._run(stage, bottom, top, seed, flags)
+        except NeedsGpu as refusal:
+            self._program.take_emulator(refusal)
+            self._instance = None
+            if stage == Stage.backward:
+                super()._run(Stage.forward, bottom, top, self._forward_seed)
+            super()._run(stage, bottom, top, seed, flags)
 
-# The check in which each layer last had a mirror: one is enough. Here, so that no rewind forgets.
-_mirrored_in: weakref.WeakKeyDictionary[CppLayer, Recorder] = weakref.WeakKeyDictionary()
+
+# Only the first object of a check has a mirror. This is kept here, so that no rewind forgets it.
+_latest_check: weakref.WeakKeyDictionary[CppLayer, Recorder] = weakref.WeakKeyDictionary()
 
 
 def _count(exact: int, least: int, most: int) -> BlobCount:

@@ -52,7 +52,7 @@ class LayerClass:
         if re.search(rf"REGISTER_LAYER_CLASS\s*\(\s*{plain}\s*\)", code):
             return plain
         named = re.findall(r"REGISTER_LAYER_CREATOR\s*\(\s*(\w+)", code)
-        return named[0] if len(named) == 1 else plain
+        return named[0] if len(named) == 1 and not named[0].isupper() else plain
 
     @cached_property
     def lineage(self) -> list["LayerClass"]:
@@ -144,7 +144,9 @@ def chosen_class(tree: Tree, wanted: str | None) -> LayerClass:
     classes = [LayerClass(tree, name) for name in classes_in(tree.source(tree.path))]
     names = [each.name for each in classes]
     if not classes:
-        raise ValueError(f"{tree.path} has no Caffe layer: no class there derives from a Layer")
+        flags = re.findall(r"#\s*ifdef\s+((?:USE|WITH)_\w+)", tree.source(tree.path).text)
+        hint = f", unless LAYERKIT_CXXFLAGS has -D{flags[0]}" if flags else ""
+        raise ValueError(f"{tree.path} has no Caffe layer{hint}")
     if wanted is not None:
         for each in classes:
             if wanted in (each.name, each.type_name):

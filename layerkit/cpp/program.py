@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .child import child_of
+from .child import NeedsGpu, child_of
 from .fields import Fields, encode
 from .instance import Instance, Placement
 from .layer_class import chosen_class
@@ -64,6 +64,7 @@ class Program:
         tail = f"LAYERKIT_EXPORT({self.layer_class.full_name});\n"
         self.project = Project(tree, self.schema, self.layer_class.main, tail)
         self._libraries: dict[str, Path] = {}  # by device
+        self.cpu_needs_emulator = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Program:
         return self
@@ -71,10 +72,20 @@ class Program:
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, (self.recipe,)
 
+    def take_emulator(self, refusal: NeedsGpu) -> None:
+        """From now on, run CPU code as a GPU build of Caffe would. Raises if it ran so already."""
+        if refusal.library != self._libraries.get("cpu"):
+            raise refusal
+        self.cpu_needs_emulator = True
+
     def create(self, fields: Fields, at: Placement) -> Instance:
-        if at.device not in self._libraries:
-            toolchain = Toolchain.of(at.device, self.recipe.flags)
-            self._libraries[at.device] = self.project.build(toolchain)
-        child = child_of(self._libraries[at.device], self.schema)
+        device = "cuda-emulated" if at.device == "cpu" and self.cpu_needs_emulator else at.device
+        if device not in self._libraries:
+            self._libraries[device] = self.project.build(Toolchain.of(device, self.recipe.flags))
+        child = child_of(self._libraries[device], self.schema)
         param = encode(self.schema, LAYER, fields)
-        return Instance.create(child, 0, self.layer_class.name, at, param)
+        try:
+            return Instance.create(child, 0, self.layer_class.name, at, param)
+        except NeedsGpu as refusal:
+            self.take_emulator(refusal)
+            return self.create(fields, at)

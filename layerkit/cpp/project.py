@@ -25,7 +25,9 @@ _LEFT_OUT = re.compile(
 )
 # As code names a type for LayerRegistry or for a Net: in a call, or in a prototxt.
 _TYPE_NAME = re.compile(r"""\b(?:set_type\(\s*|type: *\\?)['"]([A-Z]\w*)""")
-_STUBS_START = 'extern "C" void layerkit_no_gpu_pass(), layerkit_refuse(const char*);\n'
+_STUBS_START = (
+    'extern "C" void layerkit_no_gpu_pass(), layerkit_needs_gpu(...), layerkit_refuse(...);\n'
+)
 
 
 @dataclass(frozen=True)
@@ -97,16 +99,19 @@ class Project:
             "it, name that with caffe_root (--caffe-root); if a library does, link it with "
             "LAYERKIT_LDFLAGS"
         )
-        if "(" not in symbol and not symbol.startswith("cuda"):  # it may be data
+        calls = (re.search(rf"\b{name}\s*\(", self.tree.text(f)) for f in self.tree.code_files)
+        if "(" not in symbol and not (
+            symbol.startswith("cuda") or any(calls)
+        ):  # then it is data, and no function of C's
             raise CompileError(f"{self.main.path} needs {symbol}, {reason}.")
-        if name.endswith(("::Forward_gpu", "::Backward_gpu")) and (device == "cpu" or not source):
-            return f'extern "C" void {mangled}() {{ layerkit_no_gpu_pass(); }}\n'
-        if device == "cpu" and _is_for_a_gpu(symbol):
-            reason = "so it needs the device cuda or cuda-emulated"
-        elif source:
+        if source:
             reason = f"which {source.path} defines, but not for these types. Instantiate it there"
-        text = json.dumps(f"it calls {name}, {reason}", ensure_ascii=False)
-        return f'extern "C" void {mangled}() {{ layerkit_refuse({text}); }}\n'
+        call = f"layerkit_refuse({json.dumps(f'it calls {name}, {reason}', ensure_ascii=False)})"
+        if name.endswith(("::Forward_gpu", "::Backward_gpu")) and (device == "cpu" or not source):
+            call = "layerkit_no_gpu_pass()"
+        elif device == "cpu" and _is_for_a_gpu(symbol):
+            call = f'layerkit_needs_gpu("it calls {name}")'
+        return f'extern "C" void {mangled}() {{ {call}; }}\n'
 
 
 def _defines(source: Source, declaration: Declaration) -> bool:

@@ -19,14 +19,20 @@ from .tree import Tree
 
 # The other fields of a layer's text are the net's business, or Layer's.
 _READ_BY_CODE = ("name", "bottom", "top")
+# Until January 2015 the type was an enum in capitals, and only the second argument had its name.
+_REGISTERED = re.compile(
+    r"(?m)^\s*REGISTER_LAYER_(?:CLASS|CREATOR)\s*\(\s*([A-Z]\w*)(?:\s*,\s*(?:Get)?(\w+)Layer)?"
+)
 
 
 def register_types(recipe: Recipe) -> list[str]:
     tree, is_fork = Tree(recipe.path, recipe.caffe_root), recipe.path.is_dir()
     if is_fork:
         texts = (tree.text(file) for file in tree.code_files if file.is_relative_to(tree.root))
-        pattern = re.compile(r"^\s*REGISTER_LAYER_(?:CLASS|CREATOR)\s*\(\s*([A-Z]\w*)", re.M)
-        names = {name for text in texts if "REGISTER_" in text for name in pattern.findall(text)}
+        found = (
+            pair for text in texts if "REGISTER_" in text for pair in _REGISTERED.findall(text)
+        )
+        names = {second if first.isupper() and second else first for first, second in found}
         # A net takes the tops of data layers as its inputs.
         names -= {*DATA_TYPES, SINK_TYPE, "Python", *(n for n in names if n.endswith("Data"))}
     else:

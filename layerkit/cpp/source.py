@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -68,7 +69,8 @@ class Source:
     @cached_property
     def active(self) -> str:
         """The text of the branches that a plain build takes, as far as this file alone tells."""
-        parts, defined, start = [], {"__cplusplus", "__CUDACC__", "__GNUC__"}, 0
+        given = re.findall(r"-D\s*(\w+)", os.environ.get("LAYERKIT_CXXFLAGS", ""))
+        parts, defined, start = [], {"__cplusplus", "__CUDACC__", "__GNUC__", *given}, 0
         taken: list[tuple[bool, bool]] = []  # for each open #if: this branch, and any so far
         for match in DIRECTIVE.finditer(self.text):
             word, rest, part = match["word"], match["rest"], self.text[start : match.end()]

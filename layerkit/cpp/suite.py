@@ -1,14 +1,16 @@
 """A gtest file: building it with the layers that it uses, and running its tests one by one."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..blob import Blob
 from ..layer import Blobs
-from .child import Child, Kind, Packet
+from .child import Child, Kind, Packet, child_of
 from .child_layer import ChildLayer
 from .instance import Instance, Placement, Table
 from .program import Recipe
@@ -72,7 +74,8 @@ class Suite:
     def _request(self, question: Packet) -> GradientRequest:
         _, number, maker, is_double, on_gpu, method, *rest = question.values
         check_bottom, top_id, top_data_id, line, seed, bottoms, *tops = rest
-        name, file, *texts = question.texts
+        *texts, param = question.text.split(b"\0", 6)
+        name, file, *settings = map(os.fsdecode, texts)
         dtype = np.dtype(np.float64 if is_double else np.float32)
         at = Placement(dtype, self._device if on_gpu else "cpu", bottoms, tops)
         name = without_template_arguments(name).rpartition("::")[2]
@@ -83,34 +86,37 @@ class Suite:
         table = live.shape({})
         table.copy_to([*top, *(Blob(dtype=dtype) for _ in range(table.params)), *bottom])
         # As it was written: a float's 0.01 has further digits.
-        stepsize, threshold, kink, kink_range = (float(str(dtype.type(text))) for text in texts)
+        stepsize, threshold, kink, kink_range = (float(str(dtype.type(text))) for text in settings)
         return GradientRequest(
             f"{file}:{line}",
             (stepsize, threshold, seed, kink, kink_range),
             ("check_gradient_single", "check_gradient_exhaustive", "check_gradient_eltwise")[
                 method
             ],
-            _LiveLayer(name, live, maker),
+            _LiveLayer(name, live, partial(self._another, name, maker, param)),
             bottom,
             top,
             (check_bottom, top_id, top_data_id)[: 3 if method == 0 else 1],
         )
 
+    def _another(self, name: str, maker: int, param: bytes, at: Placement) -> Instance:
+        """In a process of its own, since a check goes further than the test, and may crash."""
+        if maker < 0:
+            raise ValueError(f"no other {name} like the test's own can be made")
+        child = child_of(self._library, self._schema, self._root)
+        return Instance.create(child, maker, name, at, param)
+
 
 class _LiveLayer(ChildLayer):
     """At its first setup the test's own object, which is set up already; then new ones like it."""
 
-    def __init__(self, name: str, live: Instance, maker: int) -> None:
-        self._name, self._child, self._maker = name, live.child, maker
+    def __init__(self, name: str, live: Instance, another: Callable[[Placement], Instance]) -> None:
+        self._name, self._another = name, another
         self._unused = [live]  # changed in place, so that no rewind brings it back
 
     def _start(self, bottom: Blobs, top: Blobs, seed: int) -> tuple[Instance, Table]:
         if self._unused:
             live = self._unused.pop()
             return live, live.shape({})
-        if self._maker < 0 or not self._child.is_alive:
-            raise self._refusal("no other layer like the test's own can be made")
-        instance = Instance.create(
-            self._child, self._maker, self._name, Placement.of(bottom, top), bytes(4)
-        )
+        instance = self._another(Placement.of(bottom, top))
         return instance, instance.set_up(bottom, top, seed)

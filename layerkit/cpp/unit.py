@@ -28,6 +28,7 @@ SHADOWED = {
     **dict.fromkeys((*CUDA_HEADERS, "cublas_v2.h", "curand.h", "assert.h", "cassert"), None),
     "boost/filesystem.hpp": "third_party/boost_filesystem.hpp",
     "boost/property_tree/ptree.hpp": "third_party/boost_json.hpp",
+    **dict.fromkeys(("thrust/functional.h", "thrust/sort.h"), "third_party/thrust_sort.hpp"),
     "cblas.h": "third_party/cblas.h",
     "gtest/gtest.h": "third_party/gtest.hpp",
     **dict.fromkeys(("hdf5.h", "hdf5_hl.h"), "third_party/hdf5.h"),

@@ -58,13 +58,9 @@ def test_a_compile_error_is_at_its_line_with_the_way_out(before, forward, advice
 
 
 def test_what_nothing_defines_is_refused_when_it_is_called(tmp_path):
-    before = "void first(), second_gpu();"
-    forward = "if (top[0]->count() > 1) first(); else second_gpu();"
-    layer = lk.cpp.load(write_layer(tmp_path / "small_layer.cpp", forward, before))
+    layer = lk.cpp.load(write_layer(tmp_path / "small_layer.cpp", "first();", "void first();"))
     with pytest.raises(ValueError, match=r"cpp:6: it calls first, which no source .*--caffe-root"):
         run_forward(layer, [1, 2])
-    with pytest.raises(ValueError, match="it calls second_gpu, so it needs the device cuda or"):
-        run_forward(layer, [1])
 
 
 def test_bad_paths(tmp_path):

@@ -25,7 +25,7 @@ def test_gpu_code_that_is_declared_and_not_defined(emulator):
 @pytest.mark.parametrize("name", ["twice_layer.cpp", "twice_layer.cu"])
 def test_a_layer_with_no_cpu_code_takes_the_emulator_and_says_so(name, emulator):
     report = lk.check(lk.cpp.load(LAYERS / name), [(2, 3)])
-    assert "no CPU forward and backward, so its GPU code ran, on the emulator" in one_line(report)
+    assert "no CPU forward and backward, so the emulator stands in for cpu" in one_line(report)
 
 
 def test_a_header_of_many_layers():

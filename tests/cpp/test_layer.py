@@ -94,6 +94,11 @@ def test_both_kinds_of_random_numbers_follow_the_layers_rng():
     assert lk.check(layer, [(2, 3)], dtype="float32").findings == []
 
 
+def test_cpu_code_that_uses_the_gpu_takes_the_emulator(emulator):
+    report = lk.check(tool("NOISE_WITH_GPU"), [(2, 3)])
+    assert report.findings == [] and "also uses a GPU, for which the emulator" in one_line(report)
+
+
 def test_loss_weights_are_those_of_the_code_or_the_caller():
     for layer, weight in (tool("LOSS"), 3), (tool("LOSS", loss_weight=0.1), 0.1):
         bottom, top = run_forward(layer, [1, 2], [3, 4])
@@ -192,15 +197,17 @@ def test_fillers_are_like_the_built_in_ones(filler):
     np.testing.assert_allclose(ours, theirs, atol=0.02 * np.ptp(theirs))
 
 
-def test_logs_do_not_bury_a_report():
+def test_prints_and_logs_do_not_bury_a_report():
     script = (
-        "from tests.cpp.samples import tool; from tests.helpers import run_forward;"
-        "layer = tool('ECHO'); [run_forward(layer, [1]) for _ in range(3)]"
+        "from tests.cpp.samples import lk, tool; from tests.helpers import run_forward;"
+        "layer = tool('ECHO'); [run_forward(layer, [1]) for _ in range(3)];"
+        "layer = tool('LOSS'); lk.check(layer, [(2,), (2,)]); run_forward(layer, [1], [1])"
     )
     result = subprocess.run(
         [sys.executable, "-c", script], cwd=PLANTED.parents[3], capture_output=True, text=True
     )
     assert (result.stderr.count("shown once"), result.stderr.count("never shown")) == (1, 0)
+    assert result.stdout == "set up\n" * 2  # once in the check, and once outside it
 
 
 class TestLayerTest(lk.testing.LayerTest):

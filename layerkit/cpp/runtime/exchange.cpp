@@ -12,15 +12,12 @@ enum SideFlag { ON_DEMAND = 1, CHANGED = 2 };
 std::map<int64_t, Instance> instances;
 const Instance* current;
 
-struct Recipe {
-  Maker maker;
-  const google::protobuf::Message* param;
-};
-std::vector<Recipe> recipes;
+std::vector<Maker> makers;
 
 Instance& enter(int64_t id) {
   Instance& instance = instances.at(id);
   set_on_gpu(instance.on_gpu);
+  is_testing() = instance.is_testing;
   put_guards_in_front(instance.guards_in_front);
   current = &instance;
   return instance;
@@ -34,6 +31,12 @@ AnyBlobs blobs_of(const Instance& instance) {
   }
   for (BlobBase* blob : instance.bottoms) blobs.push_back(blob);
   return blobs;
+}
+
+bool is_frozen(const LayerBase& layer, int param) {
+  using namespace google::protobuf;
+  auto& specs = layer.layerkit_fields().layerkit_get<RepeatedPtrField<Message>>("param");
+  return param < specs.size() && specs[param].layerkit_number("lr_mult", 1.f) == 0;
 }
 
 // Where blobs share a storage, it holds the values of the bottom's data, or of the top's diff.
@@ -84,13 +87,8 @@ Packet table_of(const Instance& instance, std::function<bool(SyncedMemory&, int 
 }  // namespace
 
 int add_maker(Maker maker) {
-  recipes.push_back({maker, nullptr});
-  return recipes.size() - 1;
-}
-
-int add_maker(Maker maker, const google::protobuf::Message& param) {
-  recipes.push_back({maker, &param});
-  return recipes.size() - 1;
+  makers.push_back(maker);
+  return makers.size() - 1;
 }
 
 int add_instance(const Instance& instance) {
@@ -105,9 +103,9 @@ Packet create(const Packet& request) {
   google::protobuf::Message given;
   given.decode(request.text.data());
   set_on_gpu(numbers[3]);
-  auto [maker, param] = recipes.at(numbers[1]);
-  LayerBase& layer = *maker(numbers[2], param ? *param : given);
-  Instance instance = {&layer, AnyBlobs(numbers[5]), {}, bool(numbers[3]), bool(numbers[4])};
+  is_testing() = given.layerkit_number("phase", 0);
+  LayerBase& layer = *makers.at(numbers[1])(numbers[2], given);
+  Instance instance = {&layer, AnyBlobs(numbers[5]), {}, on_gpu(), is_testing(), bool(numbers[4])};
   for (BlobBase*& blob : instance.bottoms) blob = layer.layerkit_new_blob();
   for (size_t i = 6; i < numbers.size(); ++i)
     instance.tops.push_back(numbers[i] < 0 ? layer.layerkit_new_blob()
@@ -143,18 +141,19 @@ Packet shape(const Packet& request) {
   return table_of(instance, [&](SyncedMemory&, int) { return request.numbers.size() == 2; });
 }
 
-// id, pass, seed, then propagate_down of the bottoms and of the parameters
+// id, pass, seed, is_quiet, then propagate_down of the bottoms and of the parameters
 Packet run(const Packet& request) {
   Instance& instance = enter(request.numbers[1]);
   LayerBase& layer = *instance.layer;
   Pass pass = Pass(request.numbers[2]);
   seed(request.numbers[3]);
+  set_quiet(request.numbers[4]);
   std::vector<bool> propagate_down(instance.bottoms.size());
-  for (size_t i = 0; i + 4 < request.numbers.size(); ++i) {
+  for (size_t i = 0; i + 5 < request.numbers.size(); ++i) {
     if (i < propagate_down.size()) {
-      propagate_down[i] = request.numbers[i + 4];
+      propagate_down[i] = request.numbers[i + 5];
     } else {
-      layer.set_param_propagate_down(i - propagate_down.size(), request.numbers[i + 4]);
+      layer.set_param_propagate_down(i - propagate_down.size(), request.numbers[i + 5]);
     }
   }
   layer.layerkit_fell_back = false;
@@ -174,7 +173,7 @@ Packet run(const Packet& request) {
     return is_result(side / 2, side % 2) || (storage.side == storage.NO_SIDE && storage.is_written);
   });
   for (int i = 0; pass == SETUP && i < tops + params; ++i) {
-    double fact = i < tops ? layer.layerkit_loss(i) : layer.layerkit_is_frozen(i - tops);
+    double fact = i < tops ? layer.layerkit_loss(i) : is_frozen(layer, i - tops);
     table.text.append(reinterpret_cast<char*>(&fact), sizeof fact);
   }
   return table;

@@ -104,6 +104,12 @@ void refuse(const std::string& text, const char* file, int line) {
   throw refusal;
 }
 
+void refuse_without_gpu(const std::string& deed) {
+  Refusal refusal = {deed + ", so it needs the device cuda or cuda-emulated", "", 0, {}, NEEDS_GPU};
+  refusal.trace.capture();
+  throw refusal;
+}
+
 void crash(const char* code, const char* format, ...) {
   va_list values;
   va_start(values, format);
@@ -128,6 +134,7 @@ void report(Kind kind, const char* code, const char* kernel, const char* detail,
 // The linker sends the layer's own calls here.
 extern "C" void __wrap_exit(int status) { layerkit::crash("crash", "calls exit(%d)", status); }
 
-// For the stubs of program.py.
+// For the stubs of project.py.
 extern "C" void layerkit_refuse(const char* text) { layerkit::refuse(text); }
+extern "C" void layerkit_needs_gpu(const char* deed) { layerkit::refuse_without_gpu(deed); }
 extern "C" void layerkit_no_gpu_pass() { throw layerkit::NoGpuPass(); }

@@ -50,7 +50,7 @@ Packet list_tests() {
 }
 
 Packet run_test(const Case& chosen) {
-  set_on_gpu(false), put_guards_in_front(false), seed(TEST_SEED);
+  set_on_gpu(false), set_quiet(false), seed(TEST_SEED);
   std::unique_ptr<testing::Test> test(chosen.make());
   test->SetUp();
   test->TestBody();
@@ -97,14 +97,12 @@ const char* expect_same_double(double a, double b, const char* code) {
   return expect_same(a, b, code);
 }
 
-void check_gradient(LayerBase& layer, const google::protobuf::Message& param, Maker maker,
-                    const AnyBlobs& bottom, const AnyBlobs& top, bool is_double,
-                    const CheckerSettings& settings, const GradientCheck& check) {
-  bool was_on_gpu = on_gpu();
-  Packet question = {{CHECK_GRADIENT, add_instance({&layer, bottom, top, was_on_gpu, false, true}),
-                      maker ? add_maker(maker, param) : -1, is_double, was_on_gpu, check.method,
-                      check.check_bottom, check.top_id, check.top_data_id, check.line,
-                      settings.seed, int64_t(bottom.size())}};
+void check_gradient(LayerBase& layer, int maker, const AnyBlobs& bottom, const AnyBlobs& top,
+                    bool is_double, const CheckerSettings& settings, const GradientCheck& check) {
+  Packet question = {{CHECK_GRADIENT,
+                      add_instance({&layer, bottom, top, on_gpu(), is_testing(), false, true}),
+                      maker, is_double, on_gpu(), check.method, check.check_bottom, check.top_id,
+                      check.top_data_id, check.line, settings.seed, int64_t(bottom.size())}};
   for (BlobBase* blob : top) {
     auto found = std::find(bottom.begin(), bottom.end(), blob);
     question.numbers.push_back(found == bottom.end() ? -1 : found - bottom.begin());
@@ -112,6 +110,7 @@ void check_gradient(LayerBase& layer, const google::protobuf::Message& param, Ma
   question.text = demangled(typeid(layer).name()) + '\0' + check.file;
   for (double value : {settings.stepsize, settings.threshold, settings.kink, settings.kink_range})
     question.text += '\0' + exactly(value);
+  question.text += '\0' + layer.layerkit_fields().SerializeAsString();
 
   // As after Caffe's checker, the test finds its inputs as they were.
   AnyBlobs inputs = bottom;
@@ -122,7 +121,7 @@ void check_gradient(LayerBase& layer, const google::protobuf::Message& param, Ma
     values.emplace_back((const char*)blob->data()->cpu_data(), blob->data()->size());
   ask(question);
   drop({{DROP, question.numbers[1]}});
-  set_on_gpu(was_on_gpu), put_guards_in_front(false);
+  set_quiet(false);
   for (size_t i = 0; i < inputs.size(); ++i)
     values[i].copy((char*)inputs[i]->data()->mutable_cpu_data(), inputs[i]->data()->size());
 }

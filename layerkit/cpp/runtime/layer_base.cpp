@@ -26,7 +26,7 @@ void LayerBase::layerkit_check_counts(int bottoms, int tops) const {
     if (exact >= 0) least = most = exact;
     if (count >= least && (most < 0 || count <= most)) return;
     const char* bound = exact >= 0 ? "exactly " : count < least ? "at least " : "at most ";
-    LOG(FATAL) << type() << " takes " << bound << (count < least ? least : most) << role << count;
+    LOG(FATAL) << "it takes " << bound << (count < least ? least : most) << role << count;
   };
   require(bottoms, " bottom(s), got ", ExactNumBottomBlobs(), MinBottomBlobs(), MaxBottomBlobs());
   int exact_tops = EqualNumBottomTopBlobs() ? bottoms : ExactNumTopBlobs();

@@ -3,10 +3,9 @@
 namespace layerkit {
 
 LogLine::LogLine(const char* file, int line, Severity severity) : text_(nullptr) {
-  // A check runs thousands of passes, whose lines would bury its report.
   static const bool shows_all = getenv("GLOG_logtostderr");
   static std::set<std::pair<const char*, int>> printed;
-  if (shows_all || (severity > LEVEL_INFO && printed.insert({file, line}).second))
+  if (shows_all || (severity > LEVEL_INFO && !is_quiet && printed.insert({file, line}).second))
     *(text_ = new std::ostringstream) << file << ':' << line << ": ";
 }
 

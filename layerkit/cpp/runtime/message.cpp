@@ -53,17 +53,19 @@ void Message::MergeFrom(const Message& other) {
   for (auto& [name, field] : other.fields_) fields_[name].MergeFrom(field);
 }
 
-// The types of numbers are not known here, so they show as bytes.
-std::string Message::DebugString() const {
-  std::ostringstream text;
+std::string Message::SerializeAsString() const {
+  auto number = [](uint32_t value) { return std::string(reinterpret_cast<char*>(&value), 4); };
+  auto text = [&](const std::string& value) { return number(value.size()) + value; };
+  std::string bytes;
+  int count = 0;
   for (auto& [name, field] : fields_) {
     if (!layerkit_has(name.c_str())) continue;
-    text << name << " { " << std::hex;
-    for (unsigned char byte : field.numbers_) text << byte / 16 << byte % 16;
-    for (auto& item : field.items_) text << item->text << item->message.DebugString() << ' ';
-    text << "} ";
+    ++count;
+    bytes += text(name) + number(field.is_repeated_);
+    bytes += text({field.numbers_.begin(), field.numbers_.end()}) + number(field.items_.size());
+    for (auto& item : field.items_) bytes += text(item->text) + item->message.SerializeAsString();
   }
-  return text.str();
+  return number(count) + bytes;
 }
 
 const char* Message::decode(const char* bytes) {

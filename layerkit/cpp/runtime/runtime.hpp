@@ -15,6 +15,7 @@ enum Kind {
   RUN_TEST,
   DONE,  // ends any request, in either direction
   REFUSED,
+  NEEDS_GPU,  // a refusal by a library that was built without CUDA
   CRASHED,
   WARN,
   FETCH,
@@ -69,10 +70,12 @@ struct Refusal {
   std::string text, file;
   int line;
   Trace trace;
+  Kind kind = REFUSED;
 };
 
 void watch_for_faults(const char* library);
 [[noreturn]] void refuse(const std::string& text, const char* file = "", int line = 0);
+[[noreturn]] void refuse_without_gpu(const std::string& deed);
 [[noreturn]] void crash(const char* code, const char* format, ...)
     __attribute__((format(printf, 2, 3)));
 void report(Kind kind, const char* code, const char* kernel, const char* detail, const Trace& trace,
@@ -83,17 +86,20 @@ void report(Kind kind, const char* code, const char* kernel, const char* detail,
 struct Instance {
   LayerBase* layer;
   AnyBlobs bottoms, tops;
-  bool on_gpu, guards_in_front = false, is_borrowed = false;
+  bool on_gpu, is_testing, guards_in_front = false, is_borrowed = false;
 };
 
 int add_instance(const Instance& instance);
-// The layers of this maker get `param`, and not the fields that Python sends.
-int add_maker(Maker maker, const google::protobuf::Message& param);
 Packet create(const Packet& request);
 Packet drop(const Packet& request);
 Packet shape(const Packet& request);
 Packet run(const Packet& request);
 const char* name_of(const void* storage);  // such as "top[0]'s data", or null
+
+// state.cpp
+
+extern bool is_quiet;
+void set_quiet(bool value);
 
 // random.cpp
 

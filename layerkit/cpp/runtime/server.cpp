@@ -10,7 +10,7 @@ namespace {
 const char* library;
 
 Packet refusal_of(const Refusal& refusal) {
-  Packet packet = {{REFUSED, refusal.line}, refusal.file + '\0' + refusal.text};
+  Packet packet = {{refusal.kind, refusal.line}, refusal.file + '\0' + refusal.text};
   for (int i = 0; i < refusal.trace.count; ++i) packet.numbers.push_back(refusal.trace.calls[i]);
   return packet;
 }
@@ -34,7 +34,7 @@ Packet outcome_of(const Packet& request) {
   } catch (Refusal& thrown) {
     refusal = thrown;
   } catch (NoGpuPass) {
-    refusal.text = "its CPU code calls its GPU code, so it needs the device cuda or cuda-emulated";
+    refusal = {"it calls a Forward_gpu or Backward_gpu that is not built", "", 0, {}, NEEDS_GPU};
   } catch (std::exception& error) {
     refusal.text = std::string("throws an exception: ") + error.what();
   } catch (...) {

@@ -8,7 +8,7 @@ const Device* device;
 bool (*is_on_device)(const void*);
 
 static const Device& gpu() {
-  if (!device) refuse("it uses the GPU's memory, so it needs the device cuda or cuda-emulated");
+  if (!device) refuse_without_gpu("it uses the GPU's memory");
   return *device;
 }
 

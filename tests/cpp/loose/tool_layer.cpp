@@ -22,13 +22,14 @@ class ToolLayer : public Layer<Dtype> {
       shared_ptr<Filler<Dtype> >(GetFiller<Dtype>(p_.filler()))->Fill(this->blobs_[0].get());
       this->layer_param_.add_param()->set_lr_mult(0);
     }
+    if (p_.job() == P::LOSS) std::cout << "set up" << std::endl;
     top[0]->ReshapeLike(*bottom[0]);
     kept_x_ = bottom[0]->cpu_data(), kept_y_ = top[0]->mutable_cpu_data();
   }
 
   void Reshape(Blobs bottom, Blobs top) {
     if (p_.job() == P::VIEW) top[0]->Reshape(vector<int>(1, bottom[0]->count()));
-    if (p_.job() == P::NOISE) top[0]->ReshapeLike(*bottom[0]), noise_.ReshapeLike(*bottom[0]);
+    if (is_noise()) top[0]->ReshapeLike(*bottom[0]), noise_.ReshapeLike(*bottom[0]);
     if (p_.job() == P::LOSS) top[0]->Reshape(vector<int>());
     if (p_.job() == P::ARITHMETIC) top[0]->Reshape({12, bottom[0]->count()});
     if (p_.job() == P::PRODUCT)
@@ -44,7 +45,7 @@ class ToolLayer : public Layer<Dtype> {
     const Dtype *a = bottom[0]->cpu_data(), *b = bottom.back()->cpu_data();
     Dtype* y = top[0]->mutable_cpu_data();
     if (p_.job() == P::LOSS) *y = caffe_cpu_dot(n, a, b);
-    if (p_.job() == P::NOISE) {
+    if (is_noise()) {
       caffe_rng_gaussian(n, Dtype(0), Dtype(1), noise_.mutable_cpu_data());
       noise_.mutable_cpu_data()[0] = rand() % 1000;
       caffe_mul(n, a, noise_.cpu_data(), y);
@@ -82,13 +83,14 @@ class ToolLayer : public Layer<Dtype> {
     const int n = bottom[0]->count();
     const Dtype* dy = top[0]->cpu_diff();
     Dtype* dx = bottom[0]->mutable_cpu_diff();
-    if (p_.job() == P::NOISE) caffe_mul(n, dy, noise_.cpu_data(), dx);
+    if (p_.job() == P::NOISE_WITH_GPU) noise_.gpu_data();
+    if (is_noise()) caffe_mul(n, dy, noise_.cpu_data(), dx);
     if (p_.job() == P::LOSS) caffe_cpu_scale(n, *dy, bottom[1]->cpu_data(), dx);
   }
 
   void echo(Blob<Dtype>* top) {
     vector<double> values = {double(p_.count()), p_.limit(), double(p_.has_count()),
-                             double(p_.lone().text().size()), double(this->phase_ == TEST)};
+                             double(p_.lone().text().size()), double(this->phase_ == TEST && Caffe::phase() == Caffe::TEST)};
     for (const P::Inner& inner : p_.inner())
       values.insert(values.end(), inner.numbers().begin(), inner.numbers().end());
     top->Reshape(vector<int>(1, values.size()));
@@ -97,6 +99,7 @@ class ToolLayer : public Layer<Dtype> {
     LOG(WARNING) << "shown once";
   }
 
+  bool is_noise() { return p_.job() == P::NOISE || p_.job() == P::NOISE_WITH_GPU; }
   static CBLAS_TRANSPOSE how(bool transposed) { return transposed ? CblasTrans : CblasNoTrans; }
 
   const P p_;

@@ -35,7 +35,10 @@
 
 namespace cv {
 class Mat;
-}
+#if !__has_include(<opencv2/core/core.hpp>)
+class Mat {};  // enough for headers that only pass one on
+#endif
+}  // namespace cv
 
 namespace caffe {
 
@@ -46,6 +49,7 @@ using std::map, std::set, std::shared_ptr, std::string, std::vector;
 class Caffe {
  public:
   enum Brew { CPU, GPU };
+  enum Phase { TRAIN, TEST };
 
   class RNG {
    public:
@@ -69,6 +73,8 @@ class Caffe {
   static void set_random_seed(unsigned value) { layerkit::seed(value); }
   static Brew mode() { return layerkit::on_gpu() ? GPU : CPU; }
   static void set_mode(Brew mode) { layerkit::set_on_gpu(mode == GPU); }
+  static Phase phase() { return layerkit::is_testing() ? TEST : TRAIN; }
+  static void set_phase(Phase phase) { layerkit::is_testing() = phase == TEST; }
   static void SetDevice(int) {}
   static int solver_count() { return 1; }
   static int solver_rank() { return 0; }

@@ -101,9 +101,7 @@ class Layer : public layerkit::LayerBase {
   Blob<Dtype>* layerkit_new_blob() const final { return new Blob<Dtype>; }
   size_t layerkit_param_count() const final { return blobs_.size(); }
   Blob<Dtype>* layerkit_param(size_t index) const final { return blobs_[index].get(); }
-  bool layerkit_is_frozen(int param) const final {
-    return param < layer_param_.param_size() && layer_param_.param(param).lr_mult() == 0;
-  }
+  const LayerParameter& layerkit_fields() const final { return layer_param_; }
 
   // A Blob starts with its base. The vectors are the caller's, since a layer may keep them.
   void layerkit_run(layerkit::Pass pass, const layerkit::AnyBlobs& any_bottom,

@@ -17,7 +17,7 @@ struct LayerRegistry {
                           reinterpret_cast<layerkit::AnyCreator>(creator));
   }
   static shared_ptr<Layer<Dtype>> CreateLayer(const LayerParameter& param) {
-    return reinterpret_cast<Creator>(layerkit::find_creator(param.type(), sizeof(Dtype)))(param);
+    return reinterpret_cast<Creator>(layerkit::find_creator(param, sizeof(Dtype)))(param);
   }
 };
 
@@ -38,7 +38,10 @@ shared_ptr<Layer<Dtype>> layerkit_create(const LayerParameter& param) {
 #define LAYERKIT_REGISTER(tag, type, Kind)                                              \
   static ::caffe::LayerRegisterer<float> tag##_f(type, ::caffe::layerkit_create<Kind>); \
   static ::caffe::LayerRegisterer<double> tag##_d(type, ::caffe::layerkit_create<Kind>)
-#define REGISTER_LAYER_CLASS(type) LAYERKIT_REGISTER(layerkit_##type, #type, type##Layer)
+// Until January 2015 the class came second.
+#define LAYERKIT_FIRST(first, ...) first
+#define REGISTER_LAYER_CLASS(type, ...) \
+  LAYERKIT_REGISTER(layerkit_##type, #type, LAYERKIT_FIRST(__VA_OPT__(__VA_ARGS__, ) type##Layer))
 #define REGISTER_LAYER_CREATOR(type, creator)                                        \
   static ::caffe::LayerRegisterer<float> layerkit_##type##_f(#type, creator<float>); \
   static ::caffe::LayerRegisterer<double> layerkit_##type##_d(#type, creator<double>)

@@ -1,1 +1,2 @@
-// The members that a fork adds to Layer take the place of this file.
+// The members that a fork adds to Layer take the place of this file. In 2014 this one gave an enum.
+virtual const char* type() const { return ""; }

@@ -22,10 +22,11 @@ LayerBase* make(bool is_double, const google::protobuf::Message& fields) {
 // The registry's creators, with their type erased so that no layer has to compile a map of them.
 using AnyCreator = void (*)();
 void add_creator(const char* type, size_t dtype_size, AnyCreator creator);
-AnyCreator find_creator(const std::string& type, size_t dtype_size);
+AnyCreator find_creator(const google::protobuf::Message& param, size_t dtype_size);
 
 bool on_gpu();
 void set_on_gpu(bool value);
+bool& is_testing();   // the phase, which until February 2015 was global
 struct NoGpuPass {};  // thrown in place of a Forward_gpu or Backward_gpu that nothing defines
 
 std::mt19937& generator();

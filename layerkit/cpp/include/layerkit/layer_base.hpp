@@ -16,7 +16,6 @@ class LayerBase {
   LayerBase(const LayerBase&) = delete;
   virtual ~LayerBase();
 
-  virtual const char* type() const { return ""; }
   virtual int ExactNumBottomBlobs() const { return -1; }
   virtual int MinBottomBlobs() const { return -1; }
   virtual int MaxBottomBlobs() const { return -1; }
@@ -35,7 +34,7 @@ class LayerBase {
   virtual BlobBase* layerkit_new_blob() const = 0;
   virtual size_t layerkit_param_count() const = 0;
   virtual BlobBase* layerkit_param(size_t index) const = 0;
-  virtual bool layerkit_is_frozen(int param) const = 0;
+  virtual const google::protobuf::Message& layerkit_fields() const = 0;
   virtual void layerkit_run(Pass pass, const AnyBlobs& bottom, const AnyBlobs& top,
                             const std::vector<bool>& propagate_down) = 0;
   bool layerkit_fell_back = false;  // its CPU code ran in place of GPU code

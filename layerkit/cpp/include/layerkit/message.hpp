@@ -121,11 +121,19 @@ class Message {
   void Clear();
   void CopyFrom(const Message& other) { *this = other; }
   void MergeFrom(const Message& other);
-  std::string DebugString() const;
+  std::string DebugString() const { return SerializeAsString(); }
   static const Reflection* GetReflection();
 
-  // Replaces the fields by those that options.py encoded, and gives the end of them.
+  // Replaces the fields by those that fields.py encoded, and gives the end of them.
   const char* decode(const char* bytes);
+  std::string SerializeAsString() const;  // in the same way, which is not protobuf's
+
+  // Caffe's headers for databases name these. Nothing defines them.
+  int ByteSize() const;
+  bool SerializeToString(std::string* bytes) const;
+  uint8_t* SerializeWithCachedSizesToArray(uint8_t* bytes) const;
+  bool ParseFromString(const std::string& bytes);
+  bool ParseFromArray(const void* bytes, int size);
 
   // For accessors.
   bool layerkit_has(const char* name) const;

@@ -84,8 +84,9 @@ inline std::string stray(Access access, const char *address, size_t size) {
                            ? launch::program ? "Give its size in bytes as the third value in <<< >>>."
                                              : "Launch with shared= set to its size in bytes."
                            : "Check the index, and that surplus threads do nothing.";
-  return text("%s %s, but %s has %zu %s%s. %s", VERBS[access],
-              element_of(nearest, address, size).c_str(), nearest.name.c_str(), count,
+  std::string subject = launch::program ? "which" : "but " + nearest.name;
+  return text("%s %s, %s has %zu %s%s. %s", VERBS[access],
+              element_of(nearest, address, size).c_str(), subject.c_str(), count,
               size > 8 ? "byte" : "element", count == 1 ? "" : "s", advice);
 }
 

@@ -6,16 +6,19 @@
 
 namespace layerkit {
 
-// The search for a failure's cause needs new layers of the same class. Null if there is no way.
+// Numbered as the library loads, so that another process has the same numbers.
+template <template <class> class Kind>
+inline const int maker_of = add_maker(make<Kind, caffe::LayerParameter>);
+
+// The search for a failure's cause needs new layers of the same class. -1 if there is no way.
 template <class Kind>
-Maker maker_like(const Kind&, long) {
-  return nullptr;
+int maker_like(const Kind&, long) {
+  return -1;
 }
 
 template <template <class> class Kind, class Dtype>
-auto maker_like(const Kind<Dtype>& layer, int)
-    -> decltype(Kind<Dtype>(layer.layer_param()), Maker()) {
-  return typeid(layer) == typeid(Kind<Dtype>) ? make<Kind, caffe::LayerParameter> : Maker();
+auto maker_like(const Kind<Dtype>& layer, int) -> decltype(Kind<Dtype>(layer.layer_param()), 0) {
+  return typeid(layer) == typeid(Kind<Dtype>) ? maker_of<Kind> : -1;
 }
 
 }  // namespace layerkit
@@ -62,7 +65,7 @@ class GradientChecker {
  private:
   template <class Kind>
   void run(Kind* layer, Blobs bottom, Blobs top, const Check& check) {
-    layerkit::check_gradient(*layer, layer->layer_param(), layerkit::maker_like(*layer, 0),
+    layerkit::check_gradient(*layer, layerkit::maker_like(*layer, 0),
                              {bottom.begin(), bottom.end()}, {top.begin(), top.end()},
                              sizeof(Dtype) == sizeof(double), settings_, check);
   }

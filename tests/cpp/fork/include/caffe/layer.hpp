@@ -12,6 +12,7 @@ class Layer {
  public:
   explicit Layer(const LayerParameter& param);
   inline Dtype Forward(const vector<Blob<Dtype>*>& bottom, const vector<Blob<Dtype>*>& top);
+  virtual const char* type() const { return ""; }
   virtual int rounds() const { return kRounds; }
   inline void set_phase(Phase phase) { phase_ = phase; }
 
