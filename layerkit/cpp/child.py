@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import re
 import signal
 import socket
 import struct
@@ -20,7 +21,6 @@ from typing import NamedTuple
 from ..cuda.emulator.build import SOURCES
 from ..cuda.emulator.lines import source_line
 from ..cuda.errors import DeviceUnavailableError, KernelFault
-from ..options import non_negative
 from ..prototxt.parser import parse
 from ..prototxt.source import Source
 from ..recorder import Crash
@@ -67,6 +67,7 @@ class Child:
     """It ends when this object does, when Python does, and when a request is cut short."""
 
     def __init__(self, library: Path, schema: Schema, folder: Path | None = None) -> None:
+        _time_limit(0)  # refuses a bad setting now, and not as a pass
         self.library, self._schema, self._unread = library, schema, b""
         self.dropped: list[int] = []  # instances, which any thread's collector may add to
         self._lock = threading.RLock()
@@ -219,9 +220,10 @@ def child_of(library: Path, schema: Schema, folder: Path | None = None) -> Child
 
 def _time_limit(extra: float) -> float:
     """Far more than any honest pass takes, also on a busy machine."""
-    if given := os.environ.get("LAYERKIT_TIME_LIMIT"):
-        return non_negative("LAYERKIT_TIME_LIMIT", float(given))
-    return 20 + extra
+    given = os.environ.get("LAYERKIT_TIME_LIMIT", "")
+    if not re.fullmatch(r"(\d*\.?\d+)?", given):
+        raise ValueError(f"LAYERKIT_TIME_LIMIT must be a number of seconds, not {given!r}")
+    return float(given) if given else 20 + extra
 
 
 def _mapped(file: int) -> mmap.mmap:

@@ -23,6 +23,7 @@ NUMBERS = {
 }
 STRINGS = ("string", "bytes")
 
+_PROTO_FILE = re.compile(r"(?i)\.proto\b|proto(?!txt).*\.(txt|md|patch|diff)$")
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 # What matches none of these is passed over, such as prose and the "..." of a quotation.
 _PIECE = re.compile(
@@ -66,7 +67,7 @@ def schema_for(tree: Tree, proto: Path | None, blocks: Iterable[str] = ()) -> Sc
     """All messages near the layer. `blocks` are the fields of LayerParameter that it may read."""
     files = [file for files in tree.files_by_root.values() for file in files][::-1]
     readmes = [file for file in files if file.name.lower().startswith("readme")]
-    protos = [file for file in files if re.search(r"proto(?!txt|type|buf)", file.name.lower())]
+    protos = [file for file in files if _PROTO_FILE.search(file.name)]
     texts = [decode(Path(__file__).with_name("core.proto").read_bytes())]
     texts += [tree.text(file) for file in (*readmes, *protos, *filter(None, [proto]))]
     if proto and not parse(tree.text(proto)).messages:

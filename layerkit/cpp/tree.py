@@ -70,7 +70,8 @@ class Tree:
         for root, files in self.files_by_root.items():
             exact = [folder / name for folder in (root / "include", root / "src", root)]
             namesakes = [f for f in files if f.name.lower() == Path(name).name.lower()]
-            beside = [file for file in namesakes if file.parent == self.folder]
+            is_loose = not self.folder.is_relative_to(root / "src/caffe")
+            beside = [file for file in namesakes if is_loose and file.parent == self.folder]
             for file in (*beside, *exact, *namesakes) if by_base_name else exact:
                 if os.path.isfile(file):
                     return Path(os.path.normpath(file))

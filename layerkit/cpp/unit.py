@@ -17,36 +17,28 @@ from .tree import Tree
 
 MAIN = "0.h"
 GENERATED = INCLUDE / "caffe/proto/caffe.pb.h"  # a name for it in messages; there is no such file
+_OPTIONAL = INCLUDE / "optional"  # likewise
 
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>).*', re.M)
 _NAMED_BY_MACRO = re.compile(
-    r'^([ \t]*#[ \t]*define[ \t]+\w+[ \t]+)"([^"\n]+\.(?:h|hpp|cuh|inc))"()', re.M
+    r'^([ \t]*#[ \t]*define[ \t]+\w+[ \t]+)"(.+\.(?:h|hpp|cuh|inc))"', re.M
 )
 
-# What is taken in place of a header, whoever else has one. None is for what the prelude holds.
+_CORE = (
+    *("caffe", "layer_factory", "syncedmem", "util/benchmark", "util/db"),
+    *("util/device_alternate", "test/test_caffe_main", "test/test_gradient_check_util"),
+)
+# What is taken in place of a header, whoever else has one. None is for nothing beyond the prelude.
 SHADOWED = {
+    **{f"caffe/{name}.hpp": f"caffe/{name}.hpp" for name in _CORE},
     **dict.fromkeys((*CUDA_HEADERS, "cublas_v2.h", "curand.h", "assert.h", "cassert"), None),
+    **dict.fromkeys(("hdf5.h", "hdf5_hl.h"), "third_party/hdf5.h"),
+    **dict.fromkeys(("thrust/functional.h", "thrust/sort.h"), "third_party/thrust_sort.hpp"),
     "boost/filesystem.hpp": "third_party/boost_filesystem.hpp",
     "boost/property_tree/ptree.hpp": "third_party/boost_json.hpp",
-    **dict.fromkeys(("thrust/functional.h", "thrust/sort.h"), "third_party/thrust_sort.hpp"),
+    "caffe/parallel.hpp": None,
     "cblas.h": "third_party/cblas.h",
     "gtest/gtest.h": "third_party/gtest.hpp",
-    **dict.fromkeys(("hdf5.h", "hdf5_hl.h"), "third_party/hdf5.h"),
-    "caffe/parallel.hpp": None,
-    **{
-        f"caffe/{name}.hpp": f"caffe/{name}.hpp"
-        for name in (
-            *(
-                "caffe",
-                "layer_factory",
-                "syncedmem",
-                "util/benchmark",
-                "util/db",
-                "util/device_alternate",
-            ),
-            *("test/test_caffe_main", "test/test_gradient_check_util"),
-        )
-    },
 }
 _SHADOWED_FOLDERS = {"boost": "third_party/boost.hpp", "gflags": None, "glog": None, "google": None}
 # By the first part of their headers' names.
@@ -85,18 +77,17 @@ class Unit:
             if name.startswith("thrust/") and "thrust::" not in source.code:
                 return ""  # Caffe's kernels include it for nothing, and only nvcc can compile it
             header = self._find(name, source.path.parent, is_quoted=bool(match[2]))
-            if header is None and "." not in name:
-                return match[0]
+            if header is None and re.fullmatch(r"\w+", name):
+                return match[0]  # of the standard library
             if header is None and match[0] in source.active and source in self.sources:
                 self.not_found[name] = None
-            optional = f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n"
-            return f'{match[1]}"{self._add(header or Source(INCLUDE / "optional", optional))}"'
+            return f'{match[1]}"{self._add(header or _if_installed(name))}"'
 
         def named(match: re.Match[str]) -> str:
             header = self._find(match[2], source.path.parent, is_quoted=True)
             return f'{match[1]}"{self._add(header)}"' if header else match[0]
 
-        if source.path == INCLUDE / "optional":
+        if source.path == _OPTIONAL:
             return source.text
         return _NAMED_BY_MACRO.sub(named, _INCLUDE.sub(include, source.text))
 
@@ -127,3 +118,8 @@ class Unit:
     def _core(self, ours: str, theirs: str, part: Callable[[Source], Source]) -> Source:
         found = self._tree.header(theirs, by_base_name=False)
         return part(self._tree.source(found)) if found else stand_in(ours)
+
+
+def _if_installed(name: str) -> Source:
+    aligned = "#include <layerkit/aligned.hpp>\n" * bool(re.search(r"intrin\.h|Eigen/", name))
+    return Source(_OPTIONAL, f"#if __has_include(<{name}>)\n#include <{name}>\n{aligned}#endif\n")

@@ -1,4 +1,6 @@
+import platform
 import subprocess
+import sys
 import sysconfig
 
 import pytest
@@ -61,6 +63,23 @@ def test_what_nothing_defines_is_refused_when_it_is_called(tmp_path):
     layer = lk.cpp.load(write_layer(tmp_path / "small_layer.cpp", "first();", "void first();"))
     with pytest.raises(ValueError, match=r"cpp:6: it calls first, which no source .*--caffe-root"):
         run_forward(layer, [1, 2])
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="its instructions are x86's")
+def test_vector_instructions_find_their_alignment(tmp_path):
+    forward = "_mm_store_ps((float*)top[0]->mutable_cpu_data(), _mm_set1_ps(2));"
+    layer = lk.cpp.load(
+        write_layer(tmp_path / "small_layer.cpp", forward, "#include <xmmintrin.h>")
+    )
+    assert run_forward(layer, range(5), dtype="float32")[1][0].data.tolist() == [2, 2, 2, 2, 0]
+
+
+def test_a_check_of_a_python_layer_loads_none_of_this():
+    script = (
+        "import sys, layerkit as lk, layerkit.cli.commands; from tests.helpers import Square;"
+        "lk.check(Square(), [(2,)]); sys.exit('layerkit.cpp' in sys.modules)"
+    )
+    assert subprocess.call([sys.executable, "-c", script], cwd=PLANTED.parents[3]) == 0
 
 
 def test_bad_paths(tmp_path):

@@ -23,7 +23,7 @@ struct Slot : Block {
 
 char *arena, *arena_end;
 Slot slots[MOST_SLOTS[SHARED_BLOB]], *free_slots[64];  // by address; by the log of the room
-size_t opened, page;
+size_t opened, page, alignment = 1;
 bool guards_in_front;
 std::mutex turn;
 
@@ -55,12 +55,14 @@ void open_arena(int file) {
 
 void put_guards_in_front(bool value) { guards_in_front = value; }
 
+void keep_malloc_alignment() { alignment = alignof(max_align_t); }
+
 void* allocate(size_t size, Priority priority) {
   std::lock_guard lock(turn);
   Slot* slot = take_slot(size, priority);
   if (!slot) return priority == SHARED_BLOB ? nullptr : malloc(size);
   // An object's size is a multiple of its alignment, so the end of a slot is aligned for it.
-  char* begin = slot->start + (guards_in_front ? 0 : slot->room - size);
+  char* begin = slot->start + (guards_in_front ? 0 : (slot->room - size) & -alignment);
   static_cast<Block&>(*slot) = {begin, size, 1, nullptr};
   return begin;
 }

@@ -31,12 +31,14 @@ const char* verb_of([[maybe_unused]] void* context) {
 }
 
 // Returns only if the access may go on.
-void on_bad_address(char* address, const char* verb) {
+void on_bad_address(const siginfo_t& info, const char* verb) {
+  auto* address = static_cast<char*>(info.si_addr);
   Block* block = block_near(address);
-  if (uintptr_t(address) < (1 << 20) && address) crash("crash", "%s through a null pointer", verb);
+  if (uintptr_t(address) < (1 << 20) && info.si_code == SEGV_MAPERR)
+    crash("crash", "%s through a null pointer", verb);
   if (!block || !block->begin)
     crash("crash",
-          "%s an invalid address. Look for a pointer that is null or unset, a wild index, "
+          "%s an invalid address. Look for a pointer that is unset, a wild index, "
           "or endless recursion",
           verb);
   ptrdiff_t offset = address - block->begin, size = block->size, unit = block->element_size;
@@ -66,7 +68,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
       crash("crash",
             "indexes past an array of fixed size, or reaches the end of a function that "
             "must return a value");
-    default: on_bad_address(static_cast<char*>(info->si_addr), verb_of(context));
+    default: on_bad_address(*info, verb_of(context));
   }
 }
 

@@ -52,11 +52,12 @@ constexpr auto pick(Float* for_float, Double* for_double) {
 #define BLAS(name) pick<T>(cblas_s##name, cblas_d##name)
 #define FOR_TYPE(name, T) template decltype(name<T>) name<T>;
 #define FOR_FLOATS(name) FOR_TYPE(name, float) FOR_TYPE(name, double)
-#define FOR_NUMBERS(name)                                                                          \
-  FOR_FLOATS(name)                                                                                 \
-  FOR_TYPE(name, int)                                                                              \
-  FOR_TYPE(name, unsigned) FOR_TYPE(name, bool) FOR_TYPE(name, char) FOR_TYPE(name, unsigned char) \
-      FOR_TYPE(name, long) FOR_TYPE(name, size_t)
+#define FOR_NUMBERS(name)                                                                      \
+  FOR_FLOATS(name)                                                                             \
+  FOR_TYPE(name, int)                                                                          \
+  FOR_TYPE(name, unsigned)                                                                     \
+  FOR_TYPE(name, bool) FOR_TYPE(name, char) FOR_TYPE(name, unsigned char) FOR_TYPE(name, long) \
+      FOR_TYPE(name, size_t)
 
 // Defines the two functions that set each y[i] to `value`.
 #define EACH(cpu_name, gpu_name, parameters, copies, inputs, value) \

@@ -62,7 +62,7 @@ void PlantedLayer<Dtype>::Backward_cpu(Blobs top, const vector<bool>& propagate_
                                        Blobs bottom) {
   const int n = bottom[0]->count();
   const Dtype* dy = top[0]->cpu_diff();
-  if (HAS(NULL_POINTER)) sink = reinterpret_cast<int*>(long(zero))[2];
+  if (HAS(NULL_POINTER)) sink = reinterpret_cast<int*>(long(zero))[0];
   if (this->param_propagate_down_[0]) {
     Dtype* dw = this->blobs_[0]->mutable_cpu_diff();
     if (HAS(OVERWRITES_PARAM_DIFF)) *dw = 0;

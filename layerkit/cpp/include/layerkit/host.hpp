@@ -10,6 +10,7 @@ namespace layerkit {
 using Maker = LayerBase* (*)(bool is_double, const google::protobuf::Message& param);
 int add_maker(Maker maker);  // gives its number
 void* zeroed(size_t size);   // for `delete`
+void keep_malloc_alignment();
 
 // In zeroed memory, since a destructor may free what only LayerSetUp would have set.
 template <template <class> class Kind, class Param>
