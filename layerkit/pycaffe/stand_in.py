@@ -1,6 +1,7 @@
 """The part of the `caffe` package that a layer file uses."""
 
 import sys
+import time
 from enum import IntEnum
 from types import ModuleType
 from typing import Any, NoReturn, Self
@@ -44,6 +45,18 @@ class Layer:
         pass
 
 
+class Timer:
+    """`caffe.Timer`."""
+
+    ms = _start = 0.0
+
+    def start(self) -> None:
+        self._start = time.perf_counter()
+
+    def stop(self) -> None:
+        self.ms = 1000 * (time.perf_counter() - self._start)
+
+
 class _Absent(ModuleType):
     """What a layer file may import for its training script, but cannot use."""
 
@@ -58,11 +71,19 @@ class _Absent(ModuleType):
         return _Absent(f"{self.__name__}.{name}")
 
 
-_SETTINGS = ("set_mode_cpu", "set_mode_gpu", "set_device", "set_random_seed", "init_log")
+_SETTINGS = (
+    *("set_mode_cpu", "set_mode_gpu", "set_device", "set_random_seed", "init_log"),
+    *("set_multiprocess", "set_solver_count", "set_solver_rank"),
+)
 _SOLVERS = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
 _ABSENT = (
     *("Net", "NetSpec", "Classifier", "Detector", "layers", "params", "to_proto", "get_solver"),
     *(f"{name}Solver" for name in _SOLVERS),
+    "NCCL",
+)
+_ABSENT_MODULES = (
+    *("io", "net_spec", "pycaffe", "classifier", "detector", "draw", "coord_map"),
+    "proto.caffe_pb2",
 )
 
 
@@ -76,18 +97,20 @@ def _modules() -> dict[str, ModuleType]:
         **phases,
         **dict.fromkeys(_SETTINGS, _ignore_setting),
         **{name: _Absent(f"caffe.{name}") for name in _ABSENT},
-        **{"Layer": Layer, "LayerParameter": LayerParameter, "Phase": Phase},
+        **{"Layer": Layer, "LayerParameter": LayerParameter, "Phase": Phase, "Timer": Timer},
         **{"Blob": BlobView, "BlobVec": BlobVec, "RawBlobVec": list},
         **{"BoolVec": list, "IntVec": list, "__version__": "1.0.0"},
         "log": lambda message: print(message, file=sys.stderr),
         "layer_type_list": lambda: sorted({*layer_types(), "Python"}),
+        "has_nccl": lambda: False,
         "solver_count": lambda: 1,
         "solver_rank": lambda: 0,
     }
     modules = {name: ModuleType(name) for name in ("caffe", "caffe._caffe", "caffe.proto")}
-    modules |= {name: _Absent(name) for name in ("caffe.io", "caffe.proto.caffe_pb2")}
+    modules |= {f"caffe.{name}": _Absent(f"caffe.{name}") for name in _ABSENT_MODULES}
     vars(modules["caffe"]).update(names, __path__=[])
     vars(modules["caffe._caffe"]).update(names)
+    vars(modules["caffe.pycaffe"]).update(names)
     vars(modules["caffe.proto"]).update(__path__=[])
     vars(modules["caffe.proto.caffe_pb2"]).update(phases)
     for name, module in modules.items():

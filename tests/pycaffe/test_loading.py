@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import layerkit as lk
+from layerkit.pycaffe import stand_in
 from layerkit.pycaffe.errors import LoadError
 from layerkit.pycaffe.loading import layer_classes, load_module
 
@@ -86,6 +87,33 @@ def test_packages(write):
     assert load_module(write(code, "lib/rpn/layer.py")).module.x == (3, 9, 9, 1)
 
 
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "from caffe._caffe import Layer\nfrom helper import SIZE",
+        "from .._caffe import Layer\nfrom .helper import SIZE",
+        "from .. import Layer\nfrom ..util import SIZE",
+        "from caffe import Layer\nfrom caffe.extra.helper import SIZE",
+        "import caffe.util, caffe.io\nLayer, SIZE = caffe.Layer, caffe.util.SIZE",
+    ],
+)
+def test_a_layer_inside_a_forks_caffe_package(write, imports):
+    for name in ("__init__", "io"):
+        write("import _caffe", f"caffe/{name}.py")
+    write("SIZE = 7L / 2", "caffe/util.py")
+    write("from caffe.util import SIZE", "caffe/extra/helper.py")
+    write("from .mine import Layer", "caffe/extra/__init__.py")
+    module = load_module(write(imports, "caffe/extra/mine.py")).module
+    assert (module.Layer, module.SIZE) == (stand_in.Layer, 3)
+    assert not hasattr(stand_in.MODULES["caffe"], "util")
+
+
+def test_a_forks_additions_to_caffe_are_found_on_the_path(write, monkeypatch):
+    write("import _caffe", "python/caffe/__init__.py")
+    monkeypatch.syspath_prepend(write("SIZE = 7L", "python/caffe/util.py").parents[1])
+    assert load_module(write("from caffe.util import SIZE", "a/b.py")).module.SIZE == 7
+
+
 def test_old_modules_on_the_path_are_adapted(write, monkeypatch):
     monkeypatch.syspath_prepend(write("SIZE = 7L", "lib/old_config.py").parent)
     assert load_module(write("import caffe\nfrom old_config import *", "a/b.py")).module.SIZE == 7
@@ -125,7 +153,7 @@ def test_layer_classes(write, gain):
         ("del Gain", None, "defines no layer"),
         ("import no_such_module", None, "layer.py, line 16: No module named 'no_such_module'"),
         ("from os import nothing", None, "line 16: cannot import name 'nothing'"),
-        ("import caffe.draw", None, "No module named 'caffe.draw' in layerkit's stand-in"),
+        ("import caffe.own", None, "No module named 'caffe.own' in layerkit's stand-in"),
         ("\0", None, "is a binary file"),
     ],
 )
@@ -150,3 +178,8 @@ def test_the_rest_of_caffe_can_be_imported_but_not_used(run):
     module = run("from caffe import layers as L\nimport caffe.io").module
     with pytest.raises(NotImplementedError, match=r"caffe.layers.ReLU is not in layerkit's"):
         module.L.ReLU()
+
+
+def test_a_layer_may_time_itself(run):
+    code = "import caffe, time\nt = caffe.Timer()\nt.start(), time.sleep(0.002), t.stop()"
+    assert run(code).module.t.ms >= 2

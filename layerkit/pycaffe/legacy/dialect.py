@@ -1,6 +1,7 @@
 """Which Python a file was written for, judged by what is in it."""
 
 import ast
+import builtins
 import re
 from collections.abc import Iterator
 from enum import Enum
@@ -40,6 +41,8 @@ def choose(source: Source, importer: Dialect | None, python: int | None) -> tupl
         return Dialect.PYTHON2, f"for its syntax on line {source.python3_error.lineno}"
     if is_python3:
         return python3, ""
+    if line := misread_line(source.tree):
+        return Dialect.PYTHON2, f"for its syntax on line {line}"
     if signs := _python2_names(source.tree):
         return Dialect.PYTHON2, f"since it uses {min(signs)}"
     if importer is Dialect.PYTHON2:
@@ -49,15 +52,38 @@ def choose(source: Source, importer: Dialect | None, python: int | None) -> tupl
     return Dialect.PYTHON2, "as pycaffe's usually was, though it is valid Python 3 too"
 
 
+def misread_line(tree: ast.Module) -> int | None:
+    """Find a line of Python 2's syntax that Python 3 reads too, but as something else."""
+    prints = "print_function" not in future_features(tree)
+    for node in ast.walk(tree):
+        match node:
+            # print("%d") % n, print("{}").format(n), print(a)[0]
+            case ast.BinOp(left=call) | ast.Attribute(value=call) | ast.Subscript(value=call):
+                if prints and isinstance(call, ast.Call) and ast.unparse(call.func) == "print":
+                    return node.lineno
+            # Since 3.14, `except E, e:` names two types.
+            case ast.ExceptHandler(type=ast.Tuple(elts=[_, ast.Name(id=name) as last]) as types):
+                is_bare = (types.end_lineno, types.end_col_offset) == (
+                    last.end_lineno,
+                    last.end_col_offset,
+                )
+                is_known = hasattr(builtins, name) or name not in unbound_names(tree)
+                if is_bare and not (is_known and name[0].isupper()):
+                    return node.lineno
+    return None
+
+
 def imported_modules(tree: ast.AST) -> set[str]:
-    """The first part of each imported name; "." stands for a relative import."""
+    """Each imported name, and the packages that it is in. "." stands for a relative import."""
     names = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            names |= {alias.name.partition(".")[0] for alias in node.names}
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            names |= {f"{node.module}.{alias.name}" for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
-            names.add("." if node.level else (node.module or "").partition(".")[0])
-    return names
+            names.add(".")
+    return names | {name[: dot.start()] for name in names for dot in re.finditer(r"\b\.", name)}
 
 
 def future_features(tree: ast.Module) -> set[str]:

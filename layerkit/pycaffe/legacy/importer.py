@@ -3,6 +3,7 @@
 import builtins
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -22,12 +23,14 @@ _scripts: dict[tuple[Path, Dialect, int | None], Script] = {}
 def run_file(path: Path, python: int | None, importer: Script | None = None) -> Script:
     text = source.read(path)
     chosen, reason = dialect.choose(text, importer.dialect if importer else None, python)
+    if chosen is Dialect.PYTHON2 and not text.python3_error and dialect.misread_line(text.tree):
+        text = replace(text, tree=source.python2_tree(path, text.text))
     key, script = (path, chosen, python), Script(text, chosen, reason, python)
-    packages = search.packages_of(path)
+    packages = [folder for folder in search.packages_of(path) if not search.is_caffe(folder)]
     if not importer and packages:
         # A package that imports this file must start first, as in Python. But it may need much
         # else, so it is left alone unless the file needs it.
-        if dialect.imported_modules(text.tree) & {".", packages[0].name}:
+        if dialect.imported_modules(text.tree) & {".", search.dotted_name(packages[0])}:
             for folder in packages:
                 Importer(script).load(folder / "__init__.py")
     if key in _scripts and _scripts[key].is_current():
@@ -62,9 +65,7 @@ class Importer:
         if level > 0:
             first = self.load(self._script.path.parents[level - 1])
         elif parts[0] == "caffe":
-            if name not in stand_in.MODULES:
-                raise _missing(name, " in layerkit's stand-in for caffe")
-            return stand_in.MODULES[name if fromlist else "caffe"]
+            first, parts = self._caffe(), parts[1:]
         elif path := self._locate(parts[0]):
             first, parts = self.load(path), parts[1:]
         else:
@@ -72,7 +73,8 @@ class Importer:
         last = first
         for part in parts:
             if not (child := self._child(last, part)):
-                raise _missing(name)
+                place = " in layerkit's stand-in for caffe" * (first.__name__ == "caffe")
+                raise ModuleNotFoundError(f"No module named {name!r}{place}", name=name)
             last = child
         for item in getattr(last, "__all__", ()) if fromlist == ("*",) else fromlist or ():
             if not hasattr(last, item):
@@ -87,7 +89,17 @@ class Importer:
             self._modules[path] = self._load(path)
         return self._modules[path]
 
+    def _caffe(self) -> ModuleType:
+        """The stand-in, through which a fork's own additions are found if its package is near."""
+        folders = [search.root_of(self._script.path), *map(Path, sys.path)]
+        fork = search.find("caffe", folders)
+        return self.load(fork) if fork and fork.stem == "__init__" else stand_in.MODULES["caffe"]
+
     def _load(self, path: Path) -> ModuleType:
+        if path.stem == "__init__" and search.is_caffe(path.parent):  # it needs a built Caffe
+            fork = ModuleType("caffe")
+            vars(fork).update(vars(stand_in.MODULES["caffe"]), __path__=[str(path.parent)])
+            return fork
         if path.is_dir():
             package = ModuleType(path.name)
             package.__path__ = [str(path)]
@@ -101,6 +113,8 @@ class Importer:
         return script.module
 
     def _child(self, package: ModuleType, name: str) -> ModuleType | None:
+        if known := stand_in.MODULES.get(f"{package.__name__}.{name}"):
+            return known
         folders = [Path(folder) for folder in getattr(package, "__path__", ())]
         path = search.find(name, folders) or _plain_folder(name, folders)
         child = self.load(path) if path else _extension(name, folders)
@@ -141,10 +155,6 @@ class Importer:
                 return extension
         module = builtins.__import__(name, fromlist=fromlist)
         return with_old_names(module) if self._is_old and fromlist and name in OLD_NAMES else module
-
-
-def _missing(name: str, place: str = "") -> ModuleNotFoundError:
-    return ModuleNotFoundError(f"No module named {name!r}{place}", name=name)
 
 
 def _imported_by_caller(path: Path) -> ModuleType | None:

@@ -1,6 +1,7 @@
 """Names that numpy, yaml and the standard library have dropped since pycaffe's day."""
 
 import builtins
+import collections.abc
 import itertools
 import math
 import sys
@@ -24,7 +25,11 @@ RENAMED_MODULES = {
     "Queue": "queue",
     "ConfigParser": "configparser",
     "__builtin__": "builtins",
+    "copy_reg": "copyreg",
+    "thread": "_thread",
 }
+
+_ABSTRACT_COLLECTIONS = ("Callable", "Iterable", "Mapping", "MutableMapping", "Sequence")
 
 OLD_NAMES: dict[str, dict[str, Any]] = {
     "numpy": {
@@ -33,9 +38,12 @@ OLD_NAMES: dict[str, dict[str, Any]] = {
         **{"Inf": np.inf, "Infinity": np.inf, "infty": np.inf, "PINF": np.inf, "NINF": -np.inf},
         **{"NaN": np.nan, "NAN": np.nan, "mat": np.asmatrix, "round_": np.round},
         **{"product": np.prod, "cumproduct": np.cumprod, "alltrue": np.all, "sometrue": np.any},
+        **{"unicode": str, "row_stack": np.vstack, "trapz": np.trapezoid, "rank": np.ndim},
+        "asfarray": lambda values, dtype=float: np.asarray(values, dtype),
         "asscalar": lambda array: array.item(),
         "in1d": lambda values, *args, **kwargs: np.isin(np.ravel(values), *args, **kwargs),
     },
+    "collections": {name: getattr(collections.abc, name) for name in _ABSTRACT_COLLECTIONS},
     "yaml": {"load": _yaml_load},
     "itertools": {
         **{"izip": zip, "imap": map, "ifilter": filter},

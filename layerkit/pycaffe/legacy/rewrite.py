@@ -5,11 +5,22 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from . import old_numpy
 from . import python2_runtime as python2
-from .dialect import future_features, unbound_names
+from .dialect import future_features, imported_modules, unbound_names
 from .removed_names import BUILTINS_IN_NUMPY, OLD_NAMES
 
 Note = Callable[[str], None]
+
+
+def restore_numpy(
+    tree: ast.Module, namespace: dict[str, Any], note: Callable[[str, int], None]
+) -> None:
+    """Send indexing, `%` and the calls that take sizes or numbers through `OldNumpy`."""
+    numpy = old_numpy.OldNumpy(note)
+    for name in ("item", "target", "modulo", "call"):
+        namespace[f"__old_{name}__"] = getattr(numpy, name)
+    ast.fix_missing_locations(_OldNumpy(tree).visit(tree))
 
 
 def restore_libraries(tree: ast.Module, namespace: dict[str, Any], note: Note) -> None:
@@ -62,16 +73,53 @@ def restore_python2(
         note(f"used Python 2's {', '.join(used)}")
 
 
+class _OldNumpy(ast.NodeTransformer):
+    def __init__(self, tree: ast.Module) -> None:
+        self._has_numba = "numba" in imported_modules(tree)
+        fields = ("annotation", "returns")
+        self._types = {getattr(node, field, None) for node in ast.walk(tree) for field in fields}
+
+    def visit(self, node: ast.AST) -> Any:
+        return node if node in self._types else super().visit(node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        is_method = [argument.arg for argument in node.args.args[:1]] == ["self"]
+        may_be_compiled = _is_compiled(node) or (self._has_numba and not is_method)  # by jit(f)
+        return node if may_be_compiled else self.generic_visit(node)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        line = ast.Constant(node.lineno)
+        if isinstance(node.ctx, ast.Store):
+            node.value = _call("__old_target__", node, line, node.value)
+        elif isinstance(node.ctx, ast.Load) and not ast.unparse(node.slice).isdecimal():
+            return _call("__old_item__", node, line, node.value, node.slice)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Mod):
+            return _call("__old_modulo__", node, ast.Constant(node.lineno), node.left, node.right)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        module, _, name = ast.unparse(node.func).rpartition(".")
+        is_math = module not in ("np", "numpy") and name in old_numpy.MATH_FUNCTIONS
+        if is_math or name in old_numpy.FUNCTIONS:
+            node.args[:0] = ast.Constant(node.lineno), ast.Constant(name), node.func
+            node.func = ast.Name("__old_call__", ast.Load())
+        return node
+
+
 class _Python2(ast.NodeTransformer):
     def __init__(self, floors: bool, note: Note) -> None:
         self.methods: set[str] = set()
         self._floors, self._note = floors, note
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        decorators = [ast.unparse(decorator).partition("(")[0] for decorator in node.decorator_list]
-        if not any(name.endswith(("jit", "vectorize")) for name in decorators):
+        if not _is_compiled(node):
             return self.generic_visit(node)
-        # A compiler could not follow the calls that are put in.
         if self._floors and any(isinstance(inner, ast.Div) for inner in ast.walk(node)):
             self._note(f"{node.name} is compiled, so its / is Python 3's, even between integers")
         return node
@@ -107,6 +155,12 @@ class _Python2(ast.NodeTransformer):
         result = _call("__divide_in_place__", node, current, node.value, ast.Constant(node.lineno))
         steps = [ast.Assign([ast.Name(name, ast.Store())], value) for name, value in kept.items()]
         return [ast.copy_location(step, node) for step in (*steps, ast.Assign([target], result))]
+
+
+def _is_compiled(function: ast.FunctionDef) -> bool:
+    """A compiler could not follow the calls that are put in."""
+    names = (ast.unparse(decorator).partition("(")[0] for decorator in function.decorator_list)
+    return any(name.endswith(("jit", "vectorize")) for name in names)
 
 
 def _call(name: str, place: ast.AST, *arguments: ast.expr) -> ast.expr:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import builtins
 import hashlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
+from ...wording import few
 from ..errors import without_exit
 from .dialect import Dialect, imported_modules
-from .rewrite import restore_libraries, restore_python2
+from .rewrite import restore_libraries, restore_numpy, restore_python2
 from .search import dotted_name
 from .source import Source, syntax_error
 
@@ -21,6 +22,7 @@ class Script:
         self.source, self.path, self.dialect, self.python = source, source.path, dialect, python
         self.imports: list[Script] = []
         self.notes = list(source.notes)
+        self._allowed: dict[str, set[int]] = {}  # what only old numpy took, and on which lines
         if dialect is Dialect.PYTHON2 and source.tree.body:
             self.note(f"ran as Python 2, {reason}")
         self.module = ModuleType(self._module_name())
@@ -34,6 +36,7 @@ class Script:
         own = {"__import__": importer, "exit": sys.exit, "quit": sys.exit}
         namespace["__builtins__"] = vars(builtins) | own
         if self.dialect is not Dialect.MODERN:
+            restore_numpy(tree, namespace, self._note_allowed)
             restore_libraries(tree, namespace, self.note)
         if self.dialect is Dialect.PYTHON2:
             restore_python2(tree, namespace, self.note, self._note_rounding)
@@ -54,6 +57,12 @@ class Script:
         if text not in self.notes:
             self.notes.append(text)
 
+    def all_notes(self) -> Iterator[str]:
+        yield from self.notes
+        for what, lines in self._allowed.items():
+            numbers = few([str(line) for line in sorted(lines)])
+            yield f"allowed {what} on line{'s' * (len(lines) > 1)} {numbers}, as old numpy did"
+
     def with_imports(self) -> list[Script]:
         found = [self]
         for script in found:
@@ -66,6 +75,9 @@ class Script:
             script.path.is_file() and script.path.read_bytes() == script.source.content
             for script in self.with_imports()
         )
+
+    def _note_allowed(self, what: str, line: int) -> None:
+        self._allowed.setdefault(what, set()).add(line)
 
     def _note_rounding(self, line: int) -> None:
         self.note(
@@ -103,7 +115,7 @@ class Adaptations(Sequence[str]):
 
     def _sentences(self) -> list[str]:
         scripts = self._script.with_imports()
-        return [f"{script.path.name}: {note}." for script in scripts for note in script.notes]
+        return [f"{script.path.name}: {note}." for script in scripts for note in script.all_notes()]
 
 
 def script_of(module: object) -> Script | None:

@@ -32,6 +32,11 @@ def root_of(path: Path) -> Path:
     return [*packages_of(path), path][0].parent
 
 
+def is_caffe(package: Path) -> bool:
+    """Whether a package's folder is pycaffe itself, in which forks keep layers too."""
+    return package.name == "caffe" and not packages_of(package)
+
+
 def dotted_name(path: Path) -> str:
     return ".".join(path.relative_to(root_of(path)).with_suffix("").parts).removesuffix(".__init__")
 

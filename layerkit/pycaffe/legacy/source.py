@@ -28,20 +28,24 @@ def read(path: Path) -> Source:
     text, notes = _decode(content)
     if "\0" in text:
         raise LoadError(f"{path} is a binary file, not Python source")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # old strings are full of escapes such as "\sum"
+    with warnings.catch_warnings(action="ignore"):  # old strings have escapes such as "\sum"
         try:
             return Source(path, content, text, ast.parse(text, path), notes, None)
         except SyntaxError as error:
             first = error
-        from .python2_syntax import parse_python2  # here, because fissix is slow to import
+    return Source(path, content, text, python2_tree(path, text, first), notes, first)
 
-        try:
-            return Source(path, content, text, parse_python2(text), notes, first)
-        except SyntaxError as second:
-            # The Python that read further is the one that the file was written for.
-            further = second if (second.lineno or 0) > (first.lineno or 0) else first
-            raise syntax_error(path, further) from None
+
+def python2_tree(path: Path, text: str, python3_error: SyntaxError | None = None) -> ast.Module:
+    from .python2_syntax import parse_python2  # here, because fissix is slow to import
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return parse_python2(text)
+    except SyntaxError as error:
+        # The Python that read further is the one that the file was written for.
+        further = max(python3_error or error, error, key=lambda each: each.lineno or 0)
+        raise syntax_error(path, further) from None
 
 
 def syntax_error(path: Path, error: SyntaxError) -> LoadError:

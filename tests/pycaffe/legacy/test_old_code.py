@@ -1,4 +1,5 @@
 import builtins
+import sys
 import traceback
 
 import numpy as np
@@ -10,6 +11,8 @@ from layerkit.pycaffe.errors import LoadError
 PYTHON2 = [
     ("x = 0755, 10L, `1`, 1 <> 2, ur'a'", (493, 10, "1", True, "a")),
     ("try:\n  raise KeyError, 'k'\nexcept KeyError, e:\n  x = e.args", ("k",)),
+    ("try:\n  {}['k']\nexcept (KeyError, OSError), Why:\n  x = Why.args", ("k",)),
+    ("e = 1\ntry:\n  {}['k']\nexcept KeyError, e:\n  x = e.args", ("k",)),
     ("exec 'x = 3'", 3),
     ("def f((a, b)):\n  return a - b\nx = f((3, 1)), (lambda (a, b): b)((1, 2))", (2, 2)),
     ("x = [i for i in 1, 2]", [1, 2]),
@@ -38,6 +41,7 @@ LIBRARIES = [
     ("x = (np.array([7.0]) / 2).tolist(), (np.array([7]) / [2]).tolist()", ([3.5], [3])),
     ("a = b = np.array([7, 9])\na /= 2\na[1:,] /= 2\nx = b.tolist()", [3, 2]),
     ("x = np.float(1), np.int(2.5), np.bool(2), np.Inf", (1.0, 2, True, np.inf)),
+    ("from collections import Iterable\nx = isinstance(np.asfarray([1]), Iterable)", True),
     ("from numpy import float as f\nx = f(1)", 1.0),
     ("from numpy import *\nx = max(1, 2), min(3, 0), int(product(ones(2)))", (2, 0, 1)),
     ("from numpy import max\nx = max([[1], [2]], 0).tolist()", [2]),
@@ -61,6 +65,23 @@ def test_old_libraries(run, code, expected):
 def test_print(run, capsys):
     run("import sys\nprint 'a', 1,\nprint 'b'\nprint >>sys.stderr, 'c'")
     assert capsys.readouterr() == ("a 1 b\n", "c\n")
+
+
+@pytest.mark.parametrize(
+    "code", ['print("a{}").format(1)', 'print ("a%d") % 1', 'print("a") + "1"', 'print("a1b")[:2]']
+)
+def test_a_print_statement_that_starts_like_a_call(run, capsys, code):
+    assert run(f"\n{code}").adaptations[0] == "layer.py: ran as Python 2, for its syntax on line 2."
+    assert capsys.readouterr().out == "a1\n"
+
+
+def test_such_a_print_in_python_3_is_left_alone(run):
+    assert run('def unused(a: int): print("{}").format(a)\nx = 1 / 2').module.x == 0.5
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="it is Python 2's syntax alone")
+def test_two_exception_types_need_no_brackets(run):
+    assert run("try:\n  [][0]\nexcept KeyError, IndexError:\n  x = 1 / 2").module.x == 0.5
 
 
 def test_yaml_builds_no_objects(run):
