@@ -1,14 +1,18 @@
 """Compiling loops with numba, and running the large ones on several threads."""
 
 import os
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+
+from ...cuda.build_cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,8 +22,27 @@ _WORK_PER_THREAD = 100_000
 
 def compiled(function: Function, **options: Any) -> Function:
     """Compile with numba. Division by zero gives infinity or NaN, as it does in C."""
-    jit = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
-    return cast(Function, jit(function))
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    with suppress(RuntimeError):  # numba can write to none of its usual folders
+        return cast(Function, jit(cache=True))
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _spare_cache()
+    try:
+        return cast(Function, jit(cache=bool(numba.config.CACHE_DIR)))
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+@cache
+def _spare_cache() -> str:
+    """Give a folder beside the native code, so that one warning serves both. "" is for none."""
+    try:
+        folder = cached("numba", "loops", lambda folder: None)
+    except OSError:  # it has warned
+        return ""
+    if os.access(folder, os.W_OK):
+        return str(folder)
+    warnings.warn(f"cannot write to {folder}, so each run compiles its loops anew", stacklevel=1)
+    return ""
 
 
 def reduction(function: Function) -> Function:
