@@ -16,6 +16,18 @@ from .wording import counted
 if TYPE_CHECKING:
     from .layer import BlobCount, Blobs, Layer
 
+MAX_BLOBS = 4096
+
+
+def checked_count(count: int, role: str) -> int:
+    """Refuse too many tops or bottoms, before anything is made for them."""
+    if count > MAX_BLOBS:
+        raise ValueError(
+            f"{counted(count, role)} are over the limit of {MAX_BLOBS:,} for one layer; "
+            "use fewer and larger blobs"
+        )
+    return count
+
 
 def count_range(rule: BlobCount) -> tuple[int, float]:
     """`num_bottoms` or `num_tops` as (least, most)."""
@@ -36,6 +48,7 @@ def check_blobs(layer: Layer, bottom: Blobs, top: Blobs) -> None:
                 f"{layer._name}: {role} must be a list of Blobs; "
                 "Blob.from_array makes one from an array"
             )
+        checked_count(len(blobs), role)
         least, most = count_range(rule)
         if not least <= len(blobs) <= most:
             bound, limit = ("at least", least) if len(blobs) < least else ("at most", int(most))

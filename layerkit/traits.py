@@ -114,7 +114,7 @@ class Traits(Generic[Kind]):
         """How many tops a check gives the layer, unless it is told."""
         least, most = layer_rules.count_range(self.layer.num_tops)
         weights = 1 if self.layer.loss_weight is None else np.size(self.layer.loss_weight)
-        return int(min(max(least, weights), most))
+        return layer_rules.checked_count(int(min(max(least, weights), most)), "top")
 
     def index_limits(self, bottom: Blobs) -> dict[int, int]:
         """The bottoms that hold whole numbers from 0, each with how many values are valid."""

@@ -145,3 +145,16 @@ def test_importing_layerkit_loads_no_compiler():
         "print({'numba', 'pycuda'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_limit_of_tops_and_bottoms():
+    many = type("Many", (lk.Layer,), {"num_tops": 10**8})
+    for refused in (
+        lambda: lk.check(lk.layers.Split(), [(2,)], tops=10**8),
+        lambda: lk.check(many(), [(2,)]),
+        lambda: lk.check(lk.layers.Concat(), [(2**15, 2**15)] * 4097),
+        lambda: lk.layers.Concat().setup([lk.Blob(1, 1)] * 4097, [lk.Blob()]),
+    ):
+        with pytest.raises(ValueError, match=r"(top|bottom)s are over the limit of 4,096"):
+            refused()
+    lk.layers.Concat().setup([lk.Blob(1, 1)] * 4096, [lk.Blob()])

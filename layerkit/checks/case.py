@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..blob import FLOATS, Blob, as_array
+from ..layer_rules import checked_count
 from ..options import NonNegative, checked, finite, non_negative
 from .flat import Array
 from .streams import SEEDS, Stream
@@ -39,6 +40,7 @@ class Options:
             tops=None if self.tops is None else checked("tops", NonNegative, self.tops),
             loss_weight=checked_loss_weight(self.loss_weight),
         )
+        checked_count(self.tops or 0, "top")
         if (rtol := self.rtol) is not None and non_negative("rtol", rtol) >= 1:
             raise ValueError(f"rtol must be below 1, or a gradient of 0 would pass; it is {rtol}")
 
@@ -76,6 +78,7 @@ class Case:
         if not isinstance(bottom, (list, tuple)):
             kind = type(bottom).__name__
             raise TypeError(f"bottom must be a list of arrays, Blobs or shapes, not {kind}")
+        checked_count(len(bottom), "bottom")
         drawn = [i for i, item in enumerate(bottom) if _is_shape(item)]
         arrays = [as_array(f"bottom[{i}]", item) for i, item in enumerate(bottom)]
         for i in drawn:
