@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 class Crash(RuntimeError):
@@ -55,6 +55,7 @@ class Recorder:
     calls: list[Calls] = field(default_factory=list)
     crashes: list[Crash] = field(default_factory=list)
     fallbacks: dict[tuple[str, str], None] = field(default_factory=dict)  # layer and missing hook
+    not_pycaffe: dict[str, str] = field(default_factory=dict)  # each place, and what is wrong there
     # Entered around the contract's passes, whose inputs are not moved to take a difference.
     around_pass: Callable[[], AbstractContextManager[object]] | None = None
 
@@ -92,7 +93,7 @@ def recording(recorder: Recorder | None = None, alone: bool = False) -> Iterator
     With `alone`, outer recordings learn of no crash.
     """
     recorder = recorder or Recorder()
-    outer = [Recorder(r.calls, [], r.fallbacks, r.around_pass) if alone else r for r in recorders()]
+    outer = [replace(r, crashes=[]) if alone else r for r in recorders()]
     token = _active.set((*outer, recorder))
     try:
         yield recorder

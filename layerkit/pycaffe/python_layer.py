@@ -7,7 +7,7 @@ from typing import Any
 from .. import layer_rules
 from ..layer import Blobs, Flags, Layer
 from ..traits import Traits
-from ..wording import counted
+from ..wording import add_context, counted, listed
 from .blobs import BlobVec, views
 from .errors import without_exit
 from .legacy.script import adaptations_of
@@ -58,8 +58,8 @@ class PythonLayer(Layer):
         self._instance = instance
         instance.param_str = instance.param_str_ = self.param_str  # Caffe's name, and its old one
         instance.phase = Phase[self.phase]
-        parameters = getattr(instance, "blobs", None)
-        instance.blobs = parameters if isinstance(parameters, BlobVec) else BlobVec()
+        if not isinstance(getattr(instance, "blobs", None), BlobVec):
+            vars(instance)["blobs"] = BlobVec()
         self._parameters = instance.blobs
         self._parameters.placement = layer_rules.placement(bottom, top)
         self._parameters.kept = list(self.blobs)
@@ -100,7 +100,13 @@ class PythonLayer(Layer):
     def _call(self, hook: str, *arguments: Any) -> None:
         # A class that does not derive from caffe.Layer inherits no setup and no reshape.
         if method := getattr(self._instance, hook, None):
-            without_exit(self._name, method, *arguments)
+            try:
+                without_exit(self._name, method, *arguments)
+            except IndexError as error:
+                if error.args == ("list index out of range",) and hook != "backward":
+                    given = map(counted, map(len, arguments), ("bottom", "top"))
+                    add_context(error, f"It has {listed(given)}. For more, a check takes tops=.")
+                raise
 
 
 def _arguments(cls: type[Any]) -> list[LayerParameter]:

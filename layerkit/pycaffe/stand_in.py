@@ -8,6 +8,7 @@ from typing import Any, NoReturn, Self
 
 from ..registry import layer_types
 from .blobs import BlobVec, BlobView
+from .errors import refused_by_pycaffe
 
 
 class Phase(IntEnum):
@@ -28,15 +29,23 @@ class Layer:
     """`caffe.Layer`."""
 
     type = "Python"
-    blobs: BlobVec
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         layer = super().__new__(cls)
-        layer.blobs = BlobVec()
+        vars(layer)["blobs"] = BlobVec()
         return layer
 
     def __init__(self, param: LayerParameter | None = None) -> None:
         pass
+
+    @property
+    def blobs(self) -> Any:
+        return vars(self)["blobs"]
+
+    @blobs.setter
+    def blobs(self, value: Any) -> None:
+        refused_by_pycaffe("Assigning to self.blobs", "Use add_blob, or another name.")
+        vars(self)["blobs"] = value
 
     def setup(self, bottom: list[BlobView], top: list[BlobView]) -> None:
         pass

@@ -178,3 +178,36 @@ def test_install_does_not_replace_another_caffe(monkeypatch):
     monkeypatch.setitem(sys.modules, "caffe", np)
     with pytest.raises(RuntimeError, match="another caffe is already imported"):
         lk.pycaffe.install()
+
+
+@pytest.mark.parametrize(
+    ("right", "refused", "says"),
+    [
+        ("top[0].data[...] =", "top[0].data =", "forward, at layer.py:11: Assigning to data"),
+        ("bottom[0].diff[...] =", "bottom[0].diff =", "layer.py:15: Assigning to diff"),
+        ("reshape(*bottom", "reshape(bottom", "reshape, at layer.py:9: A shape as one argument"),
+        ("add_blob(1)", "add_blob(1.0)", "layer.py:6: A float in a blob's shape"),
+        ("self.blobs.add", "self.blobs = self.blobs; self.blobs.add", "Assigning to self.blobs"),
+    ],
+)
+def test_what_pycaffe_refuses_is_a_warning(write, gain, right, refused, says):
+    assert lk.check(lk.pycaffe.load(write(gain)), [(2, 3)]).findings == []
+    layer = lk.pycaffe.load(write(gain.replace(right, refused)))
+    (finding,) = lk.check(layer, [(2, 3)]).findings
+    assert (finding.code, finding.severity) == ("not-pycaffe", "warning")
+    assert says in finding.message
+    with pytest.warns(UserWarning, match="raises in pycaffe") as caught:
+        bottom, top = set_up(layer, [1])
+        layer.forward(bottom, top)
+        layer.backward(top, [True], bottom)
+    assert caught[0].filename.endswith("layer.py")
+
+
+def test_a_layer_may_set_the_shape_of_an_array_that_it_took(write, gain):
+    flattens = gain.replace("top[0].data[...] =", "bottom[0].data.shape = -1; top[0].data[...] =")
+    assert lk.check(lk.pycaffe.load(write(flattens)), [(2, 3)]).verdict == "pass"
+
+
+def test_a_missing_top_is_explained():
+    with pytest.raises(IndexError, match=r"It has 1 bottom and 1 top. .* tops="):
+        lk.check(lk.PythonLayer(with_hooks(reshape=lambda self, bottom, top: top[1])), [(2,)])

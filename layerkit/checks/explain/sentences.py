@@ -229,13 +229,15 @@ def sentences_of(observations: Iterable[Observation], own: Sentences = _CAFFES) 
 
 
 def recorded_findings(recorder: Recorder) -> Iterator[Finding]:
-    """Report each place that crashed once, and CPU code that stood in for a kernel."""
+    """Report each place that crashed or that pycaffe refuses, and CPU code that stood in."""
     for crash in {(c.code, c.place): c for c in recorder.crashes[::-1]}.values():
         message = f"In {crash.place}: {crash.detail.rstrip('.')}. {crash.inputs}".rstrip()
         if crash.resized:
             message += " The first bottom had just changed from {} to {}.".format(*crash.resized)
             message += " A layer that is set up at the new size works."
         yield Finding(crash.code, "error" if crash.fatal else "warning", None, message)
+    for place, problem in recorder.not_pycaffe.items():
+        yield Finding("not-pycaffe", "warning", None, f"In {place}: {problem}")
     if missing := [f"{name} has no {hook}" for name, hook in recorder.fallbacks]:
         message = f"{listed(missing)}, so its CPU code ran, and no kernel was tested there."
         yield Finding("cpu-fallback", "warning", None, message)
