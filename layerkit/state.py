@@ -14,6 +14,7 @@ import numpy as np
 
 from .blob import Blob
 from .layer import Layer
+from .prints import few_prints
 
 _Undo = Callable[[], object]
 _PLAIN = {int, float, bool, str, type(None)}
@@ -27,8 +28,8 @@ if hasattr(os, "register_at_fork"):  # the thread that held it does not live on 
 
 @contextmanager
 def borrowed(layer: Layer) -> Iterator[None]:
-    """Undo what a check does to a layer and to the global random state."""
-    with _turn, np.errstate(all="ignore"):
+    """Undo what a check does to a layer and to the global random state, and keep it quiet."""
+    with _turn, np.errstate(all="ignore"), few_prints():
         layers = with_inner_layers(layer)
         steps = _saved_generators(layers)
         steps += [_saved_blob(blob) for inner in layers for blob in inner.blobs]

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from layerkit.cli import app
+from layerkit.cli.bottoms import read_bottoms
 
 OLD = str(Path(__file__).parents[1] / "examples" / "old_smooth_l1.py")
 LAYERS = """
@@ -41,6 +42,10 @@ class Pick(caffe.Layer):
 class Quits(Pick):
     def forward(self, bottom, top):
         exit(0)
+
+class Three(caffe.Layer):
+    def forward(self, bottom, top):
+        assert len(top) == 3, "a, b and c"
 """
 NET = """
 layer { name: "data" type: "Data" top: "data" top: "label" }
@@ -115,7 +120,7 @@ def test_verdicts(run, command, status, says):
     [
         ("check missing.py -b 2", "missing.py"),
         ("check missing.prototxt -b 2", "missing.prototxt"),
-        ("check layers.py -b 2", "name one of Pick, Quits"),
+        ("check layers.py -b 2", "name one of Pick, Quits, Three"),
         ("check layers.py:Pik -b 2", "Did you mean 'Pick'"),
         ("check imports.py -b 2", "no_such_module"),
         ("check Relu6 -b 2", "Did you mean 'ReLU'"),
@@ -127,6 +132,12 @@ def test_verdicts(run, command, status, says):
         ("check ReLU -b missing.npy", "cannot read --bottom missing.npy"),
         ("check ReLU -b objects.npy", "pickled"),
         ("check ReLU -b pickled.npy", "pickled"),
+        ("check ReLU -b 2 --tops 100000000", "over the limit of 4,096"),
+        (
+            "check layers.py:Three -b 2",
+            "the layer needs 3 tops (AssertionError: a, b and c). Add --tops 3",
+        ),
+        ("compare layers.py:Three Split -b 2 --tops 2", "Add --tops 3"),
         ("check ReLU -b both.npz:z", "has no array 'z'"),
         ("check ReLU -b 2 -o slope=1", "Did you mean 'negative_slope'"),
         ("check ReLU -b 2 --param-str 1", "--param-str does not apply"),
@@ -151,6 +162,41 @@ def test_json_is_alone_on_standard_output(run):
     code, output, errors = run("check layers.py:Pick -b 4x3 -b 4:labels=3 --json")
     assert (code, json.loads(output)["verdict"]) == (0, "pass")
     assert "from Python" in errors and "from compiled code" in errors
+
+
+def test_prints_do_not_bury_the_report(run):
+    prints = 'print "a"; os.write(1, b"b" + os.linesep.encode()); self.at ='
+    Path("layers.py").write_text(LAYERS.replace("self.at =", prints))
+    code, output, _ = run("check layers.py:Pick -b 4x3 -b 4:labels=3")
+    before = output.partition("PASS: Pick")[0].splitlines()
+    assert (code, len(before), before[0], before[-1]) == (0, 13, "from Python", "b")
+    assert "lines of the layer's output left out" in before[6]
+
+
+def test_a_segfault_says_where(tmp_path):
+    (tmp_path / "crash.py").write_text(
+        "import ctypes, layerkit as lk\nclass Crash(lk.LossLayer):\n"
+        "  def forward_cpu(self, bottom, top): ctypes.memset(0, 0, 1)"
+    )
+    command = [sys.executable, "-m", "layerkit", "check", tmp_path / "crash.py", "-b", "3"]
+    errors = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert 'crash.py", line 3 in forward_cpu' in errors.splitlines()[3]
+
+
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+def test_a_damaged_file_is_read_or_named(tmp_path, save):
+    path, rng = tmp_path / ("x.npy" if save is np.save else "x.npz"), np.random.default_rng(0)
+    save(path, np.ones((2, 2)))
+    whole, refused = path.read_bytes(), 0
+    for at in range(0, len(whole), 3):
+        for damaged in (whole[:at], whole[:at] + rng.bytes(1) + whole[at + 1 :]):
+            path.write_bytes(damaged)
+            try:
+                read_bottoms([str(path)], None, 0)
+            except (ValueError, TypeError) as error:
+                refused += 1
+                assert str(path) in str(error) and "\n" not in str(error)
+    assert refused > len(whole) / 3
 
 
 def test_a_terminal_shows_progress():

@@ -12,6 +12,7 @@ from ..layer_rules import check_blobs
 from ..net import Net
 from ..net.wiring import Step
 from ..options import checked, finite, non_negative
+from ..prints import few_prints
 from ..recorder import Calls, Crash, recording
 from ..state import preserved_blobs, preserved_randomness, with_inner_layers
 from ..traits import traits_of
@@ -203,6 +204,7 @@ class GradientChecker:
             )
         with ExitStack() as stack, np.errstate(all="ignore"):
             stack.enter_context(preserved_randomness(with_inner_layers(layer)))
+            stack.enter_context(few_prints())
             stack.enter_context(preserved_blobs([*bottom, *layer.blobs]))
             reseed(with_inner_layers(layer), self.seed)
             layer.setup(bottom, top)

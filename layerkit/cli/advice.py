@@ -1,15 +1,42 @@
-"""Saying which --skip to add, when a bottom seems to hold labels."""
+"""Saying which option to add: --skip for a bottom that holds labels, or --tops."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
+from ..checks.case import Case, Options
 from ..checks.flat import looks_like_labels
 from ..checks.report.report import Report
 from ..checks.run.function import Refusal, attempt
 from ..checks.run.harness import failed_pass
+from ..checks.run.subject import first_forward
+from ..layer import Layer
+from ..recorder import Crash
 from ..wording import add_context, first_line
 from .bottoms import Bottom
+
+_MOST_TOPS = 16  # to try; a detector's target layer has up to about ten
+
+
+@contextmanager
+def on_tops(layer: Layer, arrays: list[Bottom], options: Options) -> Iterator[None]:
+    """If the layer raises with the tops that it has, and runs with more, say how many."""
+
+    def runs(tops: int | None) -> bool:
+        case = Case.of(arrays, replace(options, tops=tops, skip=()))
+        return not isinstance(attempt(first_forward, layer, case, True, caught=Crash), Refusal)
+
+    try:
+        yield
+    except Exception as error:
+        if failed_pass(error) in ("setup", "forward") and not runs(options.tops):
+            if tops := next(filter(runs, range((options.tops or 1) + 1, _MOST_TOPS + 1)), None):
+                raise ValueError(
+                    f"the layer needs {tops} tops ({first_line(error)}). Add --tops {tops}"
+                ) from None
+        raise
 
 
 def with_advice(

@@ -1,15 +1,17 @@
 """Reading the values of --bottom."""
 
 import re
-import zipfile
+import textwrap
+import warnings
 from pathlib import Path
 
 import numpy as np
 
-from ..blob import Array, Blob, Shape
+from ..blob import Array, Blob, Shape, as_array
 from ..checks.case import checked_seed
+from ..checks.run.function import Refusal, attempt
 from ..checks.streams import Stream
-from ..wording import suggestion
+from ..wording import first_line, suggestion
 
 Bottom = Array | Shape
 
@@ -60,19 +62,29 @@ def _draw(spec: str, dtype: np.dtype[np.generic], rng: np.random.Generator) -> B
 
 def _read_file(spec: str) -> list[tuple[str, Array]]:
     path, key = (spec, "") if spec.lower().endswith((".npy", ".npz")) else spec.rsplit(":", 1)
-    try:
-        content = np.load(Path(path).expanduser(), allow_pickle=False)
-        if isinstance(content, np.ndarray):
-            return [("", content)]
-        with content:
-            arrays = dict(content)
-    except OSError as error:
-        raise ValueError(f"cannot read --bottom {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        reason = str(error)
-        if "pickle" in reason:
-            reason = "it is pickled or no numpy file, and a pickle can run code. Save plain numbers"
-        raise ValueError(f"cannot read --bottom {path}: {reason}") from None
+    arrays = attempt(_load, Path(path).expanduser())  # damage comes as a dozen kinds of exception
+    if isinstance(arrays, Refusal):
+        raise ValueError(f"cannot read --bottom {path}: {_reason(arrays.error)}")
+    if not arrays:
+        raise ValueError(f"cannot read --bottom {path}: it holds no array")
     if key and key not in arrays:
         raise ValueError(f"{path} has no array {key!r}.{suggestion(key, arrays)}")
-    return [(name, np.asarray(array)) for name, array in arrays.items() if key in ("", name)]
+    chosen = {key: arrays[key]} if key else arrays
+    return [(name, as_array(f"{path}:{name}".rstrip(":"), x)) for name, x in chosen.items()]
+
+
+def _load(path: Path) -> dict[str, Array]:
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of odd headers
+        try:
+            content = np.load(file, allow_pickle=False)
+            return {"": content} if isinstance(content, np.ndarray) else dict(content)
+        except MemoryError:
+            raise OSError("its header gives a shape that does not fit in memory") from None
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return error.strerror or str(error)
+    if "pickle" in str(error):
+        return "it is pickled or no numpy file, and a pickle can run code. Save plain numbers"
+    return f"it is damaged ({textwrap.shorten(first_line(error), 100)})"

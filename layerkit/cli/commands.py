@@ -24,6 +24,7 @@ _CAFFE_DEFAULT = 1e-2  # the step and the threshold of most of Caffe's own tests
 
 
 def run(command: Callable[[Request], Report], request: Request) -> int:
+    console.locate_crashes()
     try:
         plot = request.plot and checked_plot_file(request.plot)
         with console.reserved_stdout(request.json), console.short_warnings(), progress():
@@ -57,7 +58,8 @@ def check(request: Request) -> Report:
         case = Case.of(arrays, replace(_options(request), skip=skip))
         return checker._check_case(layer, case) if checker else check_layer(layer, case)
 
-    return advice.with_advice(attempt, list(request.skip), arrays)
+    with advice.on_tops(layer, arrays, _options(request)):
+        return advice.with_advice(attempt, list(request.skip), arrays)
 
 
 def compare(request: Request) -> Report:
@@ -71,7 +73,8 @@ def compare(request: Request) -> Report:
         options = replace(request, skip=skip).shared_options()
         return comparing.compare(layer, reference, arrays, **options)
 
-    return advice.with_advice(attempt, list(request.skip), arrays)
+    with advice.on_tops(layer, arrays, _options(request)):
+        return advice.with_advice(attempt, list(request.skip), arrays)
 
 
 def _with_tops(request: Request) -> Request:

@@ -1,17 +1,21 @@
 """The terminal: errors, warnings, and keeping standard output for the report."""
 
 import ctypes
+import faulthandler
 import os
+import shutil
 import sys
 import sysconfig
+import tempfile
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ..cuda import CompileError, DeviceUnavailableError
+from ..prints import few_prints
 from ..pycaffe.errors import LoadError
 
 _NOT_THE_USERS = (
@@ -54,24 +58,42 @@ def _is_the_users(filename: str) -> bool:
     return not (filename.startswith("<") or any(map(Path(filename).is_relative_to, _NOT_THE_USERS)))
 
 
+def locate_crashes() -> None:
+    """If native code kills this process, as numba's may, print the line that called it."""
+    if not faulthandler.is_enabled():
+        faulthandler.enable(2, all_threads=False)
+
+
 @contextmanager
 def reserved_stdout(reserved: bool) -> Iterator[None]:
-    """Send what a layer prints to standard error, from Python and from compiled code alike."""
-    if not reserved:
-        yield
-        return
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
+    """Shorten what a layer prints, in compiled code too. If `reserved`, it goes to standard error.
+
+    Compiled code writes past `sys.stdout`, so its output waits in a file until the end.
+    """
+    usual = sys.stdout
+    usual.flush()
+    with (
+        open(os.dup(1), "w", 1, usual.encoding, "backslashreplace") as original,
+        _scratch_file() as waiting,
+        redirect_stdout(sys.stderr if reserved else original),
+        few_prints(),
+    ):
+        os.dup2(waiting.fileno(), 1)
+        try:
             yield
-    finally:
-        sys.stdout.flush()
-        if os.name == "posix":
-            ctypes.CDLL(None).fflush(None)
-        os.dup2(saved, 1)
-        os.close(saved)
+        finally:
+            usual.flush()
+            if os.name == "posix":
+                ctypes.CDLL(None).fflush(None)
+            os.dup2(original.fileno(), 1)
+            waiting.seek(0)
+            shutil.copyfileobj(waiting, sys.stdout)
+
+
+def _scratch_file() -> IO[str]:
+    if sys.platform == "linux":  # where a container may have no folder to write to
+        return open(os.memfd_create("prints"), "w+", errors="replace")
+    return tempfile.TemporaryFile("w+", errors="replace")
 
 
 @contextmanager
