@@ -18,6 +18,7 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 MAX_COUNT = 2**31 - 1
+_VALUES_SHOWN = 12  # in a repr; more are given by their range
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 DEVICES = ("cpu", *GPU_DEVICES)
 
@@ -143,8 +144,11 @@ class Blob:
             self.reshape(other.shape)
 
     def __repr__(self) -> str:
-        dims = "".join(f"{dim}, " for dim in self._shape)
-        return f"Blob({dims}dtype={self._dtype}, device={self._device!r})"
+        """It copies nothing from a device, which would make arrays kept from there stale."""
+        parts = [*map(str, self._shape), f"dtype={self._dtype}", f"device={self._device!r}"]
+        data = "data=" + _shown(self._data, self._data_memory)
+        diff = "diff=" + _shown(self._diff, self._diff_memory)
+        return f"Blob({', '.join([*parts, data, diff])})"
 
     def _image_axis(self, axis: int) -> int:
         if len(self._shape) > 4:
@@ -207,6 +211,17 @@ def discard_device_data(blob: Blob) -> None:
 def storage_of(blob: Blob) -> object:
     """Give what is the same for blobs that share their data."""
     return blob._data_memory
+
+
+def _shown(values: Array, memory: SyncedMemory) -> str:
+    if memory.on_device:
+        return "<on the device>"
+    if values.size <= _VALUES_SHOWN:
+        return " ".join(
+            np.array2string(values, separator=", ", formatter={"all": "{:g}".format}).split()
+        )
+    low, high = values.min(), values.max()
+    return f"<all {low:g}>" if low == high else f"<from {low:g} to {high:g}>"
 
 
 def _as_shape(dims: tuple[Any, ...]) -> Shape:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Sequence
 from operator import attrgetter
+from reprlib import recursive_repr
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from . import layer_rules
 from .blob import Blob, running_device
 from .recorder import recorders
 from .traits import Traits
-from .wording import counted, suggestion
+from .wording import counted, listed, suggestion
 
 Blobs = Sequence[Blob]
 Flags = Sequence[bool]
@@ -188,6 +190,24 @@ class Layer:
             self.backward_cpu(top, propagate_down, bottom)
         else:
             self._on_gpu(self.backward_gpu, top, propagate_down, bottom)
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        """Give the options that were set, the loss weight, and the parameters' shapes."""
+        cls = type(self)
+        declared = {*dir(cls), *cls.__init__.__code__.co_varnames} - {"loss_weight", "blobs"}
+        options = {
+            name: repr(value)
+            for name, value in vars(self).items()
+            if name in declared and name[0] != "_" and repr(value) != repr(getattr(cls, name, ""))
+        }
+        if self.loss_weight is not None or any(self._default_loss_weights(1)):
+            options["loss_weight"] = repr(1 if self.loss_weight is None else self.loss_weight)
+        if self.blobs:
+            options["blobs"] = f"<{listed(str(blob.shape) for blob in self.blobs)}>"
+        kind, *wrapped = self._name.removesuffix(")").split("(", 1)  # as in TorchLayer(softmax)
+        parts = (f"{name}={textwrap.shorten(text, 80)}" for name, text in options.items())
+        return f"{kind}({', '.join([*wrapped, *parts])})"
 
     def _on_gpu(self, hook: Callable[..., None], *arguments: Any) -> None:
         token = running_device.set(self._runs_on)

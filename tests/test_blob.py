@@ -63,3 +63,18 @@ def test_count_axes():
 def test_bad_input(action, error, message):
     with pytest.raises(error, match=message):
         action()
+
+
+def test_repr_shows_the_values_or_their_range():
+    blob = lk.Blob.from_array([[1, 2.5], [3, 1e-9]], np.float32)
+    start = "Blob(2, 2, dtype=float32, device='cpu'"
+    assert repr(blob) == f"{start}, data=[[1, 2.5], [3, 1e-09]], diff=[[0, 0], [0, 0]])"
+    assert repr(lk.Blob.from_array(range(99))).endswith("data=<from 0 to 98>, diff=<all 0>)")
+
+
+def test_repr_leaves_the_device_current(emulator):
+    blob = lk.Blob(2, device=emulator)
+    kept = blob.gpu_data
+    assert repr(blob).endswith("data=<on the device>, diff=[0, 0])")
+    kept.fill(3)
+    assert blob.data.tolist() == [3, 3]

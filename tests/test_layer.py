@@ -158,3 +158,16 @@ def test_the_limit_of_tops_and_bottoms():
         with pytest.raises(ValueError, match=r"(top|bottom)s are over the limit of 4,096"):
             refused()
     lk.layers.Concat().setup([lk.Blob(1, 1)] * 4096, [lk.Blob()])
+
+
+def test_repr_shows_options_weight_and_parameters():
+    class Huber(lk.LossLayer):
+        def __init__(self, delta):
+            self.delta, self.scratch = delta, 0
+
+    product = lk.layers.InnerProduct(num_output=2, phase="TEST", axis=1)
+    product.setup([lk.Blob(1, 3)], [lk.Blob()])
+    assert repr(product) == "InnerProduct(phase='TEST', num_output=2, blobs=<(2, 3) and (2,)>)"
+    assert repr(Huber(0.5)) == "Huber(delta=0.5, loss_weight=1)"
+    wrapper = lk.adapters.FunctionLayer(np.sin, np.multiply, loss_weight=2)
+    assert repr(wrapper) == "FunctionLayer(sin, loss_weight=2)"
