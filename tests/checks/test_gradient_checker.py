@@ -1,3 +1,4 @@
+import json
 import pickle
 import random
 
@@ -164,3 +165,38 @@ def test_a_kink_range_that_covers_every_input_is_an_error():
         lk.GradientChecker(1e-2, 1e-2, kink_range=9).check_gradient(
             Square(), blobs([1]), new_tops()
         )
+
+
+def test_a_pass_gives_its_values():
+    class Forgetful(lk.LossLayer):
+        def forward_cpu(self, bottom, top):
+            top[0].data = np.sum(bottom[0].data ** 2) / 2
+
+        def backward_cpu(self, top, propagate_down, bottom):
+            bottom[0].diff = bottom[0].data
+
+    checker, x = lk.GradientChecker(1e-2, 1e-2, kink_range=0), [1e-3, 0, -4e-3]
+    report = checker.check_gradient_exhaustive(Forgetful(), [lk.Blob.from_array(x)], [lk.Blob()])
+    np.testing.assert_allclose(report.computed, [[1e-3, np.nan, -4e-3]])
+    np.testing.assert_allclose(report.estimated, 2 * report.computed)
+    assert str(report).splitlines()[3].split() == [
+        "top[0]",
+        "bottom[0][2]",
+        "-0.004",
+        "-0.008",
+        "2",
+    ]
+    nearest = json.loads(report.to_json())["nearest"]
+    assert [entry["computed"] for entry in nearest] == [-4e-3, 1e-3]
+    assert lk.check(lk.layers.TanH(), [(2,)]).computed is None
+
+
+def test_the_values_of_a_large_jacobian_lie_in_place():
+    x = np.linspace(0.1, 1, 300)  # more than one block
+    checker, layer = lk.GradientChecker(1e-2, 1e-2), lk.layers.Power(power=3)
+    report = checker.check_gradient_exhaustive(layer, [lk.Blob.from_array(x)], [lk.Blob()])
+    np.testing.assert_allclose(report.computed, np.diag(6 * x**2))
+    np.testing.assert_allclose(report.estimated, np.diag(6 * x**2 + 2e-4))
+    nearest = json.loads(report.to_json())["nearest"]
+    assert len(nearest) == 5
+    assert all(entry["estimated"] - entry["computed"] == pytest.approx(2e-4) for entry in nearest)

@@ -47,7 +47,7 @@ def mismatches(
     """Find the entries of the given input columns that break the rule, in Caffe's order."""
     computed = function.pull_back(objectives.top_diffs).astype(function.precision.name, copy=False)
     found, rows = [], np.arange(len(computed))
-    evidence = Evidence(_row_names(function, objectives), function.inputs)
+    evidence = Evidence(_row_names(function, objectives), function.inputs, threshold=threshold)
     for chunk in chunks(columns, function.outputs.size):
         plus, minus = (
             objectives.values(_moved_tops(function, chunk, step)) for step in (stepsize, -stepsize)

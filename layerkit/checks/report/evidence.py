@@ -1,8 +1,10 @@
-"""The numbers that a report keeps for its picture: plain arrays, and nothing of the layer."""
+"""The numbers that a report keeps beside its mismatches: plain arrays, and nothing of the layer."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,6 +47,13 @@ class StepCurve:
     allowed: float | None  # the error that Caffe's rule accepts
 
 
+class Entry(NamedTuple):
+    output: str
+    input: str
+    computed: float
+    estimated: float
+
+
 @dataclass
 class Evidence:
     outputs: FlatLayout
@@ -53,6 +62,7 @@ class Evidence:
     blocks: list[Block] = field(default_factory=list)
     curve: StepCurve | None = None
     projected: bool = False  # then the blocks hold only what a search for a fault visited
+    threshold: float | None = None  # of Caffe's rule, if that was the judge
 
     @property
     def stride(self) -> int:
@@ -74,3 +84,26 @@ class Evidence:
             row, column = np.unravel_index([errors.argmax()], errors.shape)  # NaN comes first
             if not (rows[row] & columns[column]).all():
                 self.blocks.append(block.part(row, column))
+
+    def table(self, values: Callable[[Block], Array]) -> Array:
+        """Lay the blocks out as one Jacobian, which is NaN where no entry was kept."""
+        table = np.full((self.outputs.size, self.inputs.size), np.nan)
+        for block in self.blocks:
+            table[np.ix_(block.rows, block.columns)] = values(block)
+        return table
+
+    def nearest(self, count: int) -> list[Entry]:
+        """Find the entries that use most of what Caffe's rule allows, and of equals the largest."""
+        found = []
+        for block in self.blocks:
+            computed, estimated = block.computed.ravel(), block.estimates().ravel()
+            size = np.maximum(np.abs(computed), np.abs(estimated))
+            used = np.abs(computed - estimated) / np.maximum(size, 1)
+            for k in np.lexsort((-size, -used))[:count]:
+                row, column = divmod(k, len(block.columns))
+                place = block.rows[row], block.columns[column]
+                found.append((-used[k], -size[k], *place, float(computed[k]), float(estimated[k])))
+        return [
+            Entry(self.outputs.element(row), self.inputs.element(column), *values)
+            for _, _, row, column, *values in sorted(found)[:count]
+        ]

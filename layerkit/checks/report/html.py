@@ -21,8 +21,8 @@ def report_html(report: Report) -> str:
     details = report._details
     parts = [_element("p", text.headline(report), f"{_LINE};font-weight:bold")]
     parts += [_element("p", line, _LINE) for line in text.cause_lines(report)]
-    if report.mismatches:
-        parts += [_element("p", text.count_line(report), _LINE), _table(text.worst_entries(report))]
+    if rows := text.entry_rows(report):
+        parts += [_element("p", text.count_line(report), _LINE), _table(rows)]
     if details.parts:
         parts.append(_table(text.part_rows(report)))
     parts += [_element("p", line, f"{_LINE};opacity:0.8") for line in text.coverage_lines(report)]

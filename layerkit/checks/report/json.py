@@ -33,6 +33,7 @@ def _fields(report: Report) -> dict[str, Any]:
             | dict(zip(("output", "input"), details.names(entry), strict=True))
             for entry in report.mismatches
         ],
+        "nearest": [entry._asdict() for entry in report._nearest()],
         "checked": {blob.name: blob.shape for blob in (*details.inputs, *details.outputs)},
         "skipped": dict(details.skipped),
         "resolution": _finite(details.resolution),

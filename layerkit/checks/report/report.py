@@ -10,11 +10,11 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from ...errors import GradientError, InconclusiveError
-from ..flat import FlatLayout
-from .evidence import Evidence
+from ..flat import Array, FlatLayout
+from .evidence import Block, Entry, Evidence
 from .html import report_html
 from .json import report_json
-from .text import report_text
+from .text import ENTRIES_SHOWN, report_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,6 +76,22 @@ class Report:
 
     __repr__ = __str__
 
+    @property
+    def computed(self) -> Array | None:
+        """From a `GradientChecker` on one layer, pass or fail: all that backward gave. Else None.
+
+        It has a row for each objective, and a column for each element of the parameters and then
+        the checked bottoms. Entries that were left out are NaN.
+        """
+        evidence = self._details.by_caffes_rule
+        return evidence.table(attrgetter("computed")) if evidence else None
+
+    @property
+    def estimated(self) -> Array | None:
+        """The central differences that `computed` was held against."""
+        evidence = self._details.by_caffes_rule
+        return evidence.table(Block.estimates) if evidence else None
+
     def to_json(self) -> str:
         """The report as JSON text. Numbers that are not finite become null."""
         return report_json(self)
@@ -96,6 +112,11 @@ class Report:
 
     def _repr_html_(self) -> str:
         return report_html(self)
+
+    def _nearest(self) -> list[Entry]:
+        """What a pass by Caffe's rule shows in place of mismatches."""
+        evidence = self._details.by_caffes_rule
+        return evidence.nearest(ENTRIES_SHOWN) if evidence and self.verdict == "pass" else []
 
     def _amend(self, **details: Any) -> None:
         self._details = replace(self._details, **details)
@@ -139,6 +160,12 @@ class Details:
     resolution: float | None = None  # the smallest error that the check would have seen
     uncovered: int = 0  # entries that `resolution` leaves out
     evidence: Evidence | None = None
+
+    @property
+    def by_caffes_rule(self) -> Evidence | None:
+        """The evidence, if it is all of one layer's entries at a fixed step."""
+        is_caffes = self.evidence and self.evidence.threshold is not None and not self.parts
+        return self.evidence if is_caffes else None
 
     @property
     def columns(self) -> tuple[str, str]:

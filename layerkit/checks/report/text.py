@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...wording import counted
+from .evidence import Entry
 
 if TYPE_CHECKING:
     from .report import Report
 
 _WIDTH = 96
-_ENTRIES_SHOWN = 5
+ENTRIES_SHOWN = 5
 
 
 def report_text(report: Report) -> str:
@@ -21,9 +22,8 @@ def report_text(report: Report) -> str:
     lines = [headline(report)]
     for line in cause_lines(report):
         lines += _wrap(line)
-    if report.mismatches:
-        lines += _wrap(count_line(report))
-        lines += _table(worst_entries(report))
+    if rows := entry_rows(report):
+        lines += [*_wrap(count_line(report)), *_table(rows)]
     if details.parts:
         lines += [line[2:] for line in _table(part_rows(report))]
     for line in coverage_lines(report):
@@ -63,6 +63,10 @@ def part_rows(report: Report) -> list[Sequence[str]]:
 
 
 def count_line(report: Report) -> str:
+    if not report.mismatches and (evidence := report._details.evidence):
+        entries = counted(report._details.entries, "entry", "entries")
+        among = f", of one in {evidence.stride}" * (evidence.stride > 1)
+        return f"No mismatch in {entries}. The nearest to the threshold{among}:"
     for part in report._details.parts:
         if part.report and part.report.mismatches == report.mismatches:
             return f"In {part.name}: {count_line(part.report)}"
@@ -72,14 +76,15 @@ def count_line(report: Report) -> str:
     return f"{found} in {counted(report._details.entries, 'entry', 'entries')}. The worst:"
 
 
-def worst_entries(report: Report) -> list[Sequence[str]]:
-    """A header, and a row of cells for each of the worst mismatches."""
-    rows: list[Sequence[str]] = [("output", "input", *report._details.columns, "ratio")]
-    for entry in heapq.nlargest(_ENTRIES_SHOWN, report.mismatches, key=lambda m: m._badness):
-        ratio = f"{entry.estimated / entry.computed:.6g}" if entry.computed else "-"
-        numbers = f"{entry.computed:.6g}", f"{entry.estimated:.6g}", ratio
-        rows.append((*report._details.names(entry), *numbers))
-    return rows
+def entry_rows(report: Report) -> list[Sequence[str]]:
+    """A header and a row of cells for each of the worst entries, or nothing if there are none."""
+    worst = heapq.nlargest(ENTRIES_SHOWN, report.mismatches, key=lambda m: m._badness)
+    entries = [Entry(*report._details.names(m), m.computed, m.estimated) for m in worst]
+    rows: list[Sequence[str]] = []
+    for *names, computed, estimated in entries or report._nearest():
+        ratio = f"{estimated / computed:.6g}" if computed else "-"
+        rows.append((*names, f"{computed:.6g}", f"{estimated:.6g}", ratio))
+    return rows and [("output", "input", *report._details.columns, "ratio"), *rows]
 
 
 def coverage_lines(report: Report) -> list[str]:

@@ -30,6 +30,9 @@ def named_net():
 REPORTS = {
     "layer": lambda: lk.check(named_layer(), [(3,)], raise_exception=False),
     "compare": lambda: lk.compare(named_layer(), lk.layers.TanH(), [(3,)], raise_exception=False),
+    "caffe's pass": lambda: lk.GradientChecker(1e-2, 1).check_gradient(
+        named_layer(), [lk.Blob(3)], [lk.Blob()]
+    ),
     "net": lambda: lk.check(named_net(), raise_exception=False),
 }
 

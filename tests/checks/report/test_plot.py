@@ -129,12 +129,30 @@ def test_a_factor_of_two(run):
     scatter, sweep, computed, estimated, difference = run(Halved(), x).plot().axes
     dots = np.asarray(scatter.collections[-1].get_offsets())
     assert dots == pytest.approx(np.c_[3 * x**2, 6 * x**2], rel=1e-3)
-    assert legend(scatter) == ["6 accepted", "3 mismatched", "slope 1: equal", "slope 2"]
+    assert legend(scatter)[-4:] == ["6 accepted", "3 mismatched", "slope 1: equal", "slope 2"]
     for axes, factor in (computed, 3), (estimated, 6), (difference, -3):
         image = np.asarray(axes.images[0].get_array())
         assert image == pytest.approx(np.diag(factor * x**2), rel=1e-3)
     assert "top[0][2] by bottom[0][2]" in sweep.get_title()
     assert sweep.lines[0].get_ydata() == pytest.approx([27] * 10, rel=0.05)
+
+
+@pytest.mark.parametrize("size", [0.02, 3])
+def test_the_band_is_what_the_threshold_accepts(size):
+    checker, x = lk.GradientChecker(1e-4, 0.1), np.array([size])
+    report = checker.check_gradient_exhaustive(Cube(), blobs(x), new_tops())
+    band = report.plot().axes[0].collections[0].get_paths()[0]
+    reach = band.vertices[:, 0].max()
+    points = np.random.default_rng(0).uniform(-reach, reach, (2000, 2))
+    accepted = np.ptp(points, axis=1) <= 0.1 * np.abs(points).max(axis=1, initial=1)
+    assert (band.contains_points(points) == accepted).all() and accepted.any()
+
+
+def test_small_jacobians_show_their_numbers():
+    computed, estimated, difference = caffe(Halved(), np.array([1.0, -2])).plot().axes[2:]
+    assert (texts(computed), texts(estimated)) == ("3 0 0 12", "6 0 0 24")
+    assert [frame.get_xy() for frame in difference.patches] == [(0, 0), (1, 1)]
+    assert not texts(KINDS["caffe pass"][0]().plot().axes[2])
 
 
 def test_the_sweep_shows_a_step_at_fault():

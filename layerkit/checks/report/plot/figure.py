@@ -12,7 +12,7 @@ from ..evidence import Evidence
 from ..report import Report, badness
 from ..text import headline
 from . import panels
-from .points import Points, points_of
+from .points import CELLS, Points, points_of
 
 
 class ReportFigure(Figure):
@@ -38,7 +38,7 @@ def draw(report: Report) -> Figure:
     with np.errstate(all="ignore"):
         points = points_of(evidence) if evidence else None
         if evidence and points:
-            panels.scatter(scatter, points, names)
+            panels.scatter(scatter, points, names, evidence.threshold)
             _jacobians(figure, maps, evidence, points)
             figure.supxlabel(_caption(report, evidence, points), fontsize="small")
         else:
@@ -64,7 +64,7 @@ def _jacobians(figure: Figure, maps: list[Axes], evidence: Evidence, points: Poi
             bar.ax.tick_params(labelsize="small")
             bar.ax.ticklabel_format(axis="y", scilimits=(-3, 4))
             bar.ax.yaxis.set_offset_position("left")
-    panels.ring_mismatches(maps[2], points)
+    panels.mark_mismatches(maps[2], points)
     if not points.wrong.any():
         maps[2].title.set_text(f"{maps[2].get_title()}: all accepted")
 
@@ -91,7 +91,10 @@ def _caption(report: Report, evidence: Evidence, points: Points) -> str:
     notes = ["Jacobians have a row for each output and a column for each input."]
     if report._details.is_comparison:
         notes = ["The tops, and the gradients for a random top diff, lie end to end."]
-    notes.append("Where entries share a cell, the largest shows.")
+    if max(shape := (evidence.outputs.size, evidence.inputs.size)) > CELLS:
+        notes.append("Where entries share a cell, the largest shows.")
+    if points.wrong.any() and panels.angle_of_numbers(shape) is not None:
+        notes.append("Framed: a mismatch.")
     if evidence.projected:
         notes.append("Entries were visited only to locate a fault.")
     if evidence.stride > 1:

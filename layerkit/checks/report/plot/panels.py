@@ -13,12 +13,16 @@ from matplotlib.image import AxesImage
 from ....wording import counted
 from ...flat import Array, FlatLayout, largest
 from ..evidence import Evidence, StepCurve
-from .points import Points, bounded, cells, common_ratio, distinct
+from .points import Points, bounded, cells, common_ratio, distinct, most_accepted
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text with users' names
 _RIGHT, _WRONG, _GUIDE, _ABSENT = "#0072b2", "#d55e00", "#666666", "#cccccc"
 _RINGS = 5  # more would clutter, and show without help
 _NAMES = 12  # along one axis
+_MARGIN = 1.08
+# The most rows and columns whose numbers fit in a Jacobian, for each angle of the text.
+_ROOM_FOR_NUMBERS = {0: (16, 5), 90: (4, 20)}
+_DIGITS = 7
 
 
 def no_data(axes: Axes, reason: str) -> None:
@@ -27,9 +31,12 @@ def no_data(axes: Axes, reason: str) -> None:
     axes.text(0.5, 0.5, text, ha="center", va="center", color=_GUIDE, transform=axes.transAxes)
 
 
-def scatter(axes: Axes, points: Points, names: tuple[str, str]) -> None:
+def scatter(axes: Axes, points: Points, names: tuple[str, str], threshold: float | None) -> None:
     finite = points.finite
     reach = max(largest(points.computed[finite]), largest(points.estimated[finite])) or 1
+    if threshold and threshold < 1:
+        reach = np.clip(2 * threshold, reach, 4 * reach)  # so that its edges show, if they are near
+        _band(axes, threshold, _MARGIN * reach)
     for chosen, verb, colour, marker in (
         (finite & ~points.wrong, "accepted", _RIGHT, "."),
         (finite & points.wrong, "mismatched", _WRONG, "x"),
@@ -37,7 +44,7 @@ def scatter(axes: Axes, points: Points, names: tuple[str, str]) -> None:
         if chosen.any():
             x, y = distinct(points.computed[chosen], points.estimated[chosen], reach)
             axes.scatter(x, y, 24, colour, marker=marker, lw=1.2, label=f"{chosen.sum():,} {verb}")
-    ends = np.array([-1.08, 1.08]) * reach
+    ends = np.array([-_MARGIN, _MARGIN]) * reach
     axes.plot(ends, ends, color=_GUIDE, lw=0.8, zorder=0, label="slope 1: equal")
     if ratio := common_ratio(points):
         label = f"slope {ratio:.{4 if abs(ratio - 1) > 0.01 else 8}g}"
@@ -46,8 +53,18 @@ def scatter(axes: Axes, points: Points, names: tuple[str, str]) -> None:
         axes.plot([], [], " ", label=f"{(~finite).sum():,} not finite, not drawn")
     axes.set(xlim=ends, ylim=ends, xlabel=names[0], ylabel=names[1])
     axes.ticklabel_format(scilimits=(-3, 4))
+    axes.locator_params(nbins=6)
     axes.grid(alpha=0.25)
     axes.legend(fontsize="small", loc="upper right" if (ratio or 0) < 0 else "upper left")
+
+
+def _band(axes: Axes, threshold: float, reach: float) -> None:
+    bends = np.array([1 - threshold, 1, reach])  # where the floor of 1 ends
+    x = np.sort([*-bends, *bends]).clip(-reach, reach)
+    low, high = -most_accepted(-x, threshold), most_accepted(x, threshold)
+    axes.fill_between(
+        x, low, high, color=_RIGHT, alpha=0.16, zorder=0, label="within the threshold"
+    )
 
 
 def error_by_step(axes: Axes, curve: StepCurve) -> None:
@@ -89,6 +106,7 @@ def jacobian(
     drawn = axes.imshow(image, colours, vmin=-(reach or 1), vmax=reach or 1, **place)
     if (not_finite := np.isnan(np.ma.filled(image, 0))).any():
         axes.imshow(np.where(not_finite, 1, np.nan), ListedColormap(["black"]), **place)
+    _write_numbers(axes, image, reach or 1)
     for blob in list(evidence.outputs)[1:]:
         axes.axhline(blob.span.start, color="black", lw=0.6)
     for blob in list(evidence.inputs)[1:]:
@@ -99,9 +117,28 @@ def jacobian(
     return drawn
 
 
-def ring_mismatches(axes: Axes, points: Points) -> None:
-    if 0 < points.wrong.sum() <= _RINGS:
-        x, y = points.columns[points.wrong] + 0.5, points.rows[points.wrong] + 0.5
+def angle_of_numbers(shape: tuple[int, ...]) -> int | None:
+    """None for a Jacobian that has no room for its numbers."""
+    fitting = (a for a, room in _ROOM_FOR_NUMBERS.items() if np.less_equal(shape, room).all())
+    return next(fitting, None)
+
+
+def _write_numbers(axes: Axes, image: Array, reach: float) -> None:
+    if (angle := angle_of_numbers(image.shape)) is None:
+        return
+    style: dict[str, Any] = {"ha": "center", "va": "center", "rotation": angle, "fontsize": 7}
+    for row, column in np.argwhere(~np.ma.getmaskarray(image)):
+        value = image[row, column] + 0  # and not -0
+        colour = "black" if abs(value) < 0.6 * reach else "white"  # as the cell is light or dark
+        text = f"{value:.3g}" if len(f"{value:.3g}") <= _DIGITS else f"{value:.2g}"
+        axes.text(column + 0.5, row + 0.5, text, color=colour, **style)
+
+
+def mark_mismatches(axes: Axes, points: Points) -> None:
+    x, y = points.columns[points.wrong] + 0.5, points.rows[points.wrong] + 0.5
+    if axes.texts:  # a ring would cross a number, so the whole cell is framed
+        axes.bar(x, 1, 1, y - 0.5, fill=False, edgecolor="black", lw=1.5, clip_on=False)
+    elif 0 < len(x) <= _RINGS:
         axes.scatter(x, y, 180, facecolors="none", edgecolors=_WRONG, lw=1.5, clip_on=False)
 
 

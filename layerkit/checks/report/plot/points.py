@@ -7,7 +7,7 @@ import numpy as np
 from ...flat import Array
 from ..evidence import Evidence
 
-_CELLS = 96  # along a side of a Jacobian, so that each is a few pixels wide
+CELLS = 96  # along a side of a Jacobian, so that each is a few pixels wide
 _DOTS = 400  # along a side of the scatter plot
 _HUGE = 1e150  # matplotlib overflows on the way to pixels
 
@@ -76,10 +76,16 @@ def cells(points: Points, values: Array, shape: tuple[int, int]) -> Array:
 
     A cell shows its entry of largest magnitude, since a mean would hide a single wrong one.
     """
-    height, width = (min(size, _CELLS) for size in shape)
+    height, width = (min(size, CELLS) for size in shape)
     index = points.rows * height // shape[0] * width + points.columns * width // shape[1]
     high, low = np.full(height * width, -np.inf), np.full(height * width, np.inf)
     np.maximum.at(high, index, values)
     np.minimum.at(low, index, values)
     image = np.ma.masked_array(np.where(high >= -low, high, low), high < low)
     return image.reshape(height, width)
+
+
+def most_accepted(computed: Array, threshold: float) -> Array:
+    """The largest estimate that Caffe's rule accepts, for a threshold below 1."""
+    by_size = np.where(computed > 0, computed / (1 - threshold), computed * (1 - threshold))
+    return np.asarray(np.maximum(computed + threshold, by_size))
