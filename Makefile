@@ -6,7 +6,7 @@ STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_r
 # `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
 extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
 
-.PHONY: demo test test-standin test-gpu benchmark lint clean
+.PHONY: demo test test-standin test-gpu test-notebook smoke benchmark lint clean
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
@@ -26,6 +26,12 @@ test-standin: $(call extras,test)
 
 test-gpu: $(call extras,test cuda)
 	LAYERKIT_REQUIRE=cuda $(BIN)/python -m pytest -m gpu --ignore=tests/prototxt
+
+test-notebook: $(call extras,test notebook)
+	$(BIN)/python -m pytest tests/run_notebook.py
+
+smoke: $(call extras,smoke)
+	UV=$(BIN)/uv .ci/smoke
 
 benchmark: $(call extras,peers)
 	for name in checkers cpp layers nets startup; do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -206,6 +206,12 @@ def test_a_terminal_shows_progress():
     assert b"backward passes" in os.read(reader, 65536)
 
 
+def test_usage(run):
+    assert "--bottom" in run("check --help")[1]
+    code, _, errors = run("check")
+    assert code == 2 and "Missing argument" in errors
+
+
 def test_help_loads_no_numpy():
     code = "import sys, layerkit.cli; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

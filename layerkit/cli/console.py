@@ -91,7 +91,7 @@ def reserved_stdout(reserved: bool) -> Iterator[None]:
 
 
 def _scratch_file() -> IO[str]:
-    if sys.platform == "linux":  # where a container may have no folder to write to
+    if hasattr(os, "memfd_create"):  # a container may have no folder to write to
         return open(os.memfd_create("prints"), "w+", errors="replace")
     return tempfile.TemporaryFile("w+", errors="replace")
 
