@@ -158,6 +158,11 @@ def test_a_fault_in_the_users_code_keeps_its_traceback(run):
     assert code == 2 and 'layers.py", line 28, in forward' in errors and "commands.py" not in errors
 
 
+def test_a_traceback_ends_at_the_users_line(run):
+    errors = run("check layers.py:Pick -b 4x3 -b 4:labels=99")[2]
+    assert "in forward" in [line for line in errors.splitlines() if "File" in line][-1]
+
+
 def test_json_is_alone_on_standard_output(run):
     code, output, errors = run("check layers.py:Pick -b 4x3 -b 4:labels=3 --json")
     assert (code, json.loads(output)["verdict"]) == (0, "pass")

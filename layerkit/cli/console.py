@@ -17,6 +17,7 @@ from typing import IO, Any
 from ..cuda import CompileError, DeviceUnavailableError
 from ..prints import few_prints
 from ..pycaffe.errors import LoadError
+from ..pycaffe.legacy import old_numpy
 
 _NOT_THE_USERS = (
     Path(__file__).parents[1],
@@ -43,6 +44,7 @@ def explain_failure(error: BaseException) -> None:
         print(f"layerkit: {text}", file=sys.stderr)
     else:
         shown = frames[frames.index(own[0]) :] if own else frames
+        shown = [frame for frame in shown if frame.filename != old_numpy.__file__]
         lines = [*traceback.format_list(shown), *traceback.format_exception_only(error)]
         print("Traceback (most recent call last):\n", *lines, sep="", end="", file=sys.stderr)
 

@@ -63,14 +63,15 @@ def misread_line(tree: ast.Module) -> int | None:
                     return node.lineno
             # Since 3.14, `except E, e:` names two types.
             case ast.ExceptHandler(type=ast.Tuple(elts=[_, ast.Name(id=name) as last]) as types):
-                is_bare = (types.end_lineno, types.end_col_offset) == (
-                    last.end_lineno,
-                    last.end_col_offset,
-                )
+                is_bare = _end(types) == _end(last)
                 is_known = hasattr(builtins, name) or name not in unbound_names(tree)
                 if is_bare and not (is_known and name[0].isupper()):
                     return node.lineno
     return None
+
+
+def _end(node: ast.expr) -> tuple[int | None, int | None]:
+    return node.end_lineno, node.end_col_offset
 
 
 def imported_modules(tree: ast.AST) -> set[str]:

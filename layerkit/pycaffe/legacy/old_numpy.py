@@ -5,14 +5,16 @@ Each runs as it is written. Only if that raises is it tried again, with its argu
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from . import python2_runtime
+
 Mend = Callable[[Any], Any]
 
 _REFUSALS = (IndexError, TypeError, ValueError)
-_LIBRARIES = ("numpy", "math", "builtins", "layerkit")  # the last has Python 2's builtins
 _MAX_AXES = 32  # of old numpy
 _FLOAT = "a float as an index or a size"
 _ONE_ELEMENT = "an array of one element as a number"
@@ -59,10 +61,11 @@ class OldNumpy:
             owner[key] = value
             return
         except _REFUSALS:
-            mended = self._key(line, owner, key), self._mended(line, value, _numbers)
-            if not isinstance(owner, np.ndarray | list) or _same(mended, (key, value)):
+            mend = _numbers if isinstance(owner, np.ndarray) else None
+            mended = self._key(line, owner, key), self._mended(line, value, mend)
+            if _same(mended, (key, value)):
                 raise
-        owner[mended[0]] = mended[1] if isinstance(owner, np.ndarray) else value
+        owner[mended[0]] = mended[1]
 
     def target(self, line: int, owner: Any) -> "_Target":
         return _Target(self, line, owner)
@@ -79,19 +82,12 @@ class OldNumpy:
         try:
             return function(*given, **named)
         except _REFUSALS:
-            owner = getattr(function, "__self__", None)
-            module = getattr(function, "__module__", None) or type(owner).__module__
-            if module.partition(".")[0] not in _LIBRARIES:  # the user's own must not run twice
+            if not _is_of_a_library(function):  # the user's own must not run twice
                 raise
-            other = _mixed_list if name in _TAKE_LISTS else None if name in _SIZES else _numbers
-            arguments = [
-                self._mended(line, value, _whole if place in _SIZES.get(name, ()) else other)
-                for place, value in enumerate(given, isinstance(owner, np.ndarray))
-            ]
-            keywords = {
-                key: self._mended(line, value, _whole if key in _SIZE_KEYWORDS else other)
-                for key, value in named.items()
-            }
+            is_method = isinstance(getattr(function, "__self__", None), np.ndarray)
+            places = enumerate(given, int(is_method))
+            arguments = [self._mended(line, x, _mend_for(name, place)) for place, x in places]
+            keywords = {k: self._mended(line, x, _mend_for(name, k)) for k, x in named.items()}
             if _same([*arguments, *keywords.values()], [*given, *named.values()]):
                 raise
         return function(*arguments, **keywords)
@@ -138,6 +134,21 @@ class _Target:
         self._numpy.set_item(self._line, self._owner, key, value)
 
 
+def _is_of_a_library(function: Any) -> bool:
+    owner = type(getattr(function, "__self__", None))  # a method of C code has no module
+    module = getattr(function, "__module__", None) or owner.__module__
+    is_python2 = module == python2_runtime.__name__
+    return is_python2 or module.partition(".")[0] in ("numpy", "math", "builtins")
+
+
+def _mend_for(function: str, argument: int | str) -> Mend | None:
+    if argument in _SIZE_KEYWORDS or argument in _SIZES.get(function, ()):
+        return _whole
+    if function in _TAKE_LISTS:
+        return partial(_each, _numbers)
+    return None if function in _SIZES else _numbers
+
+
 def _is_mask(part: Any) -> bool:
     return isinstance(part, np.ndarray) and part.dtype == bool and part.ndim > 0
 
@@ -161,10 +172,6 @@ def _whole(value: Any) -> Any:
     if isinstance(value, np.ndarray) and (value.size == 1 or value.dtype.kind == "f"):
         value = value.item() if value.size == 1 else value.tolist()
     return int(value) if isinstance(value, float | np.floating) else _each(_whole, value)
-
-
-def _mixed_list(value: Any) -> Any:
-    return _each(_numbers, value)
 
 
 def _each(mend: Mend, value: Any) -> Any:
