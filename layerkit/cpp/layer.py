@@ -22,16 +22,13 @@ from .schema import LAYER
 class _CppTraits(Traits["CppLayer"]):
     @property
     def remarks(self) -> Sequence[str]:
-        remarks, program = list(super().remarks), self.layer._program
-        if passes := program.layer_class.gpu_only_passes:
-            remarks += [
-                f"{self.name} has no CPU {listed(passes)}, so the emulator stands in for cpu."
-            ]
-        elif program.cpu_needs_emulator:
-            remarks += [
-                f"{self.name}'s CPU code also uses a GPU, for which the emulator stands in."
-            ]
-        return remarks
+        if passes := self.layer._program.layer_class.gpu_only_passes:
+            own = f"{self.name} has no CPU {listed(passes)}, so the emulator stands in for cpu."
+        elif self.layer._program.cpu_needs_emulator:
+            own = f"{self.name}'s CPU code also uses a GPU, for which the emulator stands in."
+        else:
+            return super().remarks
+        return [*super().remarks, own]
 
     @property
     def has_backward(self) -> bool:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..prototxt.schema import SINK_TYPE
 from ..wording import listed, suggestion
 from .source import Declaration, Source
 from .tree import HEADERS, Tree
@@ -23,11 +24,12 @@ class LayerClass:
 
     @cached_property
     def _parts(self) -> list[tuple[Source, Declaration]]:
-        """The class itself, and the definitions of its methods."""
+        """The class itself, the definitions of its methods, and its instantiation."""
         return [
             (source, each)
             for source, each in self.tree.declarations(self.name)
             if (each.kind, self.name) in (("class", each.name), ("function", each.owner))
+            or re.match(rf"INSTANTIATE_CLASS\W+{self.name}\b", source.code[each.span])
         ]
 
     @property
@@ -75,10 +77,9 @@ class LayerClass:
                     methods.setdefault((each.name, part.name), code)
         return methods
 
-    def _body(self, method: str) -> str | None:
-        return next(
-            (body for (_, name), (_, body) in self._methods.items() if name == method), None
-        )
+    def _method(self, name: str) -> tuple[str, str]:
+        found = (code for (_, each), code in self._methods.items() if each == name)
+        return next(found, ("", ""))
 
     @cached_property
     def blocks(self) -> list[str]:
@@ -89,7 +90,7 @@ class LayerClass:
 
     def refuses(self, method: str) -> bool:
         """Whether it can only fail, as one that says NOT_IMPLEMENTED does."""
-        body = self._body(method) or ""
+        body = self._method(method)[1]
         outermost = body
         while (shorter := re.sub(r"\{[^{}]*\}", ";", outermost)) != outermost:
             outermost = shorter
@@ -100,7 +101,7 @@ class LayerClass:
     def implements(self, method: str) -> bool:
         """Whether it does work of its own: it is not absent or empty, and passes nothing on."""
         passing_on = r"(?<![>.:])(this\s*->\s*)?\b(For|Back)ward_[cg]pu\b[^;]*;"
-        work = re.sub(f"{passing_on}|{_NO_WORK}", "", self._body(method) or "")
+        work = re.sub(f"{passing_on}|{_NO_WORK}", "", self._method(method)[1])
         return bool(work) and not self.refuses(method)
 
     @cached_property
@@ -112,9 +113,22 @@ class LayerClass:
         ]
 
     def may_write_diff(self, bottom: int) -> bool:
-        code = " ".join(self._body(f"Backward_{kind}") or "" for kind in ("cpu", "gpu"))
-        indices = re.findall(r"\bbottom\s*\[([^\]]+)\]\s*->\s*mutable_\w+_diff", code)
-        return any(not index.strip().isdigit() or int(index) == bottom for index in indices)
+        """False only if backward plainly refuses that bottom's gradient, or leaves it alone."""
+        for method in filter(self.implements, ("Backward_cpu", "Backward_gpu")):
+            whole, body = self._method(method)
+            parameters = re.findall(r"(\w+)\s*[,)]", whole.partition("{")[0])
+            if re.search(rf"\[\s*{bottom}\s*\]\s*\)[\s{{]*{_REFUSAL}", body):
+                continue
+            other = rf"\s*\[\s*(?!{bottom}\b)\d+\s*\]"
+            harmless = r"\s*(\.\s*size|\[[^\]]+\]\s*->\s*(?!\w*[dD]iff)\w)"
+            if not parameters or re.search(rf"\b{parameters[-1]}\b(?!{other}|{harmless})", body):
+                return True
+        return False
+
+
+def is_left_to_the_net(type_name: str) -> bool:
+    """A data layer's tops are inputs there, and Python layers and HDF5Output are layerkit's own."""
+    return type_name.endswith("Data") or type_name in ("Python", SINK_TYPE)
 
 
 def class_of_type(tree: Tree, type_name: str) -> LayerClass | None:
@@ -136,7 +150,7 @@ def classes_in(source: Source) -> list[str]:
 
 
 def chosen_class(tree: Tree, wanted: str | None) -> LayerClass:
-    """The layer in the tree's own file. Of several, one that the others are bases of."""
+    """The layer in the tree's own file. Of several, the one that the others are bases of."""
     if tree.path.is_dir():
         if found := class_of_type(tree, wanted or ""):
             return found

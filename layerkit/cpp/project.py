@@ -10,7 +10,7 @@ from pathlib import Path
 from ..cuda.errors import CompileError
 from .accessors import generated_header
 from .advice import explained
-from .layer_class import class_of_type
+from .layer_class import class_of_type, is_left_to_the_net
 from .schema import Schema
 from .source import Declaration, Source, without_template_arguments
 from .toolchain import Toolchain
@@ -74,7 +74,7 @@ class Project:
         for name in sorted(
             {name for source in tails for name in _TYPE_NAME.findall(source.active)}
         ):
-            if found := class_of_type(self.tree, name):
+            if not is_left_to_the_net(name) and (found := class_of_type(self.tree, name)):
                 line = f'LAYERKIT_REGISTER(layerkit_also_{name}, "{name}", {found.full_name});\n'
                 tails[found.main] = tails.get(found.main, "").replace(line, "") + line
         return tails

@@ -8,11 +8,10 @@ from typing import Any
 
 from ..layer import Layer
 from ..prototxt.message import Message
-from ..prototxt.schema import DATA_TYPES, SINK_TYPE
 from ..registry import register_original
 from .fields import Fields, text_fields
 from .layer import CppLayer
-from .layer_class import LayerClass, classes_in
+from .layer_class import LayerClass, classes_in, is_left_to_the_net
 from .program import Program, Recipe
 from .schema import LAYER
 from .tree import Tree
@@ -33,8 +32,7 @@ def register_types(recipe: Recipe) -> list[str]:
             pair for text in texts if "REGISTER_" in text for pair in _REGISTERED.findall(text)
         )
         names = {second if first.isupper() and second else first for first, second in found}
-        # A net takes the tops of data layers as its inputs.
-        names -= {*DATA_TYPES, SINK_TYPE, "Python", *(n for n in names if n.endswith("Data"))}
+        names = {name for name in names if not is_left_to_the_net(name)}
     else:
         names = {LayerClass(tree, name).type_name for name in classes_in(tree.source(tree.path))}
     if not names:

@@ -65,6 +65,24 @@ def test_whether_a_pass_is_there(body, refuses, implements, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("f(in[0]->mutable_cpu_diff(), in[1]->cpu_data(), in[i]->count(), in.size());", False),
+        ('if (down[1]) { LOG(FATAL) << "labels"; } inner_->Backward(top, down, in);', False),
+        ("f(in[1]->mutable_cpu_diff());", True),
+        ("for (int i : {0, 1}) f(in[i]->mutable_cpu_diff());", True),
+        ("Blob<T>* second = in[1]; f(second);", True),
+        ("in.at(1)->ShareDiff(d_);", True),
+        ("inner_->Backward(top, down, in);", True),
+    ],
+)
+def test_whether_backward_may_write_the_second_diff(body, expected, tmp_path):
+    path = tmp_path / "a.cpp"
+    path.write_text(f"void A<T>::Backward_cpu(Blobs top, Flags down, Blobs in) {{ {body} }}")
+    assert LayerClass(Tree(path), "A").may_write_diff(1) == expected
+
+
 def test_which_header_and_which_messages_are_taken(tmp_path):
     names = "include/caffe/layers/a.hpp src/caffe/layers/a.hpp src/caffe/layers/a.cpp mine/a.hpp"
     for path in (tmp_path / name for name in [*names.split(), "mine/a.cpp"]):

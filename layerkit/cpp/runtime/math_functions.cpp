@@ -52,12 +52,12 @@ constexpr auto pick(Float* for_float, Double* for_double) {
 #define BLAS(name) pick<T>(cblas_s##name, cblas_d##name)
 #define FOR_TYPE(name, T) template decltype(name<T>) name<T>;
 #define FOR_FLOATS(name) FOR_TYPE(name, float) FOR_TYPE(name, double)
-#define FOR_NUMBERS(name)                                                                      \
-  FOR_FLOATS(name)                                                                             \
-  FOR_TYPE(name, int)                                                                          \
-  FOR_TYPE(name, unsigned)                                                                     \
-  FOR_TYPE(name, bool) FOR_TYPE(name, char) FOR_TYPE(name, unsigned char) FOR_TYPE(name, long) \
-      FOR_TYPE(name, size_t)
+#define FOR_NUMBERS(name)  \
+  FOR_FLOATS(name)         \
+  FOR_TYPE(name, int)      \
+  FOR_TYPE(name, unsigned) \
+  FOR_TYPE(name, bool)     \
+  FOR_TYPE(name, char) FOR_TYPE(name, unsigned char) FOR_TYPE(name, long) FOR_TYPE(name, size_t)
 
 // Defines the two functions that set each y[i] to `value`.
 #define EACH(cpu_name, gpu_name, parameters, copies, inputs, value) \
@@ -106,7 +106,8 @@ EACH(caffe_scal, caffe_gpu_scal, (int n, T alpha, T* y), (n, alpha, Out(y, n)), 
      alpha ? alpha * y[i] : 0)
 
 EACH(caffe_rng_uniform, caffe_gpu_rng_uniform, (int n, T low, T high, T* y),
-     (n, low, high, Out(y, n)), (y), low + (high - low) * layerkit::uniform())
+     (n, low, high, Out(y, n)), (y),
+     std::min(T(layerkit::uniform()) * (caffe_nextafter(high) - low) + low, high))
 EACH_FLOAT(caffe_rng_gaussian, caffe_gpu_rng_gaussian, (int n, T mean, T deviation, T* y),
            (n, mean, deviation, Out(y, n)), (y),
            mean + deviation * layerkit::gaussian(sizeof(T) == sizeof(double)))

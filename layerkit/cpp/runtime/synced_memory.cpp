@@ -22,7 +22,7 @@ void copy_anywhere(void* target, const void* source, size_t size) {
 
 void finish_kernels() {
   cudaError_t error = device && on_gpu() ? device->synchronize() : cudaSuccess;
-  if (error >= cudaErrorIllegalAddress)  // from here on, CUDA's errors are those of kernels
+  if (error / 100 == cudaErrorIllegalAddress / 100)  // CUDA's 700s are the faults of kernels
     crash(error == cudaErrorIllegalAddress ? "out-of-bounds" : "crash",
           "a kernel failed (%s). Run on cuda-emulated to see the line", device->describe(error));
 }
