@@ -45,12 +45,14 @@ def test_a_wrong_layer_gets_its_cause(bug, code):
 
 
 @SIZES
-def test_the_caller_sees_all_that_a_pass_writes_and_nothing_else(size):
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_the_caller_sees_all_that_a_pass_writes_and_nothing_else(size, rounds):
     def after_forward(bug):
         layer, (bottom, top) = planted(bug), (blobs(np.ones(size)), new_tops())
         layer.setup(bottom, top)
-        top[0].data, top[0].diff, bottom[0].diff = 4, 5, 6
-        layer.forward(bottom, top)
+        for _ in range(rounds):
+            top[0].data, top[0].diff, bottom[0].data, bottom[0].diff = 4, 5, 1, 6
+            layer.forward(bottom, top)
         sides = top[0].data, top[0].diff, bottom[0].data, bottom[0].diff
         return [side[[0, -1]].tolist() for side in sides]
 
@@ -110,6 +112,10 @@ def test_what_the_code_declares_constant_is_left_out():
     assert report._details.skipped == {"param[0]": "no_gradient", "bottom[1]": "no_gradient"}
     with pytest.raises(ValueError, match="PlantedLayer: takes exactly 1 bottom, got 2"):
         lk.check(planted(), [(2,), (2,)])
+
+
+def test_a_large_layer(gpu_device):
+    assert lk.check(planted(), [(7, 10_000)], device=["cpu", gpu_device]).findings == []
 
 
 def test_in_place_and_other_shapes():

@@ -43,19 +43,18 @@ bool is_frozen(const LayerBase& layer, int param) {
 // Python copies in the same order.
 class Loans {
  public:
-  explicit Loans(const AnyBlobs& blobs) {
-    for (size_t i = 0; i < blobs.size(); ++i) lend(*blobs[i], 2 * i);
-    for (size_t i = blobs.size(); i--;) lend(*blobs[i], 2 * i + 1);
+  Loans(const AnyBlobs& blobs, Pass pass) {
+    for (size_t i = 0; i < blobs.size(); ++i) add(*blobs[i], 2 * i);
+    for (size_t i = blobs.size(); i--;) add(*blobs[i], 2 * i + 1);
+    for (auto& storage : lent_) storage->lend(pass, storage->size() >= SMALLEST_ON_DEMAND);
   }
   ~Loans() {
     for (auto& storage : lent_) storage->take_back();
   }
 
  private:
-  void lend(const BlobBase& blob, int side) {
-    if (!blob.count()) return;
-    auto& storage = lent_.emplace_back(side % 2 ? blob.diff() : blob.data());
-    storage->lend(side, storage->size() >= SMALLEST_ON_DEMAND);
+  void add(const BlobBase& blob, int side) {
+    if (blob.count()) lent_.emplace_back(side % 2 ? blob.diff() : blob.data())->side = side;
   }
 
   std::vector<std::shared_ptr<SyncedMemory>> lent_;
@@ -157,7 +156,7 @@ Packet run(const Packet& request) {
     }
   }
   layer.layerkit_fell_back = false;
-  Loans loans(blobs_of(instance));
+  Loans loans(blobs_of(instance), pass);
   layer.layerkit_run(pass, instance.bottoms, instance.tops, propagate_down);
   finish_kernels();
 

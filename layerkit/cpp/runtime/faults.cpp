@@ -43,8 +43,8 @@ void on_bad_address(const siginfo_t& info, const char* verb) {
           verb);
   ptrdiff_t offset = address - block->begin, size = block->size, unit = block->element_size;
   caffe::SyncedMemory* owner = block->owner;
-  if (owner && owner->loan != owner->Loan::NONE && 0 <= offset && offset < size)
-    return owner->touch(owner->loan == owner->Loan::READ);  // through a pointer that the layer kept
+  if (owner && owner->access != owner->WRITE && 0 <= offset && offset < size)  // it is only locked
+    return owner->touch(owner->access ? owner->WRITE : owner->READ);
   const char* name = name_of(block->begin);
   const char* noun = owner ? "element" : "byte";
   crash("out-of-bounds",

@@ -1,5 +1,3 @@
-#include <sys/mman.h>
-
 #include "runtime.hpp"
 
 namespace layerkit {
@@ -39,7 +37,7 @@ SyncedMemory::SyncedMemory(size_t size, size_t element_size)
 SyncedMemory::~SyncedMemory() { release_host(), release_device(); }
 
 const void* SyncedMemory::cpu_data() {
-  touch(false);
+  touch(READ);
   if (!host_) allocate_host(false);
   // Caffe's host memory is pinned, and some kernels count on being able to use it.
   if (owns_host_ && device && layerkit::on_gpu() && size_ && !std::exchange(is_pinned_, true))
@@ -50,7 +48,7 @@ const void* SyncedMemory::cpu_data() {
 }
 
 const void* SyncedMemory::gpu_data() {
-  touch(false);
+  touch(READ);
   if (!device_ && size_) {
     layerkit::require(layerkit::gpu().allocate(&device_, size_));
     owns_device_ = true;
@@ -62,47 +60,53 @@ const void* SyncedMemory::gpu_data() {
 }
 
 void* SyncedMemory::mutable_cpu_data() {
-  touch(true), cpu_data(), head_ = HEAD_AT_CPU;
+  touch(WRITE), cpu_data(), head_ = HEAD_AT_CPU;
   return host_;
 }
 
 void* SyncedMemory::mutable_gpu_data() {
-  touch(true), gpu_data(), head_ = HEAD_AT_GPU;
+  touch(WRITE), gpu_data(), head_ = HEAD_AT_GPU;
   return device_;
 }
 
 void SyncedMemory::set_cpu_data(void* data) {
   CHECK(data);
-  touch(true);
+  touch(WRITE);
   if (data != host_) release_host();
   host_ = data, head_ = HEAD_AT_CPU;
 }
 
 void SyncedMemory::set_gpu_data(void* data) {
   CHECK(data);
-  touch(true);
+  touch(WRITE);
   if (data != device_) release_device();
   device_ = data, head_ = HEAD_AT_GPU;
 }
 
-// A large storage is locked until the layer asks for it, or traps on a pointer that it kept.
-void SyncedMemory::lend(int to_side, bool on_demand) {
-  side = to_side, head_ = HEAD_AT_CPU, is_written = !on_demand;
-  if (on_demand) loan = Loan::UNREAD, layerkit::protect(host_, size_, PROT_NONE);
+// A large storage is copied only for the kinds of pass that use it. For the others it is locked, so
+// that a pointer which the layer has kept traps, and so does a write through a const one.
+void SyncedMemory::lend(int pass, bool on_demand) {
+  if (need_) return;  // for two blobs that share it
+  head_ = HEAD_AT_CPU, is_written = !on_demand;
+  if (!on_demand) return;
+  need_ = needs_ + pass, is_fetched_ = false;
+  allow(*need_);
+  if (*need_) touch(*need_);
 }
 
-void SyncedMemory::touch(bool to_write) {
-  is_written |= to_write;
-  if (loan == Loan::UNREAD) layerkit::ask({{layerkit::FETCH, side}});
-  if (loan == Loan::UNREAD || (loan == Loan::READ && to_write)) {
-    layerkit::protect(host_, size_, PROT_READ | (to_write ? PROT_WRITE : 0));
-    loan = to_write ? Loan::NONE : Loan::READ;
-  }
+void SyncedMemory::touch(Access needed) {
+  is_written |= needed == WRITE;
+  if (!std::exchange(is_fetched_, true)) layerkit::ask({{layerkit::FETCH, side}});
+  if (need_) *need_ = std::max(*need_, needed);
+  allow(std::max(access, needed));
 }
 
 void SyncedMemory::take_back() {
-  if (loan != Loan::NONE) layerkit::protect(host_, size_, PROT_READ | PROT_WRITE);
-  side = NO_SIDE, loan = Loan::NONE, is_written = false;
+  side = NO_SIDE, need_ = nullptr, is_fetched_ = true, is_written = false;
+}
+
+void SyncedMemory::allow(Access value) {
+  if (value != std::exchange(access, value)) layerkit::protect(host_, size_, value);
 }
 
 const void* SyncedMemory::shared_with_python() {
@@ -122,6 +126,7 @@ void SyncedMemory::allocate_host(bool is_shared) {
 }
 
 void SyncedMemory::release_host() {
+  allow(WRITE);
   if (std::exchange(is_pinned_, false)) device->unpin(host_);
   if (std::exchange(owns_host_, false)) layerkit::release(host_);
 }

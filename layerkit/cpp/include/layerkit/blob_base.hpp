@@ -25,20 +25,21 @@ class SyncedMemory {
   size_t size() const { return size_; }
 
   // The rest is for the runtime, which lends Python's values to a pass.
-  enum class Loan { NONE, UNREAD, READ };  // of a large storage, which is copied on demand
+  enum Access { NO_ACCESS = 0, READ = 1, WRITE = 3 };  // as mprotect has them
   static constexpr int NO_SIDE = -1;
 
-  void lend(int side, bool on_demand);
+  void lend(int pass, bool on_demand);
+  void touch(Access needed);
   void take_back();
-  void touch(bool to_write);
   const void* shared_with_python();
   bool is_at(const void* address) const { return address == host_ || address == device_; }
 
   int side = NO_SIDE;  // of a blob, as exchange.cpp numbers them
-  Loan loan = Loan::NONE;
+  Access access = WRITE;
   bool is_written = false;
 
  private:
+  void allow(Access value);
   void allocate_host(bool is_shared);
   void release_host();
   void release_device();
@@ -46,7 +47,8 @@ class SyncedMemory {
   void *host_ = nullptr, *device_ = nullptr;
   size_t size_, element_size_;
   SyncedHead head_ = UNINITIALIZED;
-  bool owns_host_ = false, owns_device_ = false, is_pinned_ = false;
+  bool owns_host_ = false, owns_device_ = false, is_pinned_ = false, is_fetched_ = true;
+  Access needs_[4] = {}, *need_ = nullptr;  // of each kind of pass so far; of this one
 };
 
 }  // namespace caffe
