@@ -54,7 +54,7 @@ class Loan:
                 entry[1] = entry[0].data
             return result
         finally:
-            _undo(undo[::-1])
+            _undo(undo)
 
 
 def default_generators() -> tuple[torch.Generator, ...]:
