@@ -13,7 +13,6 @@ from ...traits import Variant
 from ..flat import Array
 from ..judge.outcome import Outcome
 from ..measure.gradients import Gradients
-from ..measure.noise import NOISE_MARGIN
 from ..observation import Observation
 from ..run.function import Refusal, attempt
 from .baseline import Baseline, is_identical
@@ -72,5 +71,5 @@ class VariantProbe:
         gap, share = np.abs(tops - harness.y), max(harness.precision.own_fault, self.gradients.rtol)
         allowed = share * harness.outputs.largest(harness.y)
         if not (gap <= allowed).all():
-            allowed += NOISE_MARGIN * self.gradients.own.rounding.level
+            allowed += harness.precision.roundings * self.gradients.own.rounding.level
         return harness.outputs.names(~(gap <= allowed))

@@ -87,7 +87,7 @@ def _compare_with_twin(judge: Judge, twin: TwinGap, blob: FlatBlob, outcome: Out
         outcome.add(fault)
     elif (gap > allowed + precision.tiny).any():
         suspects = only(np.abs(twin.gap), blob.span) > allowed + precision.tiny
-        suspects &= judge.gradients.matters(twin.top_diff, twin.gap)
+        suspects = judge.gradients.matters(twin.top_diff, twin.gap, suspects)
         faults = judge.gradients.persists(twin.top_diff, twin.gap, suspects)
         if faults.any():
             _visit_own_fault(

@@ -10,7 +10,6 @@ from ..precision import BFLOAT16, FLOAT32, Precision, coarsest, precision_for_no
 from ..run.function import Function, OneHot, TopDiffs, gradient_of
 from ..streams import Stream, signed
 from .differences import Differences
-from .noise import NOISE_MARGIN
 
 SMALL_ENTRY = 1 / 8  # of a blob's largest: smaller entries have that one's rounding
 _NEARBY_INPUTS = 8  # rounding is unlikely to give the same gap at so many
@@ -47,7 +46,7 @@ class Gradients:
         for k in np.flatnonzero(faults.any(axis=1)).tolist():
             size = self.own.outputs.size
             top_diff = top_diffs.dense(k, size) if isinstance(top_diffs, OneHot) else top_diffs[k]
-            faults[k] = self.persists(top_diff, gap[k], faults[k] & self.matters(top_diff, gap[k]))
+            faults[k] = self.persists(top_diff, gap[k], self.matters(top_diff, gap[k], faults[k]))
         return given, np.where(faults | ~np.isfinite(given + exact), given, exact)
 
     def nearby(self) -> Iterator[tuple[float, Array]]:
@@ -58,13 +57,14 @@ class Gradients:
             x = self.own.x + size * self.own.scale * signed(rng, len(self.own.x))
             yield 1 + size * rng.uniform(1, 2), precision.rounded(x)
 
-    def matters(self, top_diff: Array, gap: Array) -> Array:
-        """Mark the gaps that would move the tops beyond their noise.
+    def matters(self, top_diff: Array, gap: Array, suspects: Array) -> Array:
+        """Keep the suspects whose gaps would move the tops beyond their noise, alone or together.
 
-        A smaller one may be that noise, in a backward that reads the tops.
+        A smaller gap may be that noise, in a backward that reads the tops.
         """
-        noise = NOISE_MARGIN * np.max(np.abs(top_diff) * self.own.rounding.level)
-        return np.asarray(~(np.abs(gap) * np.maximum(self.own.scale, self.own.typical) <= noise))
+        noise = self.function.precision.roundings * np.abs(top_diff) * self.own.rounding.level
+        effect = np.where(suspects, np.abs(gap), 0) * np.maximum(self.own.scale, self.own.typical)
+        return np.asarray(suspects & ~((effect <= noise.max()) & (effect.sum() <= noise.sum())))
 
     def persists(self, top_diff: Array, gap: Array, suspects: Array) -> Array:
         """Keep the suspects whose `gap` to the twin's gradient is the same at inputs nearby.
@@ -101,10 +101,9 @@ def is_twin(own: Differences, tops: Array, other: Function) -> bool:
     if other.y.shape != tops.shape:
         return False
     # The error of a plain float32 sum grows with its length.
-    share = max(
-        4 * own.function.precision.own_fault, min(FLOAT32.eps * own.inputs.size / 8, _TWIN_GAP)
-    )
+    precision = own.function.precision
+    share = max(precision.twin_gap, min(FLOAT32.eps * own.inputs.size / 8, _TWIN_GAP))
     gap = np.abs(other.y - tops)
     for top in own.outputs:
         gap[top.span] -= share * largest(tops[top.span])
-    return bool((gap <= 0).all() or (gap <= NOISE_MARGIN * own.rounding.level).all())
+    return bool((gap <= 0).all() or (gap <= precision.roundings * own.rounding.level).all())
