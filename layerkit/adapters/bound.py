@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..layer import Blobs
-from .call import Call
+from .call import FORMATS, Call
 from .framework import FrameworkLayer, FrameworkTraits
 from .trees import subscript
-
-FORMATS = ("float64", "float32", "float16", "bfloat16")  # from fine to coarse
 
 
 class _BoundTraits(FrameworkTraits):
@@ -29,13 +27,6 @@ class _BoundTraits(FrameworkTraits):
         if role == "top":
             return self.layer._results[number].name
         return (call.arguments if role == "bottom" else call.parameters)[number].name
-
-    def format_of(self, dtype: np.dtype[Any]) -> str:
-        layer = self.layer
-        if dtype != layer.dtype or dtype == np.float64:
-            return super().format_of(dtype)
-        outputs = (y.format for y in layer._results if y.is_differentiable)
-        return max("float32", *layer._formats, *outputs, key=FORMATS.index)
 
     def placement(self, dtype: np.dtype[Any], devices: Sequence[str]) -> tuple[str, Sequence[str]]:
         own = list(dict.fromkeys(x.device for x in self.layer._call.inputs))
@@ -54,8 +45,8 @@ class BoundLayer(FrameworkLayer):
         super().__init__(call.function)
         self._adopt(call)
         self._name, self._format, self._moves = call.name, format, moves
-        self._formats = {format} if format else {x.format for x in call.inputs if not x.is_frozen}
-        self.dtype = np.dtype(np.float64 if self._formats == {"float64"} else np.float32)
+        formats = {format} if format else {x.format for x in call.inputs if not x.is_frozen}
+        self.dtype = np.dtype(np.float64 if formats == {"float64"} else np.float32)
 
     def _trial(self, bottom: Blobs) -> Sequence[Any]:
         values = super()._trial(bottom)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Protocol
 from ..blob import Array
 from ..traits import Sentences
 
+FORMATS = ("float64", "float32", "float16", "bfloat16")  # from fine to coarse
+
 
 class Kind(StrEnum):
     """The ways in which training makes one and the same call."""
@@ -64,6 +66,9 @@ class Tape(Protocol):
 
     def outputs(self) -> list[Output]: ...
 
+    def formats(self) -> set[str]:
+        """Name the formats that the gradient is known to pass through."""
+
     def overwritten(self) -> Iterator[tuple[int, Array]]:
         """Give the inputs that the function has changed behind its framework's back."""
 
@@ -91,6 +96,7 @@ class Call:
     parameters: Sequence[Input] = ()
     state: Sequence[dict[str, Any]] = ()  # the user's attributes, for a check to restore
     outputs: Sequence[Output] = ()  # once such a call is checked
+    is_seeded = True  # false where the framework has no global random state
     order = 1  # with 2, the function is the backward of the user's
     will_differentiate = False  # whether order 2 is to follow
     grad_outputs: Mapping[int, int] = {}  # for order 2, the output that each new input is for

@@ -12,7 +12,7 @@ import numpy as np
 from ..blob import Array, Blob
 from ..layer import Blobs, Flags
 from ..traits import Given, Sentences, Variant
-from .call import Call, Kind, Output, Request, Tape, Way
+from .call import FORMATS, Call, Kind, Output, Request, Tape, Way
 from .function import Adapter, AdapterTraits
 
 
@@ -22,6 +22,7 @@ class Session:
 
     way: Way = field(default_factory=Way)
     outputs: list[Output] = field(default_factory=list)  # of its first call
+    formats: set[str] = field(default_factory=set)  # likewise
 
 
 class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
@@ -51,6 +52,12 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
 
     def shared_top_diffs(self, tops: int) -> Sequence[int]:
         return range(tops)
+
+    def format_of(self, dtype: np.dtype[Any]) -> str:
+        """Blobs of float32 stand for the half formats too."""
+        formats = self.layer._session.formats if self.layer._session else ()
+        halves = (name for name in FORMATS[:1:-1] if dtype == np.float32 and name in formats)
+        return next(halves, super().format_of(dtype))
 
     def expect(self, given: Given) -> None:
         super().expect(given)
@@ -125,7 +132,7 @@ class FrameworkLayer(Adapter):
         self._bottoms, self._prepared, session = len(bottom), None, self._session or Session()
         if not session.outputs:
             super()._trial(bottom)
-            session.outputs = self._tape.outputs()
+            session.outputs, session.formats = self._tape.outputs(), self._tape.formats()
             self._call.rewind()
         self._results = session.outputs
         return [np.zeros(output.shape) for output in session.outputs]
@@ -179,7 +186,7 @@ class FrameworkLayer(Adapter):
         return tape.pull_back(used, self._seed())
 
     def _seed(self) -> int:
-        return int(self.rng.bit_generator.random_raw())
+        return int(self.rng.bit_generator.random_raw()) if self._call.is_seeded else 0
 
     def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
         (self.forward_cpu if self._runs_on == "cuda" else super().forward_gpu)(bottom, top)

@@ -21,6 +21,7 @@ class JaxCall(Call):
     """A function of the layer's bottoms and parameters."""
 
     sentences = sentences.JAX
+    is_seeded = False
     unchecked: Sequence[str] = ()
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -125,6 +126,10 @@ class JaxTape:
     def outputs(self) -> list[Output]:
         pairs = zip(self._names, self._results, strict=True)
         return [Output(name, y.shape, y.dtype.name, _is_float(y)) for name, y in pairs]
+
+    def formats(self) -> set[str]:
+        inputs = (self._call.placement(i, self._request)[0] for i in self._wanted)
+        return {*inputs, *(y.dtype.name for y in self._results)}
 
     def overwritten(self) -> Iterator[tuple[int, Array]]:
         yield from ()

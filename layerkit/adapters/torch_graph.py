@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch.autograd.graph import GradientEdge
 
+from .torch_tensors import format_of
+
 
 class Graph:
     """It goes by the graph's own nodes: a leaf that changes its dtype gets another one."""
@@ -28,6 +30,10 @@ class Graph:
 
     def has_node(self, prefix: str) -> bool:
         return any(type(node).__name__.startswith(prefix) for node in self._nodes)
+
+    def formats(self) -> set[str]:
+        """Name the dtypes of the tensors on the way, such as those that autocast chose."""
+        return {format_of(each) for node in self._nodes for each in node._input_metadata}
 
     @property
     def is_reentrant(self) -> bool:

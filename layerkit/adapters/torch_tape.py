@@ -88,7 +88,7 @@ class TorchTape:
             again = partial(self._call.caller(self._request._replace(way=Way())), self._arrays)
             parts = [again(self._seed).pull_back({k: used[k]}, seed) for k in used]
             return [_sum(each) for each in zip(*parts, strict=True)]
-        graph = Graph(self._results, self._leaves)
+        graph = self._graph()
         for leaf in graph.strangers:
             self._loan.lend(leaf, leaf.data, leaf.requires_grad)
         if kind is Kind.TWICE:
@@ -108,6 +108,9 @@ class TorchTape:
                 before.copy_(after)
         return [None if x is None else to_array(x) for x in gradients]
 
+    def _graph(self) -> Graph:
+        return Graph(self._results, self._leaves)
+
     def outputs(self) -> list[Output]:
         # As in torch: outputs with no gradient are meant so, unless all are like that.
         has_any = self._call.order == 1 and any(y.requires_grad for y in self._results)
@@ -121,6 +124,10 @@ class TorchTape:
             for n, y in zip(self._names, self._results, strict=True)
         ]
 
+    def formats(self) -> set[str]:
+        inputs = (feed for feed in self._feeds if feed.wanted)
+        return {*map(format_of, (*inputs, *self._results)), *self._graph().formats()}
+
     def overwritten(self) -> Iterator[tuple[int, Array]]:
         """Autograd gives a tensor a new history when it knows of a change in place."""
         for i, x in enumerate(self._passed):
@@ -131,7 +138,7 @@ class TorchTape:
 
     def separable(self) -> list[int]:
         """What a reentrant backward reaches gets a gradient only if its inputs need one too."""
-        graph = Graph(self._results, self._leaves)
+        graph = self._graph()
         return [] if graph.is_reentrant else sorted(graph.edges)
 
     def is_random(self) -> bool:
@@ -142,7 +149,7 @@ class TorchTape:
         feeds = list(enumerate(self._feeds[: len(self._passed)]))
         if strided := [i for i, feed in feeds if feed.strides]:
             yield Way(Kind.CONTIGUOUS, strided, keeps_outputs=False)
-        is_about_layout = Graph(self._results, self._leaves).has_node("AsStrided")
+        is_about_layout = self._graph().has_node("AsStrided")
         for i, feed in feeds:
             if feed.wanted and self._arrays[i].size > 1:
                 yield Way(Kind.SCATTERED, [i], keeps_outputs=not is_about_layout)
@@ -156,7 +163,7 @@ class TorchTape:
             yield Way(Kind.CREATE_GRAPH)
 
     def remarks(self) -> Iterator[str]:
-        if count := len(Graph(self._results, self._leaves).strangers):
+        if count := len(self._graph().strangers):
             yield (
                 f"Not checked: {counted(count, 'other tensor')} with requires_grad that the "
                 "function uses. Add such a tensor, or its Module, to args."

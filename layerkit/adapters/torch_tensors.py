@@ -10,7 +10,8 @@ from .trees import leaves
 Strides = tuple[int, ...]
 
 
-def format_of(tensor: torch.Tensor) -> str:
+def format_of(tensor: Any) -> str:
+    """Name the dtype of a tensor, or of anything else that has one."""
     return str(tensor.dtype).removeprefix("torch.")
 
 

@@ -20,7 +20,7 @@ from .measure.gradients import Gradients, is_twin
 from .measure.jacobian import Jacobian
 from .measure.noise import gradient_format
 from .observation import Observation
-from .precision import FLOAT32, FLOAT64
+from .precision import FLOAT64
 from .run.function import Refusal, attempt
 from .run.harness import Harness
 from .run.limits import require_small_jacobian
@@ -75,7 +75,7 @@ class Examination:
         if not self._probe_history(baseline):
             self.remarks.append(Observation("does-not-repeat"))
             return
-        misuses = probe_top_diff(baseline)
+        misuses = self._probe_top_diff(baseline)
         partly_written = self._probe_buffers_and_shapes(baseline)
 
         settled = [name for misuse in misuses for name in misuse.blobs]
@@ -135,6 +135,19 @@ class Examination:
             self.subject.stateful = True
             self.subject.suspend()
         return found.is_checkable
+
+    def _probe_top_diff(self, baseline: Baseline) -> list[Observation]:
+        """A half format's narrow range bends even a linear backward, so its twin must agree."""
+
+        def in_float64() -> list[Observation]:
+            twin = self.subject.harness(np.dtype(np.float64), self.harness.device)
+            there = history.first_backward(twin)[0]
+            history.probe_history(self.subject, there)  # for its jitter
+            return probe_top_diff(there)
+
+        misuses = probe_top_diff(baseline)
+        is_bent = misuses and self.harness.precision.is_half and attempt(in_float64) == []
+        return [] if is_bent else misuses
 
     def _probe_buffers_and_shapes(self, baseline: Baseline) -> list[str]:
         """Gives the bottoms whose diff is written only in part."""
@@ -209,7 +222,7 @@ class Examination:
 
     def _add_asides(self, judge: Judge, baseline: Baseline, settled: list[str]) -> None:
         self.remarks += self.outcome.remarks
-        if self.harness.precision.eps > FLOAT32.eps and not judge.gradients.twin:
+        if self.harness.precision.is_half and not judge.gradients.twin:
             doubt = Observation("no-twin-for-half", format=self.harness.precision.name)
             self.outcome.doubts = [doubt]
         self.seen += [Observation("zero-gradient", name) for name in self.outcome.zero]
@@ -217,7 +230,7 @@ class Examination:
             kind = "kinks-visited" if self._visits else "kinks-projected"
             self.seen.append(Observation(kind, *counts, counts=counts))
         noise, stored = judge.differences.known_noise, self.harness.precision
-        if noise is None:  # a sketch would have met any
+        if noise is None or stored.is_half:  # a sketch would have met any; nothing is narrower
             return
         if noise.source == "stairs":
             self.remarks.append(Observation("stairs", height=2 * noise.level.max()))

@@ -24,6 +24,10 @@ class Precision(NamedTuple):
     agreement: float  # two runs of the same sums in any order: near eps^(2/3) of a blob's largest
     between_ports: tuple[float, float]  # two right layers: of a value, and of its blob's largest
 
+    @property
+    def is_half(self) -> bool:
+        return self.eps > FLOAT32.eps
+
     def rounded(self, values: Array) -> Array:
         """Round values as this format would store them, and keep their dtype."""
         if self.name == "bfloat16":  # which numpy lacks

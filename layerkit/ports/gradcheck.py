@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..adapters.bound import FORMATS, BoundLayer, bind, name_by_signature
-from ..adapters.call import Call, Input
+from ..adapters.bound import BoundLayer, bind, name_by_signature
+from ..adapters.call import FORMATS, Call, Input
 from ..checks.case import Case, Mode, Options
 from ..checks.precision import precision_of
 from ..checks.report.report import Report

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..flat import largest
 from ..observation import Observation
-from ..precision import BFLOAT16, FLOAT16, FLOAT32, coarsest
+from ..precision import BFLOAT16, FLOAT16, FLOAT32
 from .baseline import Baseline, is_identical
 
 # Powers of two, by which a linear backward scales without any rounding.
@@ -26,6 +26,7 @@ def probe_top_diff(baseline: Baseline) -> list[Observation]:
 def _probe(baseline: Baseline, scales: tuple[float, ...]) -> list[Observation]:
     harness, top_diff = baseline.harness, baseline.top_diff
     scaled, shown = [], dict[str, Observation]()
+    underflow = max(_UNDERFLOW, harness.precision.tiny)
     for scale in scales[: 4 if len(top_diff) < _BOTH_SIGNS else 3]:
         gradient = harness.gradient(scale * top_diff)
         if is_identical(gradient / scale, baseline.gradient):
@@ -33,7 +34,7 @@ def _probe(baseline: Baseline, scales: tuple[float, ...]) -> list[Observation]:
         scaled.append(baseline.changed(gradient))
         gradient[np.isinf(gradient)] = np.nan  # neither overflow nor underflow is the layer's fault
         facts = {"plain": top_diff[0], "scale": scale, "scaled": scale * top_diff[0]}
-        for name in baseline.changed(gradient / scale, _UNDERFLOW / abs(scale)):
+        for name in baseline.changed(gradient / scale, underflow / abs(scale)):
             shown.setdefault(name, Observation("top-diff-does-not-scale", **facts))
     if (count := len(top_diff)) > 1:
         # One part has whole samples of zeros, as padding has, and both have scattered ones.
@@ -45,6 +46,7 @@ def _probe(baseline: Baseline, scales: tuple[float, ...]) -> list[Observation]:
         for name in baseline.changed(one + other, times=_SUM_OF_TWO):
             span = harness.inputs[name].span  # it may have cancelled to much less than its parts
             slack = _SUM_OF_TWO * baseline.agreement * largest(one[span])
+            slack += underflow if harness.precision.is_half else 0
             if name in baseline.changed(one + other, slack, _SUM_OF_TWO):
                 shown.setdefault(name, Observation("top-diffs-do-not-add"))
 
@@ -64,15 +66,16 @@ def _rounds_to_half(baseline: Baseline) -> bool:
     gap = harness.gradient(_ODD_SCALE * baseline.top_diff) / _ODD_SCALE - baseline.gradient
     jitter = {blob.name: largest(gap[blob.span]) for blob in harness.inputs}
     share = max(jitter[name] / size if size else 0 for name, size in baseline.sizes.items())
-    is_declared = coarsest(harness.precision, FLOAT32) is not FLOAT32
+    is_declared = harness.precision.is_half
     if not (is_declared or FLOAT16.eps / 256 < share < BFLOAT16.agreement):
         return False
     # Rounding commutes with a power of two, and a mild distortion does not.
     gap = harness.gradient(4 * baseline.top_diff) / 4 - baseline.gradient
     if not is_declared and any(largest(gap[b.span]) > jitter[b.name] / 2 for b in harness.inputs):
         return False
-    if share < BFLOAT16.agreement:
-        baseline.jitter = {name: max(jitter[name], old) for name, old in baseline.jitter.items()}
+    for name, size in jitter.items():  # a blob that cancels holds the rounding of larger ones
+        if size < BFLOAT16.agreement * max(baseline.sizes.values()):
+            baseline.jitter[name] = max(baseline.jitter[name], size)
     return True
 
 
