@@ -109,12 +109,12 @@ def _undoing(steps: list[_Undo]) -> Iterator[None]:
         try:
             yield
         finally:
-            _undo(steps)
+            undo_all(steps)
     finally:
-        _undo(steps)  # in case Ctrl-C came just before the first had begun
+        undo_all(steps)  # in case Ctrl-C came just before the first had begun
 
 
-def _undo(steps: list[_Undo]) -> None:
+def undo_all(steps: list[_Undo]) -> None:
     """Run the steps, last first. Ctrl-C only makes one start again, and is raised afterwards."""
     interrupt = None
     while steps:

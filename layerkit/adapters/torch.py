@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..state import _undo
+from ..state import undo_all
 from . import sentences
 from .call import Call, Caller, Input, Kind, Request
 from .function import name_of
@@ -135,7 +135,7 @@ class BoundTorchCall(TorchCall):
         self.sentences = sentences.TORCH_SECOND_ORDER
 
     def rewind(self) -> None:
-        _undo([partial(_restore, *each) for each in self._saved])
+        undo_all([partial(_restore, *each) for each in self._saved])
 
 
 def _restore(tensor: torch.Tensor, memory: torch.Tensor, values: torch.Tensor) -> None:

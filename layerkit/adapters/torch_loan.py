@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from ..state import _undo
+from ..state import undo_all
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ class Loan:
                 entry[1] = entry[0].data
             return result
         finally:
-            _undo(undo)
+            undo_all(undo)
 
 
 def default_generators() -> tuple[torch.Generator, ...]:
