@@ -72,6 +72,13 @@ def checked(label: str, hint: Any, value: Any) -> Any:
     return _checked_scalar(label, hint, value)
 
 
+def enumerated(hint: Any) -> tuple[Any, ...]:
+    """All the values of a boolean or an enum, and none of another type."""
+    if get_origin(hint) in (Union, UnionType):
+        return tuple(value for each in get_args(hint) for value in enumerated(each))
+    return (False, True) if hint is bool else get_args(hint) if get_origin(hint) is Literal else ()
+
+
 def finite(name: str, value: float) -> float:
     number: float = checked(name, float, value)
     if not math.isfinite(number):

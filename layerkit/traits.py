@@ -120,6 +120,14 @@ class Traits(Generic[Kind]):
         """The bottoms that hold whole numbers from 0, each with how many values are valid."""
         return {}
 
+    def open_choices(self) -> Mapping[str, Sequence[Any]]:
+        """The booleans and enums that were not given, each with its values: the default first."""
+        return {}
+
+    def outside_domain(self, bottom: Blobs) -> str:
+        """Say why, if on these bottoms the gradient is by design not that of forward."""
+        return ""
+
     def passes(
         self, bottom: Blobs, top: Blobs
     ) -> tuple[Callable[..., object], Callable[..., None]]:

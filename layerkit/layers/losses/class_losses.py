@@ -6,7 +6,7 @@ import numpy as np
 
 from ...layer import Blobs, Flags
 from ..support.base import BuiltinLoss
-from ..support.labelled import Labelled
+from ..support.labelled import Labelled, beyond_clamp
 
 _SMALLEST_PROBABILITY = 1e-20  # Caffe's clamp
 
@@ -48,6 +48,9 @@ class HingeLoss(_SampleLoss):
 
 class MultinomialLogisticLoss(_SampleLoss):
     """loss = -sum(log p[label]) / N. Bottoms: probabilities (N, ...) and N labels. Top: ()."""
+
+    def _outside_domain(self, bottom: Blobs) -> str:
+        return beyond_clamp(bottom[0].data.ravel()[self._labelled], _SMALLEST_PROBABILITY)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         self._find_labelled(bottom)

@@ -10,7 +10,7 @@ from ...prototxt.binary import read_blob_values
 from ..normalisation.softmax import softmax, softmax_on_gpu
 from ..support import gpu
 from ..support.base import Engine
-from ..support.labelled import Labelled, NormalisedLoss
+from ..support.labelled import Labelled, NormalisedLoss, beyond_clamp
 from ..support.loops import compiled
 
 _kernels = gpu.kernels_beside(__file__)
@@ -64,6 +64,11 @@ class SoftmaxWithLoss(_SoftmaxLoss):
 
     no_gradient = ("bottom[1]", "top[1]")
     engine: Engine = "DEFAULT"
+
+    def _outside_domain(self, bottom: Blobs) -> str:
+        softmax(bottom[0].data.reshape(self._shape), self._prob, self._prob)  # a GPU keeps its own
+        n, i = np.nonzero(self._labels >= 0)
+        return beyond_clamp(self._prob[n, self._labels[n, i], i], _SMALLEST_PROBABILITY)
 
     def _loss(self, bottom: Blobs) -> float:
         return _log_loss(self._prob, self._labels)
@@ -120,6 +125,9 @@ class InfogainLoss(_SoftmaxLoss):
         classes, size = self._shape[1], self._matrix(bottom).size
         if size != classes**2:
             raise self._refusal(f"the infogain matrix has {size} values, not {classes} x {classes}")
+
+    def _outside_domain(self, bottom: Blobs) -> str:
+        return beyond_clamp(self._prob[self._gains != 0], _SMALLEST_FOR_INFOGAIN)
 
     def _loss(self, bottom: Blobs) -> float:
         rows = self._matrix(bottom).reshape(self._shape[1], -1)[self._labels]

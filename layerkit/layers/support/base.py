@@ -12,11 +12,13 @@ from ...blob import Array, Blob, Shape
 from ...cuda import DeviceArray
 from ...fillers import Filler
 from ...layer import BlobCount, Blobs, Flags, Layer, LossLayer
-from ...options import checked, checked_options, declared_options
+from ...options import checked, checked_options, declared_options, enumerated
 from ...traits import Traits
 from .gpu import copy_of
 
 Engine = Literal["DEFAULT", "CAFFE", "CUDNN"]  # read from prototxts; all give the same numbers
+# Options that change no number, or are another option's old name.
+_NOT_SWEPT = "engine", "debug_info", "force_nd_im2col", "ceil_mode", "normalize"
 
 
 class _Option:
@@ -80,6 +82,17 @@ class _BuiltinTraits(Traits["BuiltinLayer"]):
     def index_limits(self, bottom: Blobs) -> dict[int, int]:
         return self.layer._index_limits(bottom)
 
+    def open_choices(self) -> dict[str, list[Any]]:
+        cls: type = type(self.layer)
+        return {
+            name: list(dict.fromkeys([getattr(self.layer, name), *enumerated(hint)]))
+            for name, hint in declared_options(cls, Layer).items()
+            if enumerated(hint) and name not in (*vars(self.layer), *_NOT_SWEPT)
+        }
+
+    def outside_domain(self, bottom: Blobs) -> str:
+        return self.layer._outside_domain(bottom)
+
 
 class BuiltinLayer(Layer):
     """A layer whose options are its public annotated class attributes.
@@ -126,6 +139,9 @@ class BuiltinLayer(Layer):
 
     def _index_limits(self, bottom: Blobs) -> dict[int, int]:
         return {}
+
+    def _outside_domain(self, bottom: Blobs) -> str:
+        return ""
 
     def _check_layouts(self, bottom: Blobs, top: Blobs) -> None:
         super()._check_layouts(bottom, top)

@@ -44,3 +44,9 @@ class NormalisedLoss(BuiltinLoss):
 
     def _normalizer(self, batch: int, total: int, valid: int) -> int:
         return max(1, {"FULL": total, "VALID": valid, "BATCH_SIZE": batch, "NONE": 1}[self._mode()])
+
+
+def beyond_clamp(probabilities: Array, least: float) -> str:
+    """Caffe clamps a probability in the loss, and not in its gradient, which training needs."""
+    is_clamped = (probabilities <= least).any()
+    return f"a probability is below {least:.2g}, where Caffe clamps the loss" if is_clamped else ""
