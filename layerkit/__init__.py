@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .ports.gradcheck import gradcheck
     from .pycaffe import PythonLayer
     from .registry import register
+    from .sweeps.sweep import sweep
 
 __all__ = [
     "Blob",
@@ -41,6 +42,7 @@ __all__ = [
     "layers",
     "pycaffe",
     "register",
+    "sweep",
 ]
 
 # Names load on first use: every pytest run imports this package, and so does `layerkit --help`.
@@ -61,6 +63,7 @@ _HOMES = {
     "gradcheck": "ports.gradcheck",
     "layer_from_prototxt": "net.build",
     "register": "registry",
+    "sweep": "sweeps.sweep",
 }
 
 if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of these

@@ -73,13 +73,13 @@ class Case:
     @classmethod
     def of(cls, bottom: Any, options: Options, rng: np.random.Generator | None = None) -> Self:
         """Read a list of arrays, Blobs or shapes. Shapes are filled from a standard normal."""
-        if isinstance(bottom, (np.ndarray, Blob)) or (bottom and _is_shape(bottom)):
+        if isinstance(bottom, (np.ndarray, Blob)) or (bottom and is_shape(bottom)):
             bottom = [bottom]
         if not isinstance(bottom, (list, tuple)):
             kind = type(bottom).__name__
             raise TypeError(f"bottom must be a list of arrays, Blobs or shapes, not {kind}")
         checked_count(len(bottom), "bottom")
-        drawn = [i for i, item in enumerate(bottom) if _is_shape(item)]
+        drawn = [i for i, item in enumerate(bottom) if is_shape(item)]
         arrays = [as_array(f"bottom[{i}]", item) for i, item in enumerate(bottom)]
         for i in drawn:
             rng = rng or Stream.BOTTOMS.of(options.seed)
@@ -120,7 +120,7 @@ def _checked_devices(device: str | Sequence[str]) -> list[str]:
     return sorted(devices, key=lambda name: name != "cpu")
 
 
-def _is_shape(item: Any) -> bool:
+def is_shape(item: Any) -> bool:
     return isinstance(item, tuple) and all(isinstance(dim, numbers.Integral) for dim in item)
 
 

@@ -56,6 +56,9 @@ DtypeOption = Annotated[Dtype | None, Option(help="By default that of the files,
 Device = Annotated[
     list[str] | None, Option(metavar="NAME", help="cpu, cuda or cuda-emulated; may be repeated.")
 ]
+LossWeight = Annotated[float, Option(help="The top diff that the check sends in.")]
+ModeOption = Annotated[Mode | None, Option(help="By default chosen by size.")]
+InPlace = Annotated[bool, Option("--in-place", help="Also run with top as bottom.")]
 Rtol = Annotated[float | None, Option(help="The relative error to accept.")]
 Seed = Annotated[int, Option(help="For the inputs that are drawn, and the layer's randomness.")]
 Load = Annotated[
@@ -89,14 +92,14 @@ def check(
     skip: Skip = None,
     dtype: DtypeOption = None,
     device: Device = None,
-    loss_weight: Annotated[float, Option(help="The top diff that the check sends in.")] = 2.0,
+    loss_weight: LossWeight = 2.0,
     stepsize: Annotated[float | None, Option(help="Use Caffe's rule, with this step.")] = None,
     threshold: Annotated[
         float | None, Option(help="Use Caffe's rule, with this threshold.")
     ] = None,
-    mode: Annotated[Mode | None, Option(help="By default chosen by size.")] = None,
+    mode: ModeOption = None,
     rtol: Rtol = None,
-    in_place: Annotated[bool, Option("--in-place", help="Also run with top as bottom.")] = False,
+    in_place: InPlace = False,
     seed: Seed = 1701,
     load: Load = None,
     caffe_root: CaffeRoot = None,
@@ -139,6 +142,54 @@ def compare(
     from . import commands
 
     raise typer.Exit(commands.run(commands.compare, request))
+
+
+@app.command()
+def sweep(
+    target: Target,
+    bottom: Annotated[
+        list[str] | None,
+        Option(
+            "--bottom",
+            "-b",
+            metavar="SPEC",
+            help="As for check, with a capital letter for each size that varies: NxCx3, NxC:0..1 "
+            "or N:labels=C.",
+        ),
+    ] = None,
+    option: Annotated[
+        list[str] | None,
+        Option("--option", "-o", metavar="NAME=VALUE", help="Repeat a name to give its choices."),
+    ] = None,
+    param_strs: Annotated[
+        list[str] | None, Option("--param-str", help="Of a pycaffe layer; repeat it for choices.")
+    ] = None,
+    sizes: Annotated[
+        list[str] | None, Option(metavar="LETTER=SIZES", help="A letter's only sizes, as in N=1,4.")
+    ] = None,
+    cases: Annotated[int | None, Option(help="The most cases to run.")] = None,
+    phase: Phase = None,
+    tops: Tops = None,
+    skip: Skip = None,
+    dtype: DtypeOption = None,
+    device: Device = None,
+    loss_weight: LossWeight = 2.0,
+    mode: ModeOption = None,
+    rtol: Rtol = None,
+    in_place: InPlace = False,
+    seed: Seed = 1701,
+    load: Load = None,
+    caffe_root: CaffeRoot = None,
+    proto: Proto = None,
+    python: Python = None,
+    json: Json = False,
+    plot: Plot = None,
+) -> None:
+    """Check a layer over its shapes, options and ranges, and show the smallest failure."""
+    request = Request.of(locals())
+    from . import commands
+
+    raise typer.Exit(commands.run(commands.sweep, request))
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""What `layerkit check` and `layerkit compare` do."""
+"""What `layerkit check`, `layerkit compare` and `layerkit sweep` do."""
 
 import shlex
 import sys
@@ -17,6 +17,7 @@ from . import advice, console, nets, targets
 from .bottoms import Bottom, read_bottoms
 from .plot_file import checked_plot_file
 from .request import Request
+from .sweep import sweep_target
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 _BAD_INPUT = 2
@@ -34,7 +35,8 @@ def run(command: Callable[[Request], Report], request: Request) -> int:
     except (Exception, SystemExit) as error:  # a layer's exit(0) must not look like a pass
         console.explain_failure(error)
         return _BAD_INPUT
-    report._amend(replay=shlex.join(["layerkit", *sys.argv[1:]]))
+    if not report._details.swept:
+        report._amend(replay=shlex.join(["layerkit", *sys.argv[1:]]))
     print(report.to_json() if request.json else report)
     if plot:
         try:
@@ -75,6 +77,10 @@ def compare(request: Request) -> Report:
 
     with advice.on_tops(layer, arrays, _options(request)):
         return advice.with_advice(attempt, list(request.skip), arrays)
+
+
+def sweep(request: Request) -> Report:
+    return sweep_target(request, _options(_with_tops(request)))
 
 
 def _with_tops(request: Request) -> Request:

@@ -14,6 +14,9 @@ class Request:
     weights: Sequence[Path] = ()
     option: Sequence[str] = ()
     param_str: str | None = None
+    param_strs: Sequence[str] = ()  # a sweep's choices
+    sizes: Sequence[str] = ()
+    cases: int | None = None
     phase: str | None = None
     tops: int | None = None
     skip: Sequence[str] = ()

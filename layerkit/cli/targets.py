@@ -24,7 +24,7 @@ _CPP = re.compile(r"(?is)(.+\.(?:cpp|cc|cxx|cu|hpp|h|cuh))(?::(\w+))?")
 
 def is_net(target: str) -> bool:
     """Whether it is a prototxt with more to it than one layer."""
-    if not _is_prototxt(target):
+    if not is_prototxt(target):
         return False
     message = parse(Source.from_file(target))
     return len(layer_blocks(message)) > 1 or "input" in message.fields
@@ -32,7 +32,7 @@ def is_net(target: str) -> bool:
 
 def declared_tops(target: str) -> int | None:
     """How many tops the prototxt of one layer names."""
-    if not _is_prototxt(target):
+    if not is_prototxt(target):
         return None
     message = parse(Source.from_file(target))
     return len(next(iter(layer_blocks(message)), message).all("top", str)) or None
@@ -59,7 +59,7 @@ def load_layers(request: Request, *targets: str) -> list[Layer]:
         if cpp := _CPP.fullmatch(target):
             places = {"caffe_root": request.caffe_root, "proto": request.proto}
             layer, unused["--option"] = lk.cpp.load(cpp[1], cpp[2], **places | options), None
-        elif _is_prototxt(target):
+        elif is_prototxt(target):
             layer = layer_from_message(parse(Source.from_file(target)))
         else:
             cls = _find_class(target, request.python)
@@ -79,7 +79,7 @@ def load_layers(request: Request, *targets: str) -> list[Layer]:
     return layers
 
 
-def _is_prototxt(target: str) -> bool:
+def is_prototxt(target: str) -> bool:
     if target.lower().endswith(".py") or ".py:" in target.lower() or _CPP.fullmatch(target):
         return False
     return (
@@ -100,21 +100,26 @@ def _find_class(target: str, python: int | None) -> type:
     return types[target]
 
 
+def read_option(pair: str) -> tuple[str, Any]:
+    """NAME=VALUE, where a comma in VALUE makes a list."""
+    name, equals, text = pair.partition("=")
+    if not (equals and name.strip().partition(".")[0].isidentifier()):
+        raise ValueError(f"--option {pair!r} is malformed: give NAME=VALUE")
+    try:
+        return name.strip(), ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return name.strip(), {"true": True, "false": False}.get(text, text)
+
+
 def _options(pairs: Sequence[str]) -> dict[str, Any]:
-    """NAME=VALUE, where a dot in NAME reaches into a message and a comma in VALUE makes a list."""
+    """A dot in a name reaches into a message."""
     options: dict[str, Any] = {}
-    for pair in pairs:
-        name, equals, text = pair.partition("=")
-        outer, *_ = *blocks, field = name.strip().split(".")
-        if not (equals and outer.isidentifier()):
-            raise ValueError(f"--option {pair!r} is malformed: give NAME=VALUE")
+    for name, value in map(read_option, pairs):
+        outer, *_ = *blocks, field = name.split(".")
         group = options
         for block in blocks:
             group = group.setdefault(block, {}) if isinstance(group, dict) else group
         if not isinstance(group, dict) or field in group:
             raise ValueError(f"--option {outer} is given twice; for a list, write {outer}=1,2")
-        try:
-            group[field] = ast.literal_eval(text)
-        except (ValueError, SyntaxError):
-            group[field] = {"true": True, "false": False}.get(text, text)
+        group[field] = value
     return options

@@ -26,7 +26,8 @@ def report_html(report: Report) -> str:
     if details.parts:
         parts.append(_table(text.part_rows(report)))
     parts += [_element("p", line, f"{_LINE};opacity:0.8") for line in text.coverage_lines(report)]
-    parts.append(_element("p", f"Replay: {details.replay}", f"{_LINE};font-family:monospace"))
+    for replay in details.replays:
+        parts.append(_element("p", f"Replay: {replay}", f"{_LINE};font-family:monospace"))
     style = f"border-left:4px solid {_COLOURS[report.verdict]};padding-left:1em;max-width:60em"
     # The classes keep MathJax, old and new, from reading a name with a $ as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'

@@ -7,8 +7,10 @@ import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 if TYPE_CHECKING:
-    from .report import Report
+    from .report import Report, Swept
 
 VERSION = 1
 
@@ -46,7 +48,35 @@ def _fields(report: Report) -> dict[str, Any]:
             | dict(part.cells)
             for part in details.parts
         ],
+        **(_of_sweep(details.swept) if details.swept else {}),
     }
+
+
+def _of_sweep(swept: Swept) -> dict[str, Any]:
+    failures = [
+        {"code": finding.code, "blob": finding.blob, "case": _plain(case)}
+        | {"conditions": list(conditions), "replay": replay}
+        for finding, case, conditions, replay in swept.failures
+    ]
+    return {
+        "case": failures[0]["case"] if failures else None,
+        "cases": dict(swept.counts),
+        "failures": failures,
+        "unreached": list(swept.unreached),
+    }
+
+
+def _plain(value: Any) -> Any:
+    """An option may be any object. What JSON cannot hold is written as Python would."""
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return list(map(_plain, value))
+    if isinstance(value, (np.ndarray, np.generic)):
+        return _plain(value.tolist())
+    if isinstance(value, float):
+        return _finite(value)
+    return value if value is None or isinstance(value, (int, str)) else repr(value)
 
 
 def _finite(value: float | None) -> float | None:

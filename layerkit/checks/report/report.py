@@ -71,6 +71,17 @@ class Report:
     backward_calls: int
     _details: Details
 
+    @property
+    def case(self) -> dict[str, Any] | None:
+        """A sweep's smallest failure: its "sizes", "options", "scale", "values" and "seed"."""
+        swept = self._details.swept
+        return swept.failures[0].case if swept and swept.failures else None
+
+    @property
+    def unreached(self) -> list[tuple[str, int]]:
+        """The path and number of each line of forward and backward that no case of a sweep ran."""
+        return list(self._details.swept.unreached) if self._details.swept else []
+
     def __str__(self) -> str:
         return report_text(self)
 
@@ -140,6 +151,21 @@ class Part:
     cells: Mapping[str, str] = field(default_factory=dict)  # in a comparison, by column
 
 
+class Failure(NamedTuple):
+    """One bug that a sweep found, at its smallest."""
+
+    finding: Finding
+    case: dict[str, Any]
+    conditions: Sequence[str]
+    replay: str
+
+
+class Swept(NamedTuple):
+    counts: Mapping[str, int]  # of the cases, by how they ended
+    failures: Sequence[Failure]
+    unreached: Sequence[tuple[str, int]]
+
+
 @dataclass(frozen=True)
 class Details:
     """What the printed forms of a report need beyond its public fields."""
@@ -160,6 +186,12 @@ class Details:
     resolution: float | None = None  # the smallest error that the check would have seen
     uncovered: int = 0  # entries that `resolution` leaves out
     evidence: Evidence | None = None
+    swept: Swept | None = None  # then the blobs are those of its smallest failure
+
+    @property
+    def replays(self) -> list[str]:
+        others = (failure.replay for failure in self.swept.failures) if self.swept else ()
+        return list(dict.fromkeys([self.replay, *others]))
 
     @property
     def by_caffes_rule(self) -> Evidence | None:

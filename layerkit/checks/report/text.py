@@ -28,7 +28,7 @@ def report_text(report: Report) -> str:
         lines += [line[2:] for line in _table(part_rows(report))]
     for line in coverage_lines(report):
         lines += _wrap(line)
-    return "\n".join([*lines, f"  Replay: {details.replay}"])
+    return "\n".join([*lines, *(f"  Replay: {each}" for each in details.replays)])
 
 
 def headline(report: Report) -> str:
@@ -94,7 +94,7 @@ def coverage_lines(report: Report) -> list[str]:
         for blobs in (details.inputs, details.outputs)
     )
     calls = counted(report.forward_calls, "forward"), counted(report.backward_calls, "backward")
-    checked = f"Checked {outputs} against {inputs}, in" if inputs else "Ran"
+    checked = f"Checked {outputs} against {inputs}, in" if inputs and not details.swept else "Ran"
     lines = [f"{'Checked in' if details.parts else checked} {' and '.join(calls)}."]
     if details.skipped:
         reasons = (f"{name} ({reason})" for name, reason in details.skipped.items())

@@ -1,0 +1,35 @@
+"""The edge of a layer's domain, where forward is still finite and the true gradient is not."""
+
+import numpy as np
+
+from ..checks.case import Case
+from ..checks.report.report import Report
+from ..checks.run.function import Function, Singles
+from ..checks.run.subject import Subject
+from ..layer import Layer
+from ..state import borrowed
+
+_STEPS = np.array([2.0**-20, 2.0**-8])  # float32 holds the shorter beside 1
+_STEEPER = 4  # a square root is 64 times as steep over the shorter step, and a line as steep
+
+
+def is_on_an_edge(layer: Layer, case: Case, report: Report) -> bool:
+    """Decide whether a check failed only as a right square root does at 0."""
+    errors = {finding.code for finding in report.findings if finding.severity == "error"}
+    if errors != {"non-finite"}:
+        return False
+    with borrowed(layer):
+        harness = Subject(layer, case).harness(case.dtype, case.devices[0])
+        columns = {harness.inputs.position(m.blob_id, m.feat_id) for m in report.mismatches}
+        return bool(columns) and all(_ends_steeply(harness, column) for column in columns)
+
+
+def _ends_steeply(function: Function, column: int) -> bool:
+    x = function.x[column]
+
+    def slopes(sign: int) -> list[float]:
+        moves = Singles(np.array([column, column]), x + sign * _STEPS * (abs(x) or 1))
+        return list(np.abs(function.evaluate(moves) - function.y).max(axis=1) / _STEPS)
+
+    inside = [side for side in map(slopes, (1, -1)) if np.isfinite(side[0])]
+    return len(inside) < 2 and all(near > _STEEPER * far for near, far in inside)

@@ -1,0 +1,97 @@
+"""Making the layer for each choice of options, the same way every time."""
+
+import inspect
+import random
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+
+from ..checks.run.function import Refusal, attempt
+from ..cuda import CompileError, DeviceUnavailableError
+from ..layer import Layer
+from ..state import preserved_randomness
+from ..traits import traits_of
+from .space import choices_of
+
+_COMPANIONS = 256  # choices of the other options that are tried, before a value is called invalid
+NO_REFUSALS = CompileError, DeviceUnavailableError  # no other case would fare better
+
+
+class Maker:
+    """`options` has the user's choices, and then those of the typed options that were left open."""
+
+    def __init__(self, make_layer: Any, options: Mapping[str, Any], seed: int) -> None:
+        self._make, self._seed = _as_function(make_layer, options), seed
+        self._made: dict[tuple[int, ...], Layer | Refusal] = {}
+        self._defaults: dict[str, Any] = {}
+        self.options = {name: choices_of(f"option {name}", each) for name, each in options.items()}
+        numbers = [range(len(choices)) for choices in self.options.values()]
+        self.example = self._first_made(numbers)
+        for i, own in enumerate(numbers):
+            for k in own:
+                self._first_made([*numbers[:i], range(k, k + 1), *numbers[i + 1 :]])
+        for name, choices in traits_of(self.example).open_choices().items():
+            if name not in self.options and _takes(self._make, name):
+                self.options[name], self._defaults[name] = list(choices), choices[0]
+
+    def layer(self, numbers: tuple[int, ...], seed: int) -> Layer | Refusal:
+        """Take each option's choice by its number. A check leaves a layer fit for the next."""
+        if (key := (*numbers, seed)) not in self._made:
+            chosen = zip(self.options.items(), numbers, strict=True)
+            # A default is left unsaid, since a layer may ask whether an option was given.
+            options = {
+                name: each[k] for (name, each), k in chosen if k or name not in self._defaults
+            }
+            with _seeded(seed):
+                made = self._made[key] = attempt(partial(self._make, **options))
+            if isinstance(made, Refusal) and isinstance(made.error, NO_REFUSALS):
+                raise made.error
+            if not isinstance(made, Layer | Refusal):
+                raise TypeError(f"make_layer must give a layerkit.Layer, not {type(made).__name__}")
+        return self._made[key]
+
+    def _first_made(self, numbers: list[range]) -> Layer:
+        """Options may rule each other out. One that nothing makes valid is the user's mistake."""
+        errors = []
+        for each in islice(product(*numbers), _COMPANIONS):
+            if not isinstance(made := self.layer(each, self._seed), Refusal):
+                return made
+            errors.append(made.error)
+        raise errors[0]
+
+
+def _as_function(make_layer: Any, options: Mapping[str, Any]) -> Callable[..., Any]:
+    if isinstance(make_layer, Layer):
+        if options:
+            raise TypeError("to sweep options, pass the layer's class, or a function that makes it")
+        return lambda: make_layer
+    if not callable(make_layer):
+        raise TypeError(f"make_layer must be a layer's class or a function, not {make_layer!r}")
+    if hasattr(make_layer, "reshape") and not issubclass(make_layer, Layer):
+        from ..pycaffe import PythonLayer
+
+        return partial(PythonLayer, make_layer)
+    return make_layer  # type: ignore[no-any-return]
+
+
+def _takes(function: Callable[..., Any], keyword: str) -> bool:
+    return not isinstance(
+        attempt(lambda: inspect.signature(function).bind_partial(**{keyword: 0})), Refusal
+    )
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """A constructor may draw weights, which a replay must draw again."""
+    with preserved_randomness([]), ExitStack() as stack:
+        np.random.seed(seed)
+        random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            stack.enter_context(torch.random.fork_rng(devices=[]))
+            torch.default_generator.manual_seed(seed)
+        yield

@@ -1,0 +1,168 @@
+"""A sweep's report."""
+
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..checks.report.report import Details, Failure, Finding, Report, Swept, build_report
+from ..wording import counted, few, listed
+from .bugs import Bug
+from .reach import Reach
+from .space import ANY_SIZE, Axis, Point, as_choices
+from .trials import Status, Trial, Trials
+
+Replay = Callable[[Mapping[str, Any]], str]  # writes the call that runs a case again
+
+_ENOUGH = 0.25  # of the cases: a layer may well refuse half, for a sign or a size of 1
+_NUMBERS_SHOWN = 12  # inputs that are no more than these are printed
+
+
+@dataclass
+class Summary:
+    trials: Trials
+    points: Sequence[Point]  # those of the plan that ran
+    is_capped: bool
+
+    def __post_init__(self) -> None:
+        self._space = self.trials.space
+        self._ran = {point: self.trials.run(point) for point in self.points}
+        self._decided = [point for point, trial in self._ran.items() if trial.is_decided]
+        self._passes = [
+            t.report for t in self._ran.values() if t.report and t.status is Status.PASSED
+        ]
+
+    def report(
+        self,
+        plain: Details,
+        bugs: list[Bug],
+        reach: Reach,
+        replay: Replay,
+        calls: list[tuple[int, int]],
+    ) -> Report:
+        """`plain` has the layer's name and remarks, its placement and the whole sweep's replay."""
+        counts = Counter(trial.status for trial in self._ran.values())
+        failures = [self._failure(bug, replay) for bug in bugs]
+        smallest = self.trials.run(bugs[0].point).report if bugs else None
+        model = smallest or next(iter(self._passes), None)
+        details = replace(
+            smallest._details if smallest else plain,
+            method=f"sweep of {counted(len(self.points), 'case')}, {plain.method}",
+            replay=failures[0].replay if failures else plain.replay,
+            skipped=model._details.skipped if model else {},
+            remarks=[*self._counts(counts), *self._bounds(bugs), *reach.remarks, *plain.remarks],
+            doubts=[] if bugs else list(self._doubts()),
+            resolution=None if bugs else max(self._resolutions, default=None),
+            uncovered=0 if bugs else sum(report._details.uncovered for report in self._passes),
+            swept=Swept(
+                {each.name.lower(): counts[each] for each in Status}, failures, reach.unreached
+            ),
+        )
+        findings = [*(failure.finding for failure in failures), *self._warnings(), *reach.findings]
+        mismatches = (smallest.mismatches, smallest.mismatch_count) if smallest else ([], 0)
+        return build_report(details, findings, calls, *mismatches)
+
+    def _failure(self, bug: Bug, replay: Replay) -> Failure:
+        only = [f"only {condition.words}" for condition in bug.conditions]
+        report = self.trials.run(bug.point).report
+        devices = [f for f in report.findings if f.code == "device-mismatch"] if report else []
+        parts = [f.message for f in dict.fromkeys([*devices, bug.finding])]
+        parts += [f"It shows {listed(only)}."] if only else []
+        parts += [] if bug.evidence.is_reliable else ["Few draws of the inputs show it."]
+        parts.append(f"The smallest case: {self._described(bug.point)}{self._inputs(bug.point)}.")
+        case = self._space.case_at(bug.point)
+        alone = case | {"options": {k: as_choices(x) for k, x in case["options"].items()}}
+        return Failure(replace(bug.finding, message=" ".join(parts)), case, only, replay(alone))
+
+    def _described(self, point: Point) -> str:
+        space = self._space
+        parts = [f"{axis.name}={point.of(axis)!r}" for axis in (*space.letters, *space.options)]
+        parts += [str(point.of(space.values))] * bool(point.at(space.values))
+        return ", ".join(parts) or "the plain inputs"
+
+    def _inputs(self, point: Point) -> str:
+        arrays = self.trials.subject(point)[1].arrays
+        if not 0 < sum(x.size for x in arrays) <= _NUMBERS_SHOWN:
+            return ""
+        texts = (
+            np.array2string(x, separator=", ", formatter={"all": "{:.3g}".format}) for x in arrays
+        )
+        return "; " + listed(f"bottom[{i}] is {' '.join(x.split())}" for i, x in enumerate(texts))
+
+    def _warnings(self) -> list[Finding]:
+        """Some are about the inputs of one case, and count only if no case is free of them."""
+        reports = [report for point in self._decided if (report := self._ran[point].report)]
+        groups: dict[tuple[str, str | None], list[Finding]] = {}
+        for finding in (
+            f for report in reports for f in report.findings if f.severity == "warning"
+        ):
+            groups.setdefault((finding.code, finding.blob), []).append(finding)
+
+        def chances(blob: str | None) -> int:
+            return sum(any(each.name == blob for each in r._details.inputs) for r in self._passes)
+
+        return [
+            each[0]
+            for (code, blob), each in groups.items()
+            if code != "zero-gradient" or len(each) >= max(chances(blob), 1)
+        ]
+
+    def _counts(self, counts: Counter[Status]) -> Iterator[str]:
+        parts = listed(f"{counts[each]:,} {each}" for each in Status if counts[each])
+        axes = (*self._space.letters, *self._space.options)
+        spans = [span for axis in axes if (span := self._span(axis))]
+        yield f"Cases: {parts}." + (f" Decided with {'; '.join(spans)}." if spans else "")
+        for status in (Status.REFUSED, Status.OUTSIDE, Status.UNDECIDED):
+            yield from self._examples(status)
+        if self._decided and (missed := list(self._missed())):
+            yield f"No case was decided with {few(missed)}."
+        if self.is_capped:
+            yield "The limit on cases cut the sweep short. Raise `cases` to run the rest."
+
+    def _span(self, axis: Axis) -> str:
+        met = [axis.choices[k] for k in sorted({point.at(axis) for point in self._decided})]
+        if len(met) < 2:
+            return ""
+        if axis in self._space.letters:
+            return f"{axis.name} from {met[0]} to {met[-1]}"
+        return f"{axis.name}={', '.join(map(repr, met))}"
+
+    def _examples(self, status: Status) -> Iterator[str]:
+        """Give one for each type of exception, since a slip in forward looks like a refusal."""
+        first: dict[object, tuple[Point, Trial]] = {}
+        for point, trial in self._ran.items():
+            if trial.status is status:
+                first.setdefault(type(trial.error), (point, trial))
+        for point, trial in first.values():
+            yield f"{status.capitalize()}, for one, at {self._described(point)}: {trial.reason}."
+
+    def _missed(self) -> Iterator[str]:
+        space = self._space
+        for axis in (*space.options, *space.letters, space.values):
+            wanted = [0] if axis.choices is ANY_SIZE else range(len(axis.choices))
+            for k in sorted({*wanted} - {point.at(axis) for point in self._decided}):
+                choice = axis.choices[k]
+                yield str(choice) if axis is space.values else f"{axis.name}={choice!r}"
+
+    @property
+    def _resolutions(self) -> list[float]:
+        return [each for report in self._passes if (each := report._details.resolution)]
+
+    def _bounds(self, bugs: list[Bug]) -> Iterator[str]:
+        median = statistics.median(self._resolutions or [0])
+        if not bugs and median < max(self._resolutions, default=0) / 2:
+            yield f"Half of the cases that passed would have shown an error of {median:.0e}."
+
+    def _doubts(self) -> Iterator[str]:
+        if len(self._decided) < _ENOUGH * len(self.points):
+            statuses = Counter(t.status for t in self._ran.values() if not t.is_decided)
+            ((status, count),) = statuses.most_common(1)
+            reason = next(t.reason for t in self._ran.values() if t.status is status)
+            yield (
+                f"{len(self._decided)} of {counted(len(self.points), 'case')} could be decided, "
+                f"which is too few. {count:,} were {status}, such as this: {reason}. Keep to the "
+                "layer's domain with a range in a pattern (NxC:0..1), or with sizes and options."
+            )

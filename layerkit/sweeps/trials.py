@@ -1,0 +1,144 @@
+"""Running one case: whether the layer takes it at all, and what a check then says."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checks.case import Case, Options
+from ..checks.report.report import Finding, Report
+from ..checks.run.function import Refusal, attempt
+from ..checks.run.harness import failed_pass
+from ..checks.run.subject import Subject
+from ..checks.summary import check_layer
+from ..layer import Layer
+from ..recorder import Crash, recording
+from ..state import borrowed
+from ..wording import first_line
+from .edges import is_on_an_edge
+from .making import NO_REFUSALS, Maker
+from .space import Point, Space
+
+_LARGE = 256  # elements: the Jacobians of larger cases take too long to visit, and to keep
+# These are diagnoses of one fault, wrong values, and which of them fits changes with the sizes.
+_VALUE_CODES = "wrong-gradient", "wrong-scale", "missing-gradient", "misplaced-gradient"
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    REFUSED = "refused"
+    OUTSIDE = "outside its domain"
+    UNDECIDED = "undecided"
+
+
+class Symptom(NamedTuple):
+    """What is held fixed while a failure shrinks, or it would slip to another bug."""
+
+    code: str
+    blob: str | None
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Symptom":
+        """A broken rule is one bug, whichever blob happens to show it."""
+        code = _VALUE_CODES[0] if finding.code in _VALUE_CODES else finding.code
+        return cls(code, finding.blob if code in (_VALUE_CODES[0], "non-finite") else None)
+
+
+@dataclass(frozen=True)
+class Trial:
+    status: Status
+    reason: str = ""  # why it is neither passed nor failed
+    report: Report | None = None
+    error: Exception | None = None
+    is_misuse: bool = False  # the error is no refusal of the inputs by setup or forward
+
+    @property
+    def is_decided(self) -> bool:
+        return self.status in (Status.PASSED, Status.FAILED)
+
+    @property
+    def symptoms(self) -> dict[Symptom, Finding]:
+        if self.status is not Status.FAILED:
+            return {}
+        if not self.report:
+            return {Symptom("crash", None): Finding("crash", "error", None, self.reason)}
+        errors = [f for f in self.report.findings if f.severity == "error"]
+        errors = [f for f in errors if f.code != "device-mismatch"] or errors  # the rest say how
+        found = {Symptom.of(finding): finding for finding in errors[::-1]}
+        # A finding speaks of all the blobs that one cause spoils, and has the name of the first.
+        wrong = {entry.blob_id for entry in self.report.mismatches if np.isfinite(entry.computed)}
+        for finding in (finding for finding in errors if finding.code in _VALUE_CODES):
+            for blob in (blob for blob in self.report._details.inputs if blob.id in wrong):
+                found.setdefault(Symptom(_VALUE_CODES[0], blob.name), finding)
+        return {s: found[s] for s in sorted(found, key=lambda s: errors.index(found[s]))}
+
+
+class Trials:
+    """Each case runs once, however often it is asked for."""
+
+    def __init__(self, maker: Maker, space: Space, options: Options) -> None:
+        self.space, self._maker, self._options = space, maker, options
+        self.run, self._objection = cache(self._run), cache(self._first_forward)
+
+    def accepts(self, point: Point) -> bool:
+        """Say, at the cost of one forward, whether a check would get as far as backward."""
+        return self._objection(point) is None
+
+    def subject(self, point: Point) -> tuple[Layer, Case]:
+        """Give what to check at a point that is accepted."""
+        layer, space = self._layer(point), self.space
+        assert isinstance(layer, Layer)
+        options = replace(self._options, seed=space.seed_at(point))
+        if options.mode == "auto" and space.elements(point) > _LARGE and not point.at(space.values):
+            options = replace(options, mode="projected")
+        return layer, Case.of(space.arrays_at(point), options)
+
+    def _layer(self, point: Point) -> Layer | Refusal:
+        numbers = tuple(map(point.at, self.space.options))
+        return self._maker.layer(numbers, self.space.seed_at(point))
+
+    def _first_forward(self, point: Point) -> Trial | None:
+        if isinstance(made := self._layer(point), Refusal):
+            return Trial(Status.REFUSED, first_line(made.error), error=made.error)
+        layer, case = self.subject(point)
+        with borrowed(layer), recording(alone=True) as recorder:
+            harness = attempt(
+                Subject(layer, case).harness, case.dtype, case.devices[0], caught=Crash
+            )
+            if recorder.has_crashed:
+                return None  # for the check to report
+            if isinstance(harness, Refusal):
+                return _raised(harness.error)
+            if not np.isfinite(harness.tops).all():
+                return Trial(Status.OUTSIDE, "forward is not finite")
+            reason = harness.traits.outside_domain(harness.bottom)
+        return Trial(Status.OUTSIDE, reason) if reason else None
+
+    def _run(self, point: Point) -> Trial:
+        if objection := self._objection(point):
+            return objection
+        layer, case = self.subject(point)
+        if isinstance(report := attempt(check_layer, layer, case), Refusal):
+            return _raised(report.error)
+        if is_on_an_edge(layer, case, report):
+            return Trial(Status.OUTSIDE, "an input lies on the edge, where the slope is infinite")
+        if report.verdict != "fail" or self.space.elements(point) > _LARGE:
+            report._amend(evidence=None)
+        if report.verdict == "inconclusive":
+            return Trial(Status.UNDECIDED, report._details.doubts[0].rstrip("."), report)
+        return Trial(Status.PASSED if report.verdict == "pass" else Status.FAILED, report=report)
+
+
+def _raised(error: Exception) -> Trial:
+    """Setup and forward may refuse a case. Backward may not, unless it is not implemented."""
+    stage = failed_pass(error)
+    if isinstance(error, NO_REFUSALS) or not (stage or isinstance(error, ValueError)):
+        raise error
+    if stage == "backward" and not isinstance(error, NotImplementedError):
+        reason = f"backward raises {first_line(error)}, although forward accepts these inputs."
+        return Trial(Status.FAILED, reason, error=error, is_misuse=True)
+    is_misuse = stage not in ("setup", "forward")
+    return Trial(Status.REFUSED, first_line(error), error=error, is_misuse=is_misuse)
