@@ -95,10 +95,11 @@ def _matched(blob: FlatBlob, judge: Judge, avoids_kinks: bool) -> Projection:
         move *= ~Surroundings(stencil, move, top_diff).held
     is_rough = stencil.is_rough(slopes := stencil.at(move, stencil.step))
     stencil.improve(move, slopes, 0)
-    # With this move, the errors at kinks would add up as the signal does.
-    if (unsure := is_rough | (slopes.bar > _OUTLIER * typical(slopes.bar))).any():
+    # With this move, errors at kinks add up as the signal does: smooth outputs serve, if any do.
+    all_rough, unsure = bool(is_rough.all()), slopes.bar > _OUTLIER * typical(slopes.bar)
+    if (unsure := unsure if all_rough else unsure | is_rough).any():
         gradient = judge.gradients.of(top_diff := top_diff * ~unsure)
-    return Projection(move, slopes, top_diff, gradient, judge.floor)
+    return Projection(move, slopes, top_diff, gradient, judge.floor, is_additive=all_rough)
 
 
 def _is_rounding_alone(blob: FlatBlob, judge: Judge) -> bool:

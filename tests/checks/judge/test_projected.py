@@ -86,6 +86,20 @@ def test_kinks_in_a_large_float32_sum_raise_no_alarm():
     assert verdict_on(layer, [x], seed=0).verdict != "fail"
 
 
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.01, "fail")])
+def test_a_loss_over_sorted_errors_is_decided_though_every_move_meets_kinks(factor, verdict):
+    positive = np.arange(50_000) % 3 == 0
+
+    def weights(errors):  # of the Lovasz extension of the Jaccard loss
+        order = np.argsort(-errors)
+        found, false = positive[order].cumsum(), (~positive[order]).cumsum()
+        steps = np.diff(1 - (found[-1] - found) / (found[-1] + false), prepend=0)
+        return steps[np.argsort(order)] * (errors > 0)
+
+    layer = Formula(lambda x: x @ weights(x), lambda dy, x: factor * dy * weights(x))
+    assert verdict_on(layer, [1 + normal(50_000)]).verdict == verdict
+
+
 def test_memory_is_a_constant_multiple_of_the_blobs():
     multiples = []
     for rows in (50, 500):
