@@ -22,6 +22,7 @@ class Sentences(NamedTuple):
     findings: Mapping[tuple[Any, str], Mapping[str, str]] = {}
     others: Mapping[str, str] = {}
     noun: str = "blob"
+    spellings: Mapping[str, str] = {}  # for the pieces of Python in those sentences
 
 
 class Given(NamedTuple):

@@ -57,7 +57,8 @@ def _missing_messages(words: set[str], tree: Tree, schema: Schema) -> Iterator[s
     if missing:
         yield (
             f"No caffe.proto, fragment or README in {listed(map(str, tree.roots))} defines "
-            f"{listed(dict.fromkeys(missing))}. Name the file that does with proto (--proto)."
+            f"{listed(dict.fromkeys(missing))}. Name the file that does with proto (--proto), or "
+            "for Caffe's own messages a tree with caffe_root (--caffe-root)."
         )
     elif messages and "member" in words:
         yield f"If {listed(messages)} lacks a field, name a file that has it with proto (--proto)."

@@ -3,17 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from .. import layer_rules
 from ..blob import Blob
 from ..layer import Blobs, Flags, Layer
+from ..traits import Kind, Sentences, Traits
 from ..wording import counted
 from .instance import Instance, Stage, Table
+
+SPELLINGS = {
+    "start with {blob}.diff[...] = 0": "first clear it with caffe_set",
+    "Write: {target}.diff[...] {assign} {top}.diff * gradient": "Multiply the gradient by "
+    "{top}->cpu_diff()",
+    "self.param_propagate_down": "param_propagate_down_",
+    "Clear state that is carried on purpose in reset(), and draw": "Draw",
+    "self.rng": "caffe_rng_*",
+    "in reshape, not in layer_setup": "in Reshape, not in LayerSetUp",
+}
+
+
+class ChildTraits(Traits[Kind]):
+    @property
+    def sentences(self) -> Sentences:
+        return Sentences(spellings=SPELLINGS)
 
 
 class ChildLayer(Layer):
     """Each `setup` makes a new object, as each Caffe net does. A check may rewind to an old one."""
 
+    _traits: type[Traits[Any]] = ChildTraits
     _always_reshapes = False  # the C++ Forward calls Reshape itself
     _instance: Instance | None = None
     _setup_seed: int | None = None

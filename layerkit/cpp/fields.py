@@ -16,6 +16,7 @@ from .schema import LAYER, NUMBERS, STRINGS, Field, Schema
 Fields = dict[str, list[Any]]
 
 _TYPES = {"bool": bool, "float": float, "double": float, "string": str, "bytes": str}
+_OTHER_PROTO = " If another caffe.proto has it, give proto (--proto) or caffe_root (--caffe-root)."
 
 
 def layer_fields(
@@ -96,7 +97,7 @@ def text_fields(
 ) -> Fields:
     """Read a block of a prototxt. An error names its line."""
     known, fields = schema.messages[type_name], {}
-    text.require_known([*known, *without])
+    text.require_known([*known, *without], _OTHER_PROTO)
     for name in (name for name in text.fields if name not in without):
         field = known[name]
         if not field.is_repeated:

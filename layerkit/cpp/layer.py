@@ -9,17 +9,16 @@ from typing import Any
 from .. import layer_rules
 from ..layer import BlobCount, Blobs, Flags
 from ..recorder import Recorder, recorders
-from ..traits import Traits
 from ..wording import listed
 from .child import NeedsGpu
-from .child_layer import ChildLayer
+from .child_layer import ChildLayer, ChildTraits
 from .fields import Fields, layer_fields
 from .instance import Instance, Placement, Stage, Table
 from .program import Program
 from .schema import LAYER
 
 
-class _CppTraits(Traits["CppLayer"]):
+class _CppTraits(ChildTraits["CppLayer"]):
     @property
     def remarks(self) -> Sequence[str]:
         if passes := self.layer._program.layer_class.gpu_only_passes:

@@ -65,6 +65,7 @@ class Program:
         self.project = Project(tree, self.schema, self.layer_class.main, tail)
         self._libraries: dict[str, Path] = {}  # by device
         self.cpu_needs_emulator = False
+        self._library("cpu")  # now, or options would be blamed for a missing header or message
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Program:
         return self
@@ -80,12 +81,15 @@ class Program:
 
     def create(self, fields: Fields, at: Placement) -> Instance:
         device = "cuda-emulated" if at.device == "cpu" and self.cpu_needs_emulator else at.device
-        if device not in self._libraries:
-            self._libraries[device] = self.project.build(Toolchain.of(device, self.recipe.flags))
-        child = child_of(self._libraries[device], self.schema)
+        child = child_of(self._library(device), self.schema)
         param = encode(self.schema, LAYER, fields)
         try:
             return Instance.create(child, 0, self.layer_class.name, at, param)
         except NeedsGpu as refusal:
             self.take_emulator(refusal)
             return self.create(fields, at)
+
+    def _library(self, device: str) -> Path:
+        if device not in self._libraries:
+            self._libraries[device] = self.project.build(Toolchain.of(device, self.recipe.flags))
+        return self._libraries[device]

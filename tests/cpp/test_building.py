@@ -54,7 +54,7 @@ def test_files_as_people_save_them_and_an_edit(tmp_path):
 def test_a_compile_error_is_at_its_line_with_the_way_out(before, forward, advice, tmp_path):
     path = write_layer(tmp_path / "small_layer.cpp", forward, before)
     with pytest.raises(CompileError) as caught:
-        lk.cpp.load(path)
+        lk.cpp.load(path, odd=1)  # an option cannot be judged without its message
     first = next(line for line in str(caught.value).splitlines() if "error" in line.split("/")[-1])
     assert first.startswith(f"{path}:6:") and advice in str(caught.value).splitlines()[-1]
 

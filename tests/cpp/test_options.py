@@ -50,6 +50,12 @@ def test_a_given_proto_goes_over_what_is_found(tmp_path):
         lk.cpp.load(PLANTED, proto=tmp_path / "mine.txt", scale=0.5)
 
 
+def test_a_block_of_a_caffe_tree_that_was_not_given(registry):
+    lk.cpp.register(TOOL)
+    with pytest.raises(ValueError, match=r"field 'convolution_param'.*--proto.*--caffe-root"):
+        lk.layer_from_prototxt('type: "Tool" convolution_param { pad: 1 }')
+
+
 def test_a_readme_as_people_write_it():
     schema = parse("""See http://example.org, and set optional things = as you like.
         ```diff

@@ -247,6 +247,8 @@ def _filled(template: str, seen: Observation, own: Sentences) -> str:
     words = {k: _WORDING[k](fact) if k in _WORDING else fact for k, fact in seen.facts.items()}
     if seen.blobs:
         words |= {"blob": seen.blobs[0], "blobs": listed(seen.blobs)}
+    for python, spelling in own.spellings.items():
+        template = template.replace(python, spelling)
     before, after = (sentences_of(seen.facts.get(place, ()), own) for place in ("before", "also"))
     return " ".join([*before, template.format(**words), *after])
 
