@@ -79,7 +79,7 @@ class Project:
                 tails[found.main] = tails.get(found.main, "").replace(line, "") + line
         return tails
 
-    def _sources_of(self, symbol: str) -> Iterator[Source]:
+    def _sources_of(self, symbol: str, left_out: bool = False) -> Iterator[Source]:
         *scopes, name = _name_of(symbol).split("::")
         for source, each in self.tree.declarations(name):
             if " for " in symbol:  # a class's vtable or typeinfo
@@ -88,7 +88,7 @@ class Project:
                 fits = each.name == name and each.owner in ("", *scopes[-1:])
             is_source = source.path.suffix.lower() in SOURCES
             if fits and is_source and _defines(source, each):
-                if not _LEFT_OUT.search(str(source.path)):
+                if bool(_LEFT_OUT.search(str(source.path))) == left_out:
                     yield source
 
     def _stub(self, mangled: str, symbol: str, device: str) -> str:
@@ -99,10 +99,13 @@ class Project:
             "it, name that with caffe_root (--caffe-root); if a library does, link it with "
             "LAYERKIT_LDFLAGS"
         )
+        if unbuilt := next(self._sources_of(symbol, left_out=True), None):
+            reason = (
+                f"of {unbuilt.path}, and layerkit leaves out Caffe's files, threads and solvers"
+            )
         calls = (re.search(rf"\b{name}\s*\(", self.tree.text(f)) for f in self.tree.code_files)
-        if "(" not in symbol and not (
-            symbol.startswith("cuda") or any(calls)
-        ):  # then it is data, and no function of C's
+        is_function = "(" in symbol or symbol.startswith("cuda") or any(calls)  # C's have no "("
+        if not is_function:
             raise CompileError(f"{self.main.path} needs {symbol}, {reason}.")
         if source:
             reason = f"which {source.path} defines, but not for these types. Instantiate it there"

@@ -65,6 +65,20 @@ def test_what_nothing_defines_is_refused_when_it_is_called(tmp_path):
         run_forward(layer, [1, 2])
 
 
+def test_caffes_files_are_left_out_and_it_says_so(tmp_path, capfd):
+    before = "namespace google::protobuf { class Message; } namespace caffe { void Read(); "
+    before += "void WriteProtoToTextFile(const google::protobuf::Message&, const char*); }"
+    forward = f'WriteProtoToTextFile(this->layer_param_, "{tmp_path}/dump"); Read();'
+    path = write_layer(tmp_path / "src/caffe/layers/small_layer.cpp", forward, before)
+    (tmp_path / "src/caffe/util").mkdir()
+    (tmp_path / "src/caffe/util/io.cpp").write_text("namespace caffe { void Read() {} }")
+    with pytest.raises(
+        ValueError, match=r"calls caffe::Read, of .*io\.cpp, and layerkit leaves out"
+    ):
+        run_forward(lk.cpp.load(path), [1])
+    assert f"has not written {tmp_path}/dump" in capfd.readouterr().err
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="its instructions are x86's")
 def test_vector_instructions_find_their_alignment(tmp_path):
     forward = "_mm_store_ps((float*)top[0]->mutable_cpu_data(), _mm_set1_ps(2));"

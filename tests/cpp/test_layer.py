@@ -49,7 +49,11 @@ def test_a_wrong_layer_gets_its_cause(bug, code):
 
 
 def test_advice_is_in_cpp():
-    kinds = [kind for table in (*sentences._FINDINGS.values(), sentences._OTHERS) for kind in table.values()]
+    kinds = [
+        kind
+        for table in (*sentences._FINDINGS.values(), sentences._OTHERS)
+        for kind in table.values()
+    ]
     assert all(any(python in kind for kind in kinds) for python in SPELLINGS)
     seen = Observation("ignores-top-diff", "bottom[0]", tops=["top[0]"], top="top[0]")
     finding = sentences.finding_of(seen, traits_of(planted()).sentences)

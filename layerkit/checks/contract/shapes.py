@@ -83,10 +83,10 @@ class ShapeProbe:
             draws.seed_all()
         self._subject.suspend()
         smaller = [{0: size} for size in dict.fromkeys((1, shape[0] - 1)) if 0 < size < shape[0]]
-        seen = next(iter(self._problems([_Trial([each]) for each in (*smaller, *grown)])), None)
-        if isinstance(seen, Crash):
-            report_crash(seen)
-        return [seen] if isinstance(seen, Observation) else []
+        problems = self._problems([_Trial([each]) for each in (*smaller, *grown)])
+        if crash := next((each for each in problems if isinstance(each, Crash)), None):
+            report_crash(crash)
+        return [seen for seen in problems[:1] if isinstance(seen, Observation)]
 
     def _problems(self, trials: list[_Trial]) -> list[Observation | Crash]:
         harness, problems = self._main, []

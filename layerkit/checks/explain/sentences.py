@@ -18,6 +18,9 @@ _STALE_SHAPE = (
     "%s. A layer that is set up at the new size works. Take sizes from the bottoms in reshape, not "
     "in layer_setup."
 )
+_RESIZED = (
+    "The first bottom had just changed from {} to {}. A layer that is set up at the new size works."
+)
 _IN_PLACE = (
     "When top[0] is bottom[0], %s. In place, forward overwrites the bottom's data, and writing "
     "the bottom diff overwrites the top diff. Keep a copy of what is needed later."
@@ -231,10 +234,8 @@ def sentences_of(observations: Iterable[Observation], own: Sentences = _CAFFES) 
 def recorded_findings(recorder: Recorder) -> Iterator[Finding]:
     """Report each place that crashed or that pycaffe refuses, and CPU code that stood in."""
     for crash in {(c.code, c.place): c for c in recorder.crashes[::-1]}.values():
-        message = f"In {crash.place}: {crash.detail.rstrip('.')}. {crash.inputs}".rstrip()
-        if crash.resized:
-            message += " The first bottom had just changed from {} to {}.".format(*crash.resized)
-            message += " A layer that is set up at the new size works."
+        inputs = _RESIZED.format(*crash.resized) if crash.resized else crash.inputs
+        message = f"In {crash.place}: {crash.detail.rstrip('.')}. {inputs}".rstrip()
         yield Finding(crash.code, "error" if crash.fatal else "warning", None, message)
     for place, problem in recorder.not_pycaffe.items():
         yield Finding("not-pycaffe", "warning", None, f"In {place}: {problem}")

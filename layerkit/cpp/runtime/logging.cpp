@@ -43,3 +43,12 @@ template std::string shown(const float&);
 template std::string shown(const double&);
 
 }  // namespace layerkit
+
+namespace caffe {
+
+// Layers dump their options for debugging, to paths on their authors' machines.
+void WriteProtoToTextFile(const google::protobuf::Message&, const char* path) {
+  std::cerr << "layerkit leaves out WriteProtoToTextFile, and has not written " << path << '\n';
+}
+
+}  // namespace caffe

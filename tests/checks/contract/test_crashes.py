@@ -27,6 +27,16 @@ def test_a_crash_after_the_batch_grows_is_an_error():
     assert "had just changed from (2, 3) to (3, 3)" in one_line(report)
 
 
+def test_a_crash_at_another_size_hides_no_other_error():
+    class Doubled(Native):
+        def forward_cpu(self, bottom, top):
+            super().forward_cpu(bottom, top)
+            top[0].data *= 2 if len(bottom[0].data) == self.shape[0] else 3
+
+    report = verdict_on(Doubled(lambda old, new: new[0] > old[0]), [(2, 3)])
+    assert sorted(codes(report)) == ["crash", "stale-shape", "wrong-scale"]
+
+
 def test_a_crash_on_shapes_that_the_layer_never_takes_is_not_its_fault():
     assert lk.check(Native(lambda _, new: new[1] != 3), [(2, 3)]).findings == []
 
