@@ -84,6 +84,10 @@ class Attributes:
             self._steps.append(_saved_blob(value))
         elif isinstance(value, np.random.Generator):
             self._steps.append(_saved_bits(value.bit_generator))
+        elif isinstance(value, np.random.RandomState):
+            self._steps.append(partial(value.set_state, value.get_state(legacy=False)))
+        elif type(value) is random.Random:  # and no SystemRandom, which has no state
+            self._steps.append(partial(value.setstate, value.getstate()))
         elif isinstance(value, SimpleNamespace) or (
             module in self._modules and not module.startswith("layerkit.")
         ):

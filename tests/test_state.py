@@ -1,5 +1,6 @@
 """A check leaves a layer as it was: also its own arrays, after Ctrl-C, and beside other threads."""
 
+import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -45,6 +46,19 @@ def test_a_layers_own_arrays_and_containers_are_restored():
     mean = layer.mean
     lk.check(layer, [(4, 3)])
     assert layer.is_untouched() and layer.mean is mean
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_layers_own_generator_is_restored(make):
+    class Sampling(Square):
+        def forward_cpu(self, bottom, top):
+            self.sample = self.generator.random()
+            super().forward_cpu(bottom, top)
+
+    layer = Sampling()
+    layer.generator = make(0)
+    lk.check(layer, [(4, 3)])
+    assert layer.generator.random() == make(0).random()
 
 
 @pytest.mark.parametrize("lines_before", range(0, 40, 2))
