@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
 
 
 class Crash(RuntimeError):
@@ -64,6 +66,14 @@ class Recorder:
         return any(crash.fatal for crash in self.crashes)
 
 
+class Tracer(NamedTuple):
+    """Asks for builds of C++ and emulated kernels that note which of their lines run."""
+
+    flags: Callable[[], tuple[str, ...]]  # for the compiler and the linker
+    adopt: Callable[[Path], Path]  # takes the library, and gives the path by which to load it
+
+
+tracer: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
 _active: ContextVar[tuple[Recorder, ...]] = ContextVar("recorders", default=())
 recorders = _active.get
 

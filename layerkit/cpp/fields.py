@@ -52,6 +52,22 @@ def layer_fields(
     return fields
 
 
+def open_choices(schema: Schema, blocks: Sequence[str], given: Fields) -> dict[str, list[Any]]:
+    """The booleans and enums that are not set and have a plain name, the default first."""
+    inner = {block: schema.messages[schema.messages[LAYER][block].type] for block in blocks}
+    found: dict[str, list[Any]] = {}
+    for block, fields in inner.items():
+        for name, field in fields.items():
+            is_plain = sum(name in each for each in inner.values()) == 1 and not field.is_repeated
+            if not is_plain or name in (*given.get(block, [{}])[0], "engine"):
+                continue
+            if field.type == "bool":
+                found[name] = [field.default == "true", field.default != "true"]
+            elif constants := schema.enums.get(field.type):
+                found[name] = sorted(constants, key=lambda each: each != field.default)
+    return found
+
+
 def _checked_message(
     schema: Schema, type_name: str, given: Mapping[str, Any], prefix: str
 ) -> Fields:

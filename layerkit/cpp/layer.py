@@ -12,7 +12,7 @@ from ..recorder import Recorder, recorders
 from ..wording import listed
 from .child import NeedsGpu
 from .child_layer import ChildLayer, ChildTraits
-from .fields import Fields, layer_fields
+from .fields import Fields, layer_fields, open_choices
 from .instance import Instance, Placement, Stage, Table
 from .program import Program
 from .schema import LAYER
@@ -40,6 +40,10 @@ class _CppTraits(ChildTraits["CppLayer"]):
     @property
     def no_gradient(self) -> Collection[str]:
         return [*super().no_gradient, *self.layer._constants]
+
+    def open_choices(self) -> dict[str, list[Any]]:
+        program = self.layer._program
+        return open_choices(program.schema, program.blocks, self.layer._fields)
 
     def implied_tops(self, bottom: Blobs) -> int:
         return len(bottom) if self.layer._has_top_per_bottom else super().implied_tops(bottom)

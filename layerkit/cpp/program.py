@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..recorder import Tracer, tracer
 from .child import NeedsGpu, child_of
 from .fields import Fields, encode
 from .instance import Instance, Placement
@@ -63,7 +64,7 @@ class Program:
         ]
         tail = f"LAYERKIT_EXPORT({self.layer_class.full_name});\n"
         self.project = Project(tree, self.schema, self.layer_class.main, tail)
-        self._libraries: dict[str, Path] = {}  # by device
+        self._libraries: dict[tuple[str, Tracer | None], Path] = {}  # by device
         self.cpu_needs_emulator = False
         self._library("cpu")  # now, or options would be blamed for a missing header or message
 
@@ -75,9 +76,17 @@ class Program:
 
     def take_emulator(self, refusal: NeedsGpu) -> None:
         """From now on, run CPU code as a GPU build of Caffe would. Raises if it ran so already."""
-        if refusal.library != self._libraries.get("cpu"):
+        if refusal.library != self._libraries.get(("cpu", tracer.get())):
             raise refusal
         self.cpu_needs_emulator = True
+
+    def _library(self, device: str) -> Path:
+        tracing = None if device == "cuda" else tracer.get()
+        if (device, tracing) not in self._libraries:
+            flags = self.recipe.flags + (tracing.flags() if tracing else ())
+            path = self.project.build(Toolchain.of(device, flags))
+            self._libraries[device, tracing] = tracing.adopt(path) if tracing else path
+        return self._libraries[device, tracing]
 
     def create(self, fields: Fields, at: Placement) -> Instance:
         device = "cuda-emulated" if at.device == "cpu" and self.cpu_needs_emulator else at.device
@@ -88,8 +97,3 @@ class Program:
         except NeedsGpu as refusal:
             self.take_emulator(refusal)
             return self.create(fields, at)
-
-    def _library(self, device: str) -> Path:
-        if device not in self._libraries:
-            self._libraries[device] = self.project.build(Toolchain.of(device, self.recipe.flags))
-        return self._libraries[device]

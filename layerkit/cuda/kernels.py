@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex
 
 from numpy.typing import DTypeLike
 
+from ..recorder import Tracer, tracer
 from ..wording import suggestion
 from .arguments import Packer, float_type_of
 from .backend import Backend, Launch, Module
@@ -34,7 +35,7 @@ class Kernels:
         self._source = source.absolute() if isinstance(source, Path) else source
         self._origin = Origin(caller.f_code.co_filename, caller.f_lineno)
         self._packers: dict[tuple[str, str], Packer] = {}
-        self._modules: dict[tuple[Backend, str], Module] = {}
+        self._modules: dict[tuple[Backend, str, Tracer | None], Module] = {}
 
     def launch(
         self,
@@ -62,9 +63,9 @@ class Kernels:
         shared = bounded(name, "shared", shared, MAX_SHARED_BYTES)
         if 0 in grid:
             return
-        module = self._modules.get((backend, float_type))
+        module = self._modules.get(build := (backend, float_type, tracer.get()))
         if module is None:
-            module = self._modules[backend, float_type] = backend.load(*self._unit(float_type))
+            module = self._modules[build] = backend.load(*self._unit(float_type))
         module.launch(Launch(signature.entry, name, grid, block, shared, packed, arrays))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Kernels:

@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ...recorder import tracer
 from ..backend import Launch
 from ..errors import DeviceUnavailableError, KernelFault
 from .binding import Array, Config, Fault, Status, load_runtime
@@ -93,7 +94,9 @@ class Emulator:
         """Nothing to wait for: a launch returns when its kernel has ended."""
 
     def load(self, source: str, entries: Sequence[str]) -> EmulatedModule:
-        return EmulatedModule(self._runtime, compile_module(source, entries), entries)
+        tracing = tracer.get()
+        path = compile_module(source, entries, tracing.flags() if tracing else ())
+        return EmulatedModule(self._runtime, tracing.adopt(path) if tracing else path, entries)
 
 
 def _require_in_bounds(status: int) -> None:

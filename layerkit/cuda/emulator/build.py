@@ -57,7 +57,7 @@ def runtime_library() -> Path:
     return _toolkit() / _runtime_name()
 
 
-def compile_module(source: str, entries: Sequence[str]) -> Path:
+def compile_module(source: str, entries: Sequence[str], flags: Sequence[str] = ()) -> Path:
     """A shared library for `lk_load`. Each entry is an `extern "C" __global__` function."""
     for entry in entries:
         if not entry.isidentifier():
@@ -70,11 +70,14 @@ def compile_module(source: str, entries: Sequence[str]) -> Path:
         (folder / "kernels.cu").write_text(unit, encoding="utf-8")
         prelude = ("-I", toolkit, "-include", toolkit / "prelude.h")
         names = f"-fdebug-prefix-map={folder}={BUILD_FOLDER}"
-        _run_compiler(folder, *kernel_flags(), *prelude, names, "-xc++", "-c", "kernels.cu")
-        _run_compiler(folder, *_LINK_FLAGS, "kernels.o", runtime_library(), "-o", "kernels.so")
+        _run_compiler(folder, *kernel_flags(), *flags, *prelude, names, "-xc++", "-c", "kernels.cu")
+        _run_compiler(
+            folder, *_LINK_FLAGS, *flags, "kernels.o", runtime_library(), "-o", "kernels.so"
+        )
         (folder / "kernels.o").unlink()
 
-    return cached("emulator", f"module-{digest(_fingerprint(), unit)}", build) / "kernels.so"
+    name = digest(_fingerprint(), unit, *flags)
+    return cached("emulator", f"module-{name}", build) / "kernels.so"
 
 
 def with_shared_pointers(source: str) -> str:

@@ -1,5 +1,6 @@
 """Which files hold a layer's own code."""
 
+import re
 import site
 import sys
 import sysconfig
@@ -10,12 +11,12 @@ from ...layer import Layer
 
 Line = tuple[str, int]  # a file's path, and a number
 
-_LAYERKIT = Path(__file__).parents[2]
-_LIBRARIES: tuple[str | Path, ...] = (
-    _LAYERKIT,
-    sysconfig.get_path("stdlib"),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
+_LAYERKIT = Path(__file__).resolve().parents[2]
+_INSTALLED = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
+_LIBRARIES = _LAYERKIT, *(Path(folder).resolve() for folder in _INSTALLED)
+# The system's headers, and a fork's copy of Caffe's core, which serves all of its layers.
+_SHARED_CPP = re.compile(
+    r"^/usr/(lib|include)/|/include/(.+/)?c\+\+/|/(src|include)/caffe/(util/|[^/]+$)"
 )
 
 
@@ -24,17 +25,14 @@ class OwnFiles:
 
     def __init__(self, layer: Layer) -> None:
         module = sys.modules.get(type(layer).__module__)
-        file = Path(getattr(module, "__file__", None) or "")
-        is_a_wrapper = file.is_relative_to(_LAYERKIT) and not file.is_relative_to(
-            _LAYERKIT / "layers"
-        )
-        self._home = (
-            None if is_a_wrapper else file.parent if getattr(module, "__package__", "") else file
-        )
+        file = Path(getattr(module, "__file__", None) or "").resolve()
+        self._home: Path | None = file.parent if getattr(module, "__package__", "") else file
+        if file.is_relative_to(_LAYERKIT) and not file.is_relative_to(_LAYERKIT / "layers"):
+            self._home = None  # it only wraps the user's code
         self.has = cache(self._has)
 
     def _has(self, name: str) -> bool:
-        if name.startswith("<"):  # frozen or generated, unless it is what the user typed
-            return name.startswith(("<stdin", "<string", "<python-input", "<ipython"))
-        path = Path(name)
+        path = Path(name).resolve()
+        if "<" in name or (path.suffix != ".py" and _SHARED_CPP.search(name)):
+            return False  # a name in angle brackets is no file's
         return self._home in (path, path.parent) or not any(map(path.is_relative_to, _LIBRARIES))
