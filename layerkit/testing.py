@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pytest
@@ -14,10 +15,16 @@ from .checks.report.report import Report
 from .checks.run.subject import first_forward
 from .layer import Layer
 from .ports.compare import compare
+from .sweeps.bottoms import Bottoms
+from .sweeps.making import takes
+from .sweeps.plan import ascending
+from .sweeps.space import Space, choices_of
+from .sweeps.sweep import sweep
 from .traits import traits_of
 
 __all__ = ["LayerTest"]
 
+Result = TypeVar("Result")
 _FOR_COMPARE = ("params", "tops", "skip", "seed")
 
 
@@ -26,14 +33,40 @@ class LayerTest:
 
     `expected(*arrays)`, if defined, gives the tops from the bottoms and then, if it takes them,
     the parameters. Without it, forward must be finite and the same on every device.
+
+    `sweep` adds a test that sweeps the layer, and may stand in for `bottom`. Each of the three
+    methods gets those values of `pytest.mark.parametrize` that it has arguments for.
     """
 
     options: ClassVar[Mapping[str, Any]] = {}  # for `check`, such as tops, skip or in_place
+    sweep: ClassVar[Mapping[str, Any]] = {}  # for `lk.sweep`: bottom, options, sizes and cases
     expected: Callable[..., Any]
+    _parameters: Mapping[str, Any] = {}
 
     def __init_subclass__(cls) -> None:
+        has_bottom = cls.bottom is not LayerTest.bottom or bool(cls.sweep)
         if "__test__" not in vars(cls):  # collect it whatever its name, unless it is a base class
-            cls.__test__ = cls.layer is not LayerTest.layer and cls.bottom is not LayerTest.bottom  # type: ignore[attr-defined]
+            cls.__test__ = cls.layer is not LayerTest.layer and has_bottom  # type: ignore[attr-defined]
+        if cls.sweep and not (isinstance(cls.sweep, Mapping) and "bottom" in cls.sweep):
+            raise TypeError(f'{cls.__name__}.sweep must be a dict, as in {{"bottom": ["NxC"]}}')
+        if getattr(cls, "test_sweep", None) in (None, LayerTest._test_sweep):
+            cls.test_sweep = LayerTest._test_sweep if cls.sweep else None  # type: ignore[attr-defined]
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        """pytest refuses a parameter that the test itself has no argument for."""
+        methods = self.layer, self.bottom, getattr(self, "expected", None)
+        for mark in metafunc.definition.iter_markers("parametrize"):
+            names = mark.args[0] if mark.args else mark.kwargs["argnames"]
+            for name in names.replace(",", " ").split() if isinstance(names, str) else names:
+                is_taken = any(takes(method, name) for method in methods if method)
+                if is_taken and name not in metafunc.fixturenames:
+                    metafunc.fixturenames.append(name)
+
+    @pytest.fixture(autouse=True)
+    def _note_parameters(self, request: pytest.FixtureRequest) -> None:
+        names = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+        own = (name for name in names if name not in ("layer_dtype", "layer_device"))
+        self._parameters = {name: request.getfixturevalue(name) for name in own}
 
     def layer(self) -> Layer:
         """A new layer."""
@@ -41,15 +74,19 @@ class LayerTest:
 
     def bottom(self, rng: np.random.Generator) -> Sequence[Any]:
         """Arrays or shapes, as for `check`. They are cast to the test's dtype."""
-        raise NotImplementedError(f"{type(self).__name__} needs bottom(self, rng)")
+        if not self.sweep:
+            raise NotImplementedError(f"{type(self).__name__} needs bottom(self, rng)")
+        bottoms = Bottoms(self.sweep["bottom"], None)
+        space = Space(bottoms, self.sweep.get("sizes") or {}, {}, self.options.get("seed", 1701))
+        return space.arrays_at(space.smallest.but(ascending(space)))
 
     def test_forward(self, layer_dtype: Any, layer_device: str) -> None:
         __tracebackhide__ = True
         options = {name: self.options[name] for name in _FOR_COMPARE if name in self.options}
-        bottom, layer = self._bottom(), self.layer()
+        bottom, layer = self._bottom(), self._layer()
         _require_code(layer, layer_device)
         home = "cpu" if traits_of(layer).has_code_for("cpu") else layer_device
-        expected = getattr(self, "expected", None)
+        expected = (given := getattr(self, "expected", None)) and self._bound(given)
         case = Case.of(bottom, Options(dtype=layer_dtype, device=home, **options))
         tops, params = first_forward(layer, case, draws_parameters=expected is None)
         if expected is None:
@@ -71,7 +108,7 @@ class LayerTest:
     def test_gradient(self, layer_dtype: Any, layer_device: str) -> None:
         __tracebackhide__ = True
         options = {**self.options, "dtype": layer_dtype, "device": layer_device}
-        layer = self.layer()
+        layer = self._layer()
         _require_code(layer, layer_device)
         if all(f"bottom[{i}]" in layer.no_gradient for i in range(len(self._bottom()))):
             if not traits_of(layer).defines("layer_setup") and not layer.blobs:
@@ -80,8 +117,22 @@ class LayerTest:
                 )
         _require_pass(check(layer, self._bottom(), raise_exception=False, **options))
 
+    def _test_sweep(self, layer_dtype: Any, layer_device: str) -> None:
+        __tracebackhide__ = True
+        _require_code(self._layer(), layer_device)
+        keywords = {**self.options, **self.sweep, "dtype": layer_dtype, "device": layer_device}
+        _require_pass(sweep(self._bound(self.layer), **keywords, raise_exception=False))
+
+    def _layer(self) -> Layer:
+        """An option that is swept has its first choice."""
+        options = self.sweep.get("options") or {}
+        return self._bound(self.layer)(**{k: choices_of(k, x)[0] for k, x in options.items()})
+
     def _bottom(self) -> Sequence[Any]:
-        return self.bottom(np.random.default_rng(self.options.get("seed", 1701)))
+        return self._bound(self.bottom)(np.random.default_rng(self.options.get("seed", 1701)))
+
+    def _bound(self, method: Callable[..., Result]) -> Callable[..., Result]:
+        return partial(method, **{k: x for k, x in self._parameters.items() if takes(method, k)})
 
 
 class _Expected(FunctionLayer):

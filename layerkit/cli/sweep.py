@@ -13,33 +13,34 @@ from ..layer import Layer
 from ..sweeps.bottoms import Bottoms
 from ..sweeps.space import choices_of
 from ..sweeps.sweep import run
-from . import targets
+from . import advice, targets
 from .request import Request
 
 
 def sweep_target(request: Request, options: Options) -> Report:
     if targets.is_net(request.target):
         raise ValueError("a sweep is of one layer, and this is a net; use `layerkit check`")
-    if not request.bottom and targets.load_layers(request, request.target)[0].num_bottoms != 0:
-        raise ValueError(f"{request.target} needs inputs: give each as in --bottom NxC")
-    choices = _choices(request.option)
+    bottoms = Bottoms(list(request.bottom), request.dtype, "--bottom")
+    choices, classes = _choices(request.option), dict[str, type]()
     choices |= {"param_str": list(request.param_strs)} if request.param_strs else {}
 
     def make_layer(**chosen: Any) -> Layer:
         param_str = chosen.pop("param_str") if request.param_strs else None
         one = replace(request, option=_pairs(chosen), param_str=param_str)
-        return targets.load_layers(one, request.target)[0]
+        (layer,) = targets.load_layers(one, request.target, classes=classes)
+        if not request.bottom and layer.num_bottoms != 0:
+            raise ValueError(f"{request.target} needs inputs: give each as in --bottom NxC")
+        return layer
 
     # A prototxt says all of its layer's options.
     is_fixed = targets.is_prototxt(request.target) and not choices
     given = {"options": choices, "sizes": _sizes(request.sizes), "cases": request.cases}
-    return run(
-        make_layer() if is_fixed else make_layer,
-        Bottoms(list(request.bottom), request.dtype, "--bottom"),
-        given | {"seed": request.seed},
-        options,
-        partial(_command, request),
-    )
+    given["seed"], maker = request.seed, make_layer() if is_fixed else make_layer
+
+    def attempt(skip: list[str]) -> Report:
+        return run(maker, bottoms, given, replace(options, skip=skip), partial(_command, request))
+
+    return advice.with_advice(attempt, list(request.skip), [()] * len(bottoms))
 
 
 def _choices(pairs: Sequence[str]) -> dict[str, list[Any]]:

@@ -45,8 +45,14 @@ def load_types(path: Path, request: Request) -> None:
         load_module(path, request.python)
 
 
-def load_layers(request: Request, *targets: str) -> list[Layer]:
-    """--param-str goes to the pycaffe layers and --option to the others. Neither may go unused."""
+def load_layers(
+    request: Request, *targets: str, classes: dict[str, type] | None = None
+) -> list[Layer]:
+    """--param-str goes to the pycaffe layers and --option to the others. Neither may go unused.
+
+    `classes` keeps those that are found, so that a file which is loaded again does not run again.
+    """
+    classes = {} if classes is None else classes
     if request.weights:
         raise ValueError("--weights is for a net: a prototxt that also says what its inputs are")
     options, unused = (
@@ -62,7 +68,7 @@ def load_layers(request: Request, *targets: str) -> list[Layer]:
         elif is_prototxt(target):
             layer = layer_from_message(parse(Source.from_file(target)))
         else:
-            cls = _find_class(target, request.python)
+            cls = classes[target] = classes.get(target) or _find_class(target, request.python)
             if issubclass(cls, Layer):
                 layer, unused["--option"] = with_adaptations(cls(**options)), None
             else:

@@ -16,6 +16,7 @@ from ..cuda import CompileError, DeviceUnavailableError
 from ..layer import Layer
 from ..state import preserved_randomness
 from ..traits import traits_of
+from ..wording import few
 from .space import choices_of
 
 _COMPANIONS = 256  # choices of the other options that are tried, before a value is called invalid
@@ -29,6 +30,7 @@ class Maker:
         self._make, self._seed = _as_function(make_layer, options), seed
         self._made: dict[tuple[int, ...], Layer | Refusal] = {}
         self._defaults: dict[str, Any] = {}
+        self._unswept: list[str] = []  # typed options that `make_layer` does not take
         self.options = {name: choices_of(f"option {name}", each) for name, each in options.items()}
         numbers = [range(len(choices)) for choices in self.options.values()]
         self.example = self._first_made(numbers)
@@ -36,8 +38,15 @@ class Maker:
             for k in own:
                 self._first_made([*numbers[:i], range(k, k + 1), *numbers[i + 1 :]])
         for name, choices in traits_of(self.example).open_choices().items():
-            if name not in self.options and _takes(self._make, name):
+            if name not in self.options and takes(self._make, name):
                 self.options[name], self._defaults[name] = list(choices), choices[0]
+            elif name not in self.options:
+                self._unswept.append(name)
+
+    @property
+    def remarks(self) -> Iterator[str]:
+        if names := few(self._unswept):
+            yield f"Left at the default: {names}. A class, or a function of **options, sweeps them."
 
     def layer(self, numbers: tuple[int, ...], seed: int) -> Layer | Refusal:
         """Take each option's choice by its number. A check leaves a layer fit for the next."""
@@ -52,7 +61,10 @@ class Maker:
             if isinstance(made, Refusal) and isinstance(made.error, NO_REFUSALS):
                 raise made.error
             if not isinstance(made, Layer | Refusal):
-                raise TypeError(f"make_layer must give a layerkit.Layer, not {type(made).__name__}")
+                raise TypeError(
+                    f"make_layer must give a layerkit.Layer, not {type(made).__name__}. "
+                    "lk.adapters makes one of a function or a torch Module"
+                )
         return self._made[key]
 
     def _first_made(self, numbers: list[range]) -> Layer:
@@ -72,14 +84,15 @@ def _as_function(make_layer: Any, options: Mapping[str, Any]) -> Callable[..., A
         return lambda: make_layer
     if not callable(make_layer):
         raise TypeError(f"make_layer must be a layer's class or a function, not {make_layer!r}")
-    if hasattr(make_layer, "reshape") and not issubclass(make_layer, Layer):
+    is_a_class = isinstance(make_layer, type)
+    if is_a_class and hasattr(make_layer, "reshape") and not issubclass(make_layer, Layer):
         from ..pycaffe import PythonLayer
 
         return partial(PythonLayer, make_layer)
     return make_layer  # type: ignore[no-any-return]
 
 
-def _takes(function: Callable[..., Any], keyword: str) -> bool:
+def takes(function: Callable[..., Any], keyword: str) -> bool:
     return not isinstance(
         attempt(lambda: inspect.signature(function).bind_partial(**{keyword: 0})), Refusal
     )

@@ -12,7 +12,7 @@ from itertools import chain, combinations, count, product, zip_longest
 
 import numpy as np
 
-from .space import ANY_SIZE, Axis, Goal, Point, nearest
+from .space import ANY_SIZE, Axis, Goal, Point, Space, nearest
 from .trials import Trials
 
 _HOME = 30  # elements: enough that a branch which one in ten takes is as a rule taken
@@ -31,7 +31,7 @@ class Plan:
         self._rng = np.random.default_rng(seed)
         self._long = _LONG_ON_A_GPU if has_gpu else _LONG
         # The layer may refuse the first home, and then that moves to the nearest it accepts.
-        self._home = self._space.smallest.but(self._ascending(_HOME))
+        self._home = self._space.smallest.but(ascending(self._space))
         self._home = self._placed({})
 
     def __iter__(self) -> Iterator[Point]:
@@ -59,11 +59,11 @@ class Plan:
         """Each has its goal, and the sizes that it would rather have than those of home."""
         space, home = self._space, self._home
         at_home = {letter: home.at(letter) for letter in space.letters}
-        goals = [self._row([1] * len(at_home)), *self._rows()]
+        goals = [_row(space, [1] * len(at_home)), *self._rows()]
         goals += [at_home | {letter: 0} for letter in space.letters]
         goals += [{space.values: k} for k in range(len(space.values.choices))]
         found: list[tuple[Goal, Sequence[Goal]]] = [(goal, ()) for goal in goals]
-        thin = [self._row([size] * len(at_home)) for size in (2, 3)]
+        thin = [_row(space, [size] * len(at_home)) for size in (2, 3)]
         for letter, size in product(space.letters, (_ROUND, self._long)):
             found.append(({letter: nearest(letter, size)}, thin))
 
@@ -80,18 +80,7 @@ class Plan:
         rising, home = range(2, len(letters) + 2), [self._home.of(letter) for letter in letters]
         swapped = [home[k ^ 1] if k ^ 1 < len(home) else home[k] + 1 for k in range(len(home))]
         rows = rising, rising[::-1], [4] * len(letters), swapped
-        return [*map(self._row, rows), self._ascending(_MANY)]
-
-    def _row(self, sizes: Iterable[int]) -> dict[Axis, int]:
-        return {axis: nearest(axis, n) for axis, n in zip(self._space.letters, sizes, strict=False)}
-
-    def _ascending(self, elements: int) -> Goal:
-        """Give the least run of sizes, such as 3, 4, 5, that makes so many elements if any does."""
-        rows = (self._row(count(first)) for first in range(2, elements + 1))
-        for row in rows:
-            if self._space.elements(self._space.smallest.but(row)) >= elements:
-                break
-        return row
+        return [*(_row(self._space, row) for row in rows), ascending(self._space, _MANY)]
 
     def _covering(self, fixed: Goal, rather: Sequence[Goal], goals: list[Goal]) -> Iterator[Point]:
         """Give cases that all meet `fixed`, and that between them meet every goal."""
@@ -123,6 +112,19 @@ class Plan:
     def _shuffled(self, goals: list[Goal]) -> list[Goal]:
         """So each situation combines the options in another way."""
         return [goals[k] for k in self._rng.permutation(len(goals))]
+
+
+def ascending(space: Space, elements: int = _HOME) -> Goal:
+    """Give the least run of sizes, such as 3, 4, 5, that makes so many elements if any does."""
+    for first in range(2, elements + 1):
+        row = _row(space, count(first))
+        if space.elements(space.smallest.but(row)) >= elements:
+            break
+    return row
+
+
+def _row(space: Space, sizes: Iterable[int]) -> dict[Axis, int]:
+    return {axis: nearest(axis, n) for axis, n in zip(space.letters, sizes, strict=False)}
 
 
 def _near(axis: Axis) -> int:

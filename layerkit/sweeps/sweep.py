@@ -77,10 +77,8 @@ def run(
         if not isinstance(given[name], Mapping):
             raise TypeError(f"{name} must be a dict of names and choices, not {given[name]!r}")
     maker = Maker(make_layer, given["options"], common.seed)
-    space, traits = (
-        Space(bottoms, given["sizes"], maker.options, common.seed),
-        traits_of(maker.example),
-    )
+    space = Space(bottoms, given["sizes"], maker.options, common.seed)
+    traits = traits_of(maker.example)
     least, most_bottoms = count_range(maker.example.num_bottoms)
     if not least <= len(bottoms) <= most_bottoms:
         raise traits.refusal(f"it cannot take {counted(len(bottoms), 'bottom')}")
@@ -101,7 +99,7 @@ def run(
         summary = Summary(trials, points, is_capped=next(plan, None) is not None)
 
     plain = Details(traits.name, f"{first.dtype}, {listed(first.devices)}", replay(given))
-    plain = replace(plain, remarks=list(traits.remarks))
+    plain = replace(plain, remarks=[*maker.remarks, *traits.remarks])
     return summary.report(plain, bugs, reach, replay, [each.counts for each in recorder.calls])
 
 
