@@ -5,7 +5,7 @@ import random
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -24,6 +24,11 @@ _CONTAINERS = dict, list, tuple, set, deque
 _turn = threading.RLock()
 if hasattr(os, "register_at_fork"):  # the thread that held it does not live on in the child
     os.register_at_fork(after_in_child=lambda: globals().update(_turn=threading.RLock()))
+
+
+def my_turn() -> AbstractContextManager[object]:
+    """Keep other threads' checks waiting."""
+    return _turn
 
 
 @contextmanager

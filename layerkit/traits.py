@@ -135,6 +135,10 @@ class Traits(Generic[Kind]):
         """Give forward and backward, for many calls on blobs whose shapes will not change."""
         return self.layer.forward, self.layer.backward
 
+    def can_repeat_backward(self) -> bool:
+        """Whether backward is sure to leave all that the last forward made, to be used again."""
+        return False
+
     def format_of(self, dtype: np.dtype[Any]) -> str:
         """Name the format that the layer computes in, on blobs of `dtype`."""
         return "float32" if dtype == np.float32 else "float64"

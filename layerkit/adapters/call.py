@@ -77,6 +77,9 @@ class Tape(Protocol):
 
     def is_random(self) -> bool: ...
 
+    def is_reusable(self) -> bool:
+        """Whether the framework makes sure that a pull-back leaves the tape as it was."""
+
     def ways(self) -> Iterator[Way]:
         """List the other ways to make this call, but for FLAGS, which all frameworks have."""
 
@@ -96,7 +99,6 @@ class Call:
     parameters: Sequence[Input] = ()
     state: Sequence[dict[str, Any]] = ()  # the user's attributes, for a check to restore
     outputs: Sequence[Output] = ()  # once such a call is checked
-    is_seeded = True  # false where the framework has no global random state
     order = 1  # with 2, the function is the backward of the user's
     will_differentiate = False  # whether order 2 is to follow
     grad_outputs: Mapping[int, int] = {}  # for order 2, the output that each new input is for

@@ -15,6 +15,8 @@ from ..traits import Given, Sentences, Variant
 from .call import FORMATS, Call, Kind, Output, Request, Tape, Way
 from .function import Adapter, AdapterTraits
 
+_FORWARD_SEED, _BACKWARD_SEED = 0, 1  # with one seed, a mask drawn anew would seem to be reused
+
 
 @dataclass
 class Session:
@@ -23,6 +25,7 @@ class Session:
     way: Way = field(default_factory=Way)
     outputs: list[Output] = field(default_factory=list)  # of its first call
     formats: set[str] = field(default_factory=set)  # likewise
+    is_random: bool = True  # likewise
 
 
 class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
@@ -68,9 +71,14 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
     ) -> tuple[Callable[..., object], Callable[..., None]]:
         return partial(Adapter.forward_cpu, self.layer), partial(Adapter.backward_cpu, self.layer)
 
+    def can_repeat_backward(self) -> bool:
+        layer = self.layer
+        is_usual = layer._session and layer._session.way == layer._request.way == Way()
+        return bool(is_usual) and layer._tape.is_reusable()
+
     def variants(self) -> Iterator[Variant]:
-        names, tape = self.input_names(), self.layer._tape
-        is_random = tape.is_random()
+        names, tape, session = self.input_names(), self.layer._tape, self.layer._session
+        assert session
         for way in (*self._ways_to_ask(tape.separable()), *tape.ways()):
             is_flags = way.kind is Kind.FLAGS
             yield Variant(
@@ -78,7 +86,7 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
                 partial(self._made, way),
                 names=[names[i] for i in way.inputs],
                 unasked=[name for i, name in enumerate(names) if is_flags and i not in way.inputs],
-                keeps_tops=way.keeps_outputs and not is_random,
+                keeps_tops=way.keeps_outputs and not session.is_random,
                 is_remedy=way.kind is Kind.CONTIGUOUS,
             )
 
@@ -133,6 +141,7 @@ class FrameworkLayer(Adapter):
         if not session.outputs:
             super()._trial(bottom)
             session.outputs, session.formats = self._tape.outputs(), self._tape.formats()
+            session.is_random = self._tape.is_random()
             self._call.rewind()
         self._results = session.outputs
         return [np.zeros(output.shape) for output in session.outputs]
@@ -152,12 +161,12 @@ class FrameworkLayer(Adapter):
                 bottom[i].data = values
 
     def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
-        floats = next((x.dtype for x in inputs if x.dtype.kind == "f"), np.dtype(float))
         way = self._session.way if self._session else Way()
-        if self._prepared != (settings := (floats, way, self._runs_on, self.phase)):
-            self._prepare(floats, way)
+        dtypes = [x.dtype for x in inputs]
+        if self._prepared != (settings := (dtypes, way, self._runs_on, self.phase)):
+            self._prepare(next((d for d in dtypes if d.kind == "f"), np.dtype(float)), way)
             self._prepared = settings
-        self._last = [x.copy() for x in inputs], self._seed()
+        self._last = [x.copy() for x in inputs], self._seed(_FORWARD_SEED)
         self._tape = self._caller(*self._last)
         return self._tape.values
 
@@ -172,7 +181,7 @@ class FrameworkLayer(Adapter):
 
     def _target(self, dtype: np.dtype[Any]) -> tuple[str | None, str | None]:
         """Give the format and the device for the function's floats, from those of the blobs."""
-        return dtype.name, "cuda" if self._runs_on == "cuda" else "cpu"
+        return dtype.type.__name__, "cuda" if self._runs_on == "cuda" else "cpu"
 
     def _gradients(self, top: Blobs, wanted: Flags, bottom: Blobs) -> Sequence[Any]:
         tape, request = self._tape, self._request
@@ -183,10 +192,13 @@ class FrameworkLayer(Adapter):
         if skip := self._given.skip:
             name = self._traits(self).blob_name
             used = {i: diff for i, diff in used.items() if name("top", i) not in skip}
-        return tape.pull_back(used, self._seed())
+        return tape.pull_back(used, self._seed(_BACKWARD_SEED))
 
-    def _seed(self) -> int:
-        return int(self.rng.bit_generator.random_raw()) if self._call.is_seeded else 0
+    def _seed(self, fixed: int) -> int:
+        """Only a random function draws from `rng`, which a check must then rewind at each pass."""
+        if self._session and not self._session.is_random:
+            return fixed
+        return int(self.rng.bit_generator.random_raw())
 
     def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
         (self.forward_cpu if self._runs_on == "cuda" else super().forward_gpu)(bottom, top)

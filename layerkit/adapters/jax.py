@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -21,7 +21,6 @@ class JaxCall(Call):
     """A function of the layer's bottoms and parameters."""
 
     sentences = sentences.JAX
-    is_seeded = False
     unchecked: Sequence[str] = ()
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -85,7 +84,7 @@ class JaxTape:
         self._wanted = [i for i, flag in enumerate(request.wanted) if flag]
         with call.width(request):
             if request.way.kind is Kind.FORWARD_RULE:
-                self._results = self._linearised()[0]
+                self._results = self._linearised[0]
             else:
                 self._results = self._apply(self._inputs())
             self.values = list(map(_array, self._results))
@@ -114,12 +113,13 @@ class JaxTape:
         results = (jnp.asarray(y) for _, y in named)
         return [jnp.stack([y.real, y.imag], -1) if jnp.iscomplexobj(y) else y for y in results]
 
+    @cached_property
     def _linearised(self) -> tuple[list[Any], Callable[[Mapping[int, Any]], list[Any]]]:
         return _vjp(self._apply, self._inputs(), self._wanted)
 
     def pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
         with self._call.width(self._request):
-            found = map(_array, self._linearised()[1](grad_outputs))
+            found = map(_array, self._linearised[1](grad_outputs))
             gradients = dict(zip(self._wanted, found, strict=True))
         return list(map(gradients.get, range(len(self._arrays))))
 
@@ -139,6 +139,9 @@ class JaxTape:
 
     def is_random(self) -> bool:
         return False
+
+    def is_reusable(self) -> bool:
+        return True
 
     def ways(self) -> Iterator[Way]:
         yield Way(Kind.FORWARD_RULE)

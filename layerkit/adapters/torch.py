@@ -11,7 +11,7 @@ from . import sentences
 from .call import Call, Caller, Input, Kind, Request
 from .function import name_of
 from .reach import reachable
-from .torch_loan import Loan
+from .torch_loan import Loan, default_generators
 from .torch_tape import Feed, TorchTape
 from .torch_tensors import format_of, to_array
 from .trees import leaves, mapped
@@ -38,7 +38,7 @@ class TorchCall(Call):
         tops = (each for each in found if isinstance(each, torch.nn.Module))
         self._modules = list({id(m): m for top in tops for m in top.modules()}.values())
         self.state = [vars(module) for module in self._modules]
-        self.generators = [each for each in found if isinstance(each, torch.Generator)]
+        self._generators = [each for each in found if isinstance(each, torch.Generator)]
         for module in self._modules:
             found += [*module._parameters.values(), *vars(module).values()]
         self._constants = list({id(x): x for x in found if _is_plain(x)}.values())
@@ -71,6 +71,10 @@ class TorchCall(Call):
             request.wanted[i],
         )
 
+    def generators(self) -> list[torch.Generator]:
+        """List the generators that each pass must leave as it found them."""
+        return [*self._generators, *default_generators()]
+
     def apply(self, tensors: list[torch.Tensor]) -> Any:
         return self._callable(*tensors)
 
@@ -88,8 +92,8 @@ class TorchCall(Call):
         for x in self._constants:
             if self._casts_constants and (request.format or request.device):
                 loan.lend(x, _cast(x, request), x.requires_grad)
-            elif x.requires_grad:
-                loan.lend(x, x.data, True)
+            else:  # in place, it may get a history even if it had no gradient
+                loan.lend(x, x.data, x.requires_grad)
 
 
 class BoundTorchCall(TorchCall):
@@ -119,7 +123,11 @@ class BoundTorchCall(TorchCall):
         self._casts = set(map(id, self._modules))
         inputs = set(map(id, self._owners))
         self._constants = [x for x in self._constants if id(x) not in inputs]
-        self._saved = [(x, x.data, x.detach().clone()) for x in self._constants]
+        self._undo = [partial(_restore, x, x.data, x.detach().clone()) for x in self._constants]
+        self._undo += [partial(g.set_state, g.get_state()) for g in default_generators()]
+
+    def generators(self) -> list[torch.Generator]:
+        return self._generators  # the global ones can wait for `rewind`
 
     def apply(self, tensors: list[torch.Tensor]) -> Any:
         def passed(name: str, leaf: Any) -> Any:
@@ -135,7 +143,7 @@ class BoundTorchCall(TorchCall):
         self.sentences = sentences.TORCH_SECOND_ORDER
 
     def rewind(self) -> None:
-        undo_all([partial(_restore, *each) for each in self._saved])
+        undo_all(self._undo[:])
 
 
 def _restore(tensor: torch.Tensor, memory: torch.Tensor, values: torch.Tensor) -> None:

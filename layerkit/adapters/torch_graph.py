@@ -3,7 +3,8 @@
 from typing import Any
 
 import torch
-from torch.autograd.graph import GradientEdge
+from torch.autograd.function import BackwardCFunction
+from torch.autograd.graph import GradientEdge, _engine_run_backward
 
 from .torch_tensors import format_of
 
@@ -17,12 +18,16 @@ class Graph:
         self.strangers: list[torch.Tensor] = []  # the other tensors at which it ends
         self._nodes = list(dict.fromkeys(y.grad_fn for y in results if y.requires_grad))
         seen = {None, *self._nodes}
+        self.has_custom_function = self.is_reentrant = False
         for node in self._nodes:
-            if type(node).__name__ == "AccumulateGrad":
+            if (kind := type(node).__name__) == "AccumulateGrad":
                 if id(leaf := node.variable) in numbers:
                     self.edges[numbers[id(leaf)]] = GradientEdge(node, 0)
                 else:
                     self.strangers.append(leaf)
+            elif isinstance(node, BackwardCFunction) or kind == "CppFunction":
+                self.has_custom_function = True
+                self.is_reentrant |= kind.startswith("CheckpointFunction")
             for inner, _ in node.next_functions:
                 if inner not in seen:
                     seen.add(inner)
@@ -35,17 +40,22 @@ class Graph:
         """Name the dtypes of the tensors on the way, such as those that autocast chose."""
         return {format_of(each) for node in self._nodes for each in node._input_metadata}
 
-    @property
-    def is_reentrant(self) -> bool:
-        return self.has_node("CheckpointFunction")
-
     def backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
         """Give each leaf's `grad`, where even a backward within a backward leaves it."""
         for leaf in self._leaves:
             leaf.grad = None
         # A reentrant checkpoint refuses a backward that is limited to some inputs.
-        edges = None if self.is_reentrant else list(self.edges.values()) or None
-        torch.autograd.backward(results, grad_outputs, retain_graph=True, inputs=edges)
+        edges = () if self.is_reentrant else tuple(self.edges.values())
+        # torch.autograd.backward, less its checks: they import sympy, and outlast a small pass.
+        _engine_run_backward(
+            tuple(results),
+            tuple(grad_outputs),
+            keep_graph=True,
+            create_graph=False,
+            inputs=edges,
+            allow_unreachable=True,
+            accumulate_grad=True,
+        )
         return [leaf.grad for leaf in self._leaves]
 
     def recorded_backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 class Loan:
     def __init__(self, generators: Sequence[torch.Generator]) -> None:
-        self._generators = generators  # the user's own, which start each pass from one state
+        self._generators = generators  # to put back after each pass
         self._tensors: dict[int, list[Any]] = {}
         self._attributes: list[tuple[object, str, Any]] = []
 
@@ -26,6 +26,9 @@ class Loan:
 
     def set(self, module: torch.nn.Module, name: str, value: Any) -> None:
         self._attributes.append((module, name, value))
+
+    def holds(self, tensor: torch.Tensor) -> bool:
+        return id(tensor) in self._tensors
 
     def data_of(self, tensor: torch.Tensor) -> torch.Tensor:
         return self._tensors.get(id(tensor), (tensor, tensor))[1]
@@ -40,7 +43,6 @@ class Loan:
             for generator in self._generators:
                 undo.append(partial(generator.set_state, generator.get_state()))
             for generator in default_generators():
-                undo.append(partial(generator.set_state, generator.get_state()))
                 generator.manual_seed(seed)
             for module, name, value in self._attributes:
                 undo.append(partial(setattr, module, name, getattr(module, name)))
@@ -62,4 +64,6 @@ def default_generators() -> tuple[torch.Generator, ...]:
 
 
 def _put(tensor: Any, data: Any, requires_grad: bool, grad: Any) -> None:
+    if not tensor.is_leaf:  # the function has written to it in place, which gave it a history
+        tensor.detach_()
     tensor.data, tensor.requires_grad, tensor.grad = data, requires_grad, grad

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -18,6 +18,8 @@ from .torch_tensors import Strides, format_of, laid_out, real_tensors, scattered
 if TYPE_CHECKING:
     from .torch import TorchCall
 
+_CPU = torch.device("cpu")
+
 
 class Feed(NamedTuple):
     """How one input reaches the function."""
@@ -31,7 +33,14 @@ class Feed(NamedTuple):
 
     def tensor(self, array: Array) -> torch.Tensor:
         tensor = torch.from_numpy(array)
+        if tensor.dtype is self.dtype and self.device == _CPU:
+            return tensor
         return tensor.to(self.device, self.dtype if array.dtype.kind == "f" else tensor.dtype)
+
+    def lent(self, array: Array) -> torch.Tensor:
+        """Only a Parameter is itself passed on, and so needs memory apart from the array's."""
+        is_copied = self.strides or self.is_scattered or isinstance(self.owner, torch.nn.Parameter)
+        return self.copy(self.tensor(array)) if is_copied else self.tensor(array)
 
     def copy(self, tensor: torch.Tensor) -> torch.Tensor:
         return laid_out(tensor, scattered(tensor.shape) if self.is_scattered else self.strides)
@@ -42,14 +51,14 @@ class TorchTape:
         self, call: TorchCall, request: Request, feeds: list[Feed], arrays: list[Array], seed: int
     ) -> None:
         self._call, self._request, self._feeds = call, request, feeds
-        self._arrays, self._seed, self._loan = arrays, seed, Loan(call.generators)
+        self._arrays, self._seed, self._loan = arrays, seed, Loan(call.generators())
         self._leaves = []
         for feed, array in zip(feeds, arrays, strict=True):
             if feed.owner is None:
                 self._leaves.append(feed.tensor(array).requires_grad_(feed.wanted))
             else:
                 self._leaves.append(feed.owner)
-                self._loan.lend(feed.owner, feed.copy(feed.tensor(array)), feed.wanted)
+                self._loan.lend(feed.owner, feed.lent(array), feed.wanted)
         call.lend_the_rest(self._loan, request)
         self._loan.run(seed, self._forward)
 
@@ -64,6 +73,7 @@ class TorchTape:
         self._names, self._results = real_tensors(self._call.apply(self._passed))
         if self._call.order == 2:
             self._names, self._results = self._first_derivatives()
+        self._results = [y.clone() if self._loan.holds(y) else y for y in self._results]
         self._drawn = [generator.get_state() for generator in default_generators()]
         self.values = list(map(to_array, self._results))
 
@@ -88,7 +98,7 @@ class TorchTape:
             again = partial(self._call.caller(self._request._replace(way=Way())), self._arrays)
             parts = [again(self._seed).pull_back({k: used[k]}, seed) for k in used]
             return [_sum(each) for each in zip(*parts, strict=True)]
-        graph = self._graph()
+        graph = self._graph
         for leaf in graph.strangers:
             self._loan.lend(leaf, leaf.data, leaf.requires_grad)
         if kind is Kind.TWICE:
@@ -108,6 +118,7 @@ class TorchTape:
                 before.copy_(after)
         return [None if x is None else to_array(x) for x in gradients]
 
+    @cached_property
     def _graph(self) -> Graph:
         return Graph(self._results, self._leaves)
 
@@ -126,7 +137,7 @@ class TorchTape:
 
     def formats(self) -> set[str]:
         inputs = (feed for feed in self._feeds if feed.wanted)
-        return {*map(format_of, (*inputs, *self._results)), *self._graph().formats()}
+        return {*map(format_of, (*inputs, *self._results)), *self._graph.formats()}
 
     def overwritten(self) -> Iterator[tuple[int, Array]]:
         """Autograd gives a tensor a new history when it knows of a change in place."""
@@ -138,18 +149,21 @@ class TorchTape:
 
     def separable(self) -> list[int]:
         """What a reentrant backward reaches gets a gradient only if its inputs need one too."""
-        graph = self._graph()
+        graph = self._graph
         return [] if graph.is_reentrant else sorted(graph.edges)
 
     def is_random(self) -> bool:
         unused = (torch.Generator(g.device).manual_seed(self._seed) for g in default_generators())
         return not all(map(torch.equal, self._drawn, (g.get_state() for g in unused)))
 
+    def is_reusable(self) -> bool:
+        return not self._graph.has_custom_function
+
     def ways(self) -> Iterator[Way]:
         feeds = list(enumerate(self._feeds[: len(self._passed)]))
         if strided := [i for i, feed in feeds if feed.strides]:
             yield Way(Kind.CONTIGUOUS, strided, keeps_outputs=False)
-        is_about_layout = self._graph().has_node("AsStrided")
+        is_about_layout = self._graph.has_node("AsStrided")
         for i, feed in feeds:
             if feed.wanted and self._arrays[i].size > 1:
                 yield Way(Kind.SCATTERED, [i], keeps_outputs=not is_about_layout)
@@ -163,7 +177,7 @@ class TorchTape:
             yield Way(Kind.CREATE_GRAPH)
 
     def remarks(self) -> Iterator[str]:
-        if count := len(self._graph().strangers):
+        if count := len(self._graph.strangers):
             yield (
                 f"Not checked: {counted(count, 'other tensor')} with requires_grad that the "
                 "function uses. Add such a tensor, or its Module, to args."

@@ -14,6 +14,7 @@ from ..checks.precision import precision_of
 from ..checks.report.report import Report
 from ..checks.streams import Stream, signed
 from ..checks.summary import check_layer
+from ..state import my_turn
 from ..wording import listed, suggestion
 
 # The keywords of torch's gradcheck and JAX's check_grads that have no use here, and why.
@@ -82,16 +83,18 @@ def gradcheck(
         raise TypeError(f"kwargs must be a dict, not {kwargs!r}; an order is given as order=")
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order!r}")
-    call = bind(function, tuple(args) if isinstance(args, tuple | list) else (args,), kwargs or {})
-    call.will_differentiate = order == 2
-    renamed = name_by_signature(call, list(kwargs or ()))
+    args = tuple(args) if isinstance(args, tuple | list) else (args,)
     given = Options(params, tops, skip, None, device, mode, loss_weight, rtol, in_place, seed)
-    options = replace(given, skip=[renamed.get(name, name) for name in given.skipped])
     format = None if dtype is None else _format(dtype)
 
-    report = _check(call, format, options)
-    if order == 2 and report.verdict == "pass":
-        report = _second_order(call, format, options, report)
+    with my_turn():  # or the arguments might hold what another thread's check has lent them
+        call = bind(function, args, kwargs or {})
+        call.will_differentiate = order == 2
+        renamed = name_by_signature(call, list(kwargs or ()))
+        options = replace(given, skip=[renamed.get(name, name) for name in given.skipped])
+        report = _check(call, format, options)
+        if order == 2 and report.verdict == "pass":
+            report = _second_order(call, format, options, report)
     replay = ["function, args", *["kwargs"] * bool(kwargs), *["order=2"] * (order == 2)]
     replay += [f'dtype="{format}"'] * bool(format)
     report._amend(

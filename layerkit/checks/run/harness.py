@@ -35,6 +35,7 @@ class Harness:
     refusal: Refusal | None = None
     as_caffe = False  # as Caffe's checker does: never clear a bottom diff, and never catch
     outputs = FlatLayout()
+    _is_at_x = False  # whether the last forward was on the given inputs
 
     def __init__(
         self,
@@ -109,7 +110,7 @@ class Harness:
         self._input_blobs = [(self.blob(flat), flat) for flat in self.inputs]
         self._input_values: list[Any] = [blob.data.ravel().data for blob, _ in self._input_blobs]
         self._output_blobs = [(top[flat.number], flat) for flat in self.outputs]
-        self._learning = [True] * len(self.layer.blobs)
+        self._learning, self._is_at_x = [True] * len(self.layer.blobs), False
         layers = with_inner_layers(self.layer)
         self._forward_draws.bind(layers)
         self._backward_draws.bind(layers)
@@ -131,7 +132,6 @@ class Harness:
         return tops
 
     def pull_back(self, top_diffs: TopDiffs, at: Array | None = None) -> Array:
-        """Each backward gets its own forward, since it may consume what forward left behind."""
         gradients = np.empty((len(top_diffs), self.inputs.size))
         if at is None:
             self._pull_back(top_diffs, at, gradients)
@@ -151,7 +151,7 @@ class Harness:
 
     def gradient(self, top_diff: Array, at: Array | None = None) -> Array:
         forward, backward = self._passes()
-        self._forward(forward, at)
+        self._before_backward(forward, at)
         self._backward(backward, None, top_diff)
         return self._read_diffs()
 
@@ -187,10 +187,18 @@ class Harness:
         values: Any = [one_hot.weight] * len(one_hot) if one_hot else top_diffs
         targets, (forward, backward) = _by_blob(gradients, self.inputs), self._passes()
         for k, place in enumerate(places):
-            self._forward(forward, at)
+            self._before_backward(forward, at)
             self._backward(backward, place, values[k])
             for target, number in targets:
                 target[k] = self._input_blobs[number][0].diff
+
+    def _before_backward(self, forward: _Pass, at: Array | None) -> None:
+        """As a rule each backward gets its own forward, as it may consume what that left behind."""
+        if at is None and self._is_at_x and not self.resume and self.traits.can_repeat_backward():
+            for blob, _ in self._input_blobs:
+                blob.diff.fill(0)
+        else:
+            self._forward(forward, at)
 
     def _passes(self) -> tuple[_Pass, _Pass]:
         if self.resume:
@@ -238,7 +246,9 @@ class Harness:
             rewind()
         self.layer.reset()
         self.calls.forward += 1
+        self._is_at_x = False  # in case it raises
         run(self.bottom, self.top)
+        self._is_at_x = moved is None
         if draws.watching:
             draws.notice_use()
         for blob, flat in self._output_blobs:
