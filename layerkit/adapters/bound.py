@@ -9,10 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from ..blob import Array
 from ..layer import Blobs
+from ..wording import few
 from .call import FORMATS, Call
 from .framework import FrameworkLayer, FrameworkTraits
 from .trees import subscript
+
+_CONSTANT = (
+    "All elements of {} are equal. That can hide a fault, as a gain of ones hides a missing "
+    "factor, and arguments are used as they are: check random values too."
+)
 
 
 class _BoundTraits(FrameworkTraits):
@@ -20,7 +27,9 @@ class _BoundTraits(FrameworkTraits):
 
     @property
     def remarks(self) -> Sequence[str]:
-        return [*self.layer._tape.remarks()]
+        arguments, skip = self.layer._call.arguments, self.layer._given.skip
+        flat = [x.name for x in arguments if x.name not in skip and _is_constant(x.values)]
+        return [*self.layer._tape.remarks(), *[_CONSTANT.format(few(flat))] * bool(flat)]
 
     def blob_name(self, role: str, number: int) -> str:
         call = self.layer._call
@@ -65,7 +74,7 @@ def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
     if not callable(function):
         raise TypeError(f"gradcheck takes a function, not {function!r}")
     for name, kind in (("torch", "BoundTorchCall"), ("jax", "BoundJaxCall")):
-        if name in sys.modules:
+        if sys.modules.get(name):
             call: Call = getattr(import_module(f".{name}", __package__), kind)(
                 function, args, kwargs
             )
@@ -93,6 +102,10 @@ def name_by_signature(call: Call, keywords: Sequence[str]) -> dict[str, str]:
     }
     call.arguments = [x._replace(name=names.get(x.name, x.name)) for x in call.arguments]
     return names
+
+
+def _is_constant(values: Array) -> bool:
+    return values.size > 1 and bool((values == values.flat[0]).all())
 
 
 def _require_known_formats(call: Call) -> None:

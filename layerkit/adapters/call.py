@@ -16,6 +16,7 @@ class Kind(StrEnum):
     USUAL = "usual"
     FLAGS = "flags"  # only some inputs need a gradient
     SCATTERED = "scattered"  # an input is not contiguous
+    SCATTERED_IN_TORCH = "scattered-in-torch"  # likewise, where all of backward is torch's own
     CONTIGUOUS = "contiguous"  # all are, though they were not given so
     SCATTERED_GRAD = "scattered-grad"  # the grad_outputs are not contiguous
     ONE_OUTPUT = "one-output"  # the loss uses one output, and the others get no grad_output

@@ -155,10 +155,9 @@ class FrameworkLayer(Adapter):
         self._show_overwritten(bottom)
 
     def _show_overwritten(self, bottom: Blobs) -> None:
-        """The function works on copies, so do to the bottoms what it did to those."""
+        """The function works on copies, so do to the blobs what it did to those."""
         for i, values in self._tape.overwritten():
-            if i < len(bottom):
-                bottom[i].data = values
+            (*bottom, *self.blobs)[i].data = values
 
     def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
         way = self._session.way if self._session else Way()

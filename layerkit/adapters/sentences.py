@@ -32,6 +32,10 @@ _FINDINGS = {
         "term-without-top-diff": _NONLINEAR
         % "a grad_output of 0 does not give 0, so some term is not multiplied by it",
     },
+    ("warning", "low-precision"): {
+        "bends-far-out": "In float32, the gradient of {blobs} does not follow a grad_output that "
+        "is very large or very small, as after loss scaling. In float64 it does.",
+    },
 }
 _OTHERS = {
     "not-finite-on-drawn-parameters": _NOT_FINITE
@@ -64,15 +68,16 @@ _OTHERS = {
 }
 
 
-def _variant(kind: Kind, code: str, when: str, advice: str, raising: str = "error") -> Sentences:
-    """Word all that can happen when a call is made in another way. `raising` is a severity."""
-    errors = {
-        f"{kind}-tops": f"{when}, {{blobs}} has other values. {advice}",
-        f"{kind}-gradient": f"{when}, the gradient of {{blobs}} is wrong. {advice}",
-    }
+def _variant(
+    kind: Kind, code: str, when: str, advice: str, raising: str = "error", wrong: str = "error"
+) -> Sentences:
+    """Word all that can happen when a call is made in another way. The last two are severities."""
+    tops = {f"{kind}-tops": f"{when}, {{blobs}} has other values. {advice}"}
+    gradient = {f"{kind}-gradient": f"{when}, the gradient of {{blobs}} is wrong. {advice}"}
     raises = {f"{kind}-raises": f"{when}, backward raises {{refusal}}. {advice}"}
     return _joined(
-        Sentences({("error", code): errors}),
+        Sentences({("error", code): tops}),
+        Sentences({(wrong, code): gradient}),
         Sentences({(raising, code): raises}),
         Sentences({}, {f"{kind}-refused": f"{when}, it was not tested, as it raises {{refusal}}."}),
     )
@@ -88,6 +93,7 @@ def _joined(*parts: Sentences) -> Sentences:
 
 _COMMON = Sentences(_FINDINGS, _OTHERS)
 _ONLY = "When the gradient of only {names} is asked for"
+_SCATTERED = "When {names} is not contiguous, as after a transpose or a slice"
 _CONTIGUOUS = "Call .contiguous() on it before any code that takes its memory to be in order."
 
 TORCH = _joined(
@@ -120,12 +126,14 @@ TORCH = _joined(
         "ctx.needs_input_grad[i] is for forward's argument i, and must guard that gradient alone.",
     ),
     _variant(Kind.CONTIGUOUS, "assumes-contiguous", "With {names} contiguous", "", "warning"),
+    _variant(Kind.SCATTERED, "assumes-contiguous", _SCATTERED, _CONTIGUOUS, "warning"),
     _variant(
-        Kind.SCATTERED,
+        Kind.SCATTERED_IN_TORCH,
         "assumes-contiguous",
-        "When {names} is not contiguous, as after a transpose or a slice",
-        _CONTIGUOUS,
-        "warning",
+        _SCATTERED,
+        f"All of backward is torch's own. {_CONTIGUOUS}",
+        raising="warning",
+        wrong="warning",
     ),
     _variant(
         Kind.SCATTERED_GRAD,

@@ -11,7 +11,7 @@ from . import sentences
 from .call import Call, Caller, Input, Kind, Request
 from .function import name_of
 from .reach import reachable
-from .torch_loan import Loan, default_generators
+from .torch_loan import Loan, default_generators, with_gradients
 from .torch_tape import Feed, TorchTape
 from .torch_tensors import format_of, to_array
 from .trees import leaves, mapped
@@ -55,7 +55,7 @@ class TorchCall(Call):
     def caller(self, request: Request) -> Caller:
         owners = [*[None] * (len(request.wanted) - len(self._owners)), *self._owners]
         feeds = [self._feed(i, owner, request) for i, owner in enumerate(owners)]
-        return partial(TorchTape, self, request, feeds)
+        return partial(with_gradients, TorchTape, self, request, feeds)
 
     def _feed(self, i: int, owner: torch.Tensor | None, request: Request) -> Feed:
         format, device = self.placement(i, request)
@@ -67,13 +67,17 @@ class TorchCall(Call):
             getattr(torch, format),
             torch.device(device),
             None if kind is Kind.CONTIGUOUS else strides,
-            kind is Kind.SCATTERED,
+            kind in (Kind.SCATTERED, Kind.SCATTERED_IN_TORCH),
             request.wanted[i],
         )
 
     def generators(self) -> list[torch.Generator]:
         """List the generators that each pass must leave as it found them."""
         return [*self._generators, *default_generators()]
+
+    def changed_constants(self) -> list[str]:
+        """Name the arguments that are no inputs, and that calls have written to."""
+        return []
 
     def apply(self, tensors: list[torch.Tensor]) -> Any:
         return self._callable(*tensors)
@@ -123,8 +127,14 @@ class BoundTorchCall(TorchCall):
         self._casts = set(map(id, self._modules))
         inputs = set(map(id, self._owners))
         self._constants = [x for x in self._constants if id(x) not in inputs]
-        self._undo = [partial(_restore, x, x.data, x.detach().clone()) for x in self._constants]
+        saved = {id(x): (x, x.data, x.detach().clone()) for x in self._constants}
+        self._named_constants = {name: saved[id(x)] for name, x in named if id(x) in saved}
+        self._undo = [partial(_restore, *each) for each in saved.values()]
         self._undo += [partial(g.set_state, g.get_state()) for g in default_generators()]
+
+    def changed_constants(self) -> list[str]:
+        named = self._named_constants.items()
+        return [name for name, (_, memory, values) in named if not _holds(memory, values)]
 
     def generators(self) -> list[torch.Generator]:
         return self._generators  # the global ones can wait for `rewind`
@@ -143,14 +153,18 @@ class BoundTorchCall(TorchCall):
         self.sentences = sentences.TORCH_SECOND_ORDER
 
     def rewind(self) -> None:
-        undo_all(self._undo[:])
+        undo_all([*self._undo])
 
 
 def _restore(tensor: torch.Tensor, memory: torch.Tensor, values: torch.Tensor) -> None:
     with torch.inference_mode(tensor.is_inference()):
         tensor.data = memory
-        if not torch.allclose(memory, values, rtol=0, atol=0, equal_nan=True):
+        if not _holds(memory, values):
             memory.copy_(values)
+
+
+def _holds(memory: torch.Tensor, values: torch.Tensor) -> bool:
+    return bool(torch.allclose(memory, values, rtol=0, atol=0, equal_nan=True))
 
 
 def _is_plain(value: Any) -> bool:
@@ -168,6 +182,8 @@ def _cast(tensor: torch.Tensor, request: Request) -> torch.Tensor:
 
 
 def _input(name: str, tensor: torch.Tensor) -> Input:
+    if torch.nn.parameter.is_lazy(tensor):
+        raise ValueError(f"{name} is lazy, and has no shape yet: call its Module once first")
     values = to_array(tensor.detach().clone())  # a view would keep the user from resizing it
     return Input(name, values, format_of(tensor), str(tensor.device), not tensor.requires_grad)
 

@@ -34,10 +34,7 @@ class Loan:
         return self._tensors.get(id(tensor), (tensor, tensor))[1]
 
     def run(self, seed: int, work: Callable[[], T]) -> T:
-        """Make one pass, seeded, and with gradients on whatever the caller's mode."""
-        if torch.is_inference_mode_enabled() or not torch.is_grad_enabled():
-            with torch.inference_mode(False), torch.enable_grad():
-                return self.run(seed, work)
+        """Make one pass, seeded."""
         undo: list[Callable[[], object]] = []
         try:
             for generator in self._generators:
@@ -57,6 +54,14 @@ class Loan:
             return result
         finally:
             undo_all(undo)
+
+
+def with_gradients(work: Callable[..., T], *arguments: Any) -> T:
+    """Leave no_grad and inference_mode, if the caller is in one."""
+    if torch.is_inference_mode_enabled() or not torch.is_grad_enabled():
+        with torch.inference_mode(False), torch.enable_grad():
+            return work(*arguments)
+    return work(*arguments)
 
 
 def default_generators() -> tuple[torch.Generator, ...]:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from ..blob import Array
-from ..wording import counted
+from ..wording import counted, listed
 from .call import Kind, Output, Request, Way
 from .torch_graph import Graph
-from .torch_loan import Loan, default_generators
+from .torch_loan import Loan, default_generators, with_gradients
 from .torch_tensors import Strides, format_of, laid_out, real_tensors, scattered, to_array
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class TorchTape:
             leaf if isinstance(leaf, torch.nn.Parameter) else feed.copy(leaf)
             for leaf, feed in zip(self._leaves[:count], self._feeds, strict=False)
         ]
-        self._histories = [x.grad_fn for x in self._passed]
+        self._histories = [(x, x.grad_fn) for x in (*self._passed, *self._leaves[count:])]
         self._names, self._results = real_tensors(self._call.apply(self._passed))
         if self._call.order == 2:
             self._names, self._results = self._first_derivatives()
@@ -90,6 +90,9 @@ class TorchTape:
         return [call.gradient_name(i) for i in inputs], real_tensors(gradients)[1]
 
     def pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
+        return with_gradients(self._pull_back, grad_outputs, seed)
+
+    def _pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
         used = {k: array for k, array in grad_outputs.items() if self._results[k].requires_grad}
         kind = self._request.way.kind
         if not (used and any(self._request.wanted)):
@@ -141,8 +144,8 @@ class TorchTape:
 
     def overwritten(self) -> Iterator[tuple[int, Array]]:
         """Autograd gives a tensor a new history when it knows of a change in place."""
-        for i, x in enumerate(self._passed):
-            if self._feeds[i].wanted and x.grad_fn is self._histories[i]:
+        for i, (x, history) in enumerate(self._histories):
+            if self._feeds[i].wanted and x.grad_fn is history:
                 now = self._loan.data_of(x)
                 if not torch.equal(now, self._feeds[i].tensor(self._arrays[i])):
                     yield i, to_array(now)
@@ -164,9 +167,10 @@ class TorchTape:
         if strided := [i for i, feed in feeds if feed.strides]:
             yield Way(Kind.CONTIGUOUS, strided, keeps_outputs=False)
         is_about_layout = self._graph.has_node("AsStrided")
+        kind = Kind.SCATTERED if self._graph.has_custom_function else Kind.SCATTERED_IN_TORCH
         for i, feed in feeds:
             if feed.wanted and self._arrays[i].size > 1:
-                yield Way(Kind.SCATTERED, [i], keeps_outputs=not is_about_layout)
+                yield Way(kind, [i], keeps_outputs=not is_about_layout)
         results = [y for y in self._results if y.requires_grad]
         if any(y.numel() > 1 for y in results):
             yield Way(Kind.SCATTERED_GRAD)
@@ -177,6 +181,8 @@ class TorchTape:
             yield Way(Kind.CREATE_GRAPH)
 
     def remarks(self) -> Iterator[str]:
+        if names := self._call.changed_constants():
+            yield f"It changes {listed(names)} in place. The check puts the values back."
         if count := len(self._graph.strangers):
             yield (
                 f"Not checked: {counted(count, 'other tensor')} with requires_grad that the "

@@ -40,11 +40,12 @@ def real_tensors(result: Any) -> tuple[list[str], list[torch.Tensor]]:
 
 def laid_out(tensor: torch.Tensor, strides: Strides | None) -> torch.Tensor:
     """Copy a tensor, differentiably. Gaps hold zeros, and strides that overlap are not kept."""
-    if strides is None or _overlaps(tensor.shape, strides):
-        return tensor.clone(memory_format=torch.contiguous_format)
-    copy = torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device=tensor.device)
-    copy.untyped_storage().fill_(0)
-    return copy.copy_(tensor)
+    copy = tensor.clone(memory_format=torch.contiguous_format)
+    if strides is not None and not _overlaps(tensor.shape, strides):
+        memory = torch.empty_strided(tensor.shape, strides, dtype=copy.dtype, device=copy.device)
+        memory.untyped_storage().fill_(0)
+        copy.data = memory.copy_(copy.data)  # the backward of copy_ takes no sparse gradient
+    return copy
 
 
 def scattered(shape: Strides) -> Strides:

@@ -8,7 +8,7 @@ from .contract import buffers, history
 from .contract.baseline import Baseline, differing
 from .contract.in_place import probe_in_place
 from .contract.shapes import ShapeProbe
-from .contract.top_diff import probe_top_diff
+from .contract.top_diff import is_linear_nearby, probe_top_diff
 from .contract.variants import VariantProbe
 from .judge.blob_factor import at_a_top_diff_of_one
 from .judge.entries import Judge, TwinGap
@@ -137,7 +137,7 @@ class Examination:
         return found.is_checkable
 
     def _probe_top_diff(self, baseline: Baseline) -> list[Observation]:
-        """A half format's narrow range bends even a linear backward, so its twin must agree."""
+        """A narrow format's range bends even a linear backward, so its twin must agree."""
 
         def in_float64() -> list[Observation]:
             twin = self.subject.harness(np.dtype(np.float64), self.harness.device)
@@ -145,9 +145,14 @@ class Examination:
             history.probe_history(self.subject, there)  # for its jitter
             return probe_top_diff(there)
 
-        misuses = probe_top_diff(baseline)
-        is_bent = misuses and self.harness.precision.is_half and attempt(in_float64) == []
-        return [] if is_bent else misuses
+        misuses, precision = probe_top_diff(baseline), self.harness.precision
+        if not misuses or precision is FLOAT64:
+            return misuses
+        if not (precision.is_half or is_linear_nearby(baseline)) or attempt(in_float64) != []:
+            return misuses
+        if not precision.is_half:
+            self.seen.append(Observation("bends-far-out", *misuses[0].blobs))
+        return []
 
     def _probe_buffers_and_shapes(self, baseline: Baseline) -> list[str]:
         """Gives the bottoms whose diff is written only in part."""
@@ -238,7 +243,8 @@ class Examination:
             kind = "rounds-inside" if noise.source == "format" else "noisy-inside"
             self.seen.append(self._rounding(kind, "forward", noise.precision.name))
             return
-        for blob in (blob for blob in judge.inputs if blob.name not in settled):
+        # A gradient that cancels to zero is a few bits of rounding, which fit any format.
+        for blob in (b for b in judge.inputs if b.name not in (*settled, *self.outcome.zero)):
             if (found := gradient_format(baseline.gradient[blob.span], stored)) is not stored:
                 self.seen.append(self._rounding("rounds-inside", "backward", found.name))
                 return

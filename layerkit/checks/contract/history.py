@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..flat import Array, flatten, largest, looks_like_labels
+from ..flat import Array, Slot, flatten, largest, looks_like_labels
 from ..observation import Observation
 from ..precision import REROUNDING
 from ..run.function import attempt
@@ -30,9 +30,12 @@ def first_backward(harness: Harness) -> tuple[Baseline, list[Observation]]:
     rng = Stream.CONTRACT.of(harness.seed)
     top_diff = harness.precision.rounded(signed(rng, harness.outputs.size)).astype(harness.dtype)
     top_diff[0] = abs(top_diff[0])
-    before = harness.values_of("bottom")
+    # A Caffe layer may keep statistics in its parameters, but a function's are arguments.
+    roles = ["bottom"] if harness.traits.handles_blobs else ["bottom", "param"]
+    watched = [slot for role in roles for slot in harness.slots[role]]
+    before = {slot: harness.values[slot.name] for slot in watched}
     if seen := _modified(harness, before, "forward"):
-        before = [blob.data.copy() for blob in harness.bottom]
+        before = {slot: harness.blob(slot).data.copy() for slot in watched}
     bottoms = (blob for blob in harness.inputs if blob.role == "bottom")
     if names := [blob.name for blob in bottoms if harness.blob(blob).diff.any()]:
         seen.append(Observation("scratch-diff", *names))
@@ -46,9 +49,9 @@ def first_backward(harness: Harness) -> tuple[Baseline, list[Observation]]:
     return Baseline(harness, top_diff, gradient, rng), seen
 
 
-def _modified(harness: Harness, before: list[Array], stage: str) -> list[Observation]:
+def _modified(harness: Harness, before: dict[Slot, Array], stage: str) -> list[Observation]:
     names = []
-    for slot, values in zip(harness.slots["bottom"], before, strict=True):
+    for slot, values in before.items():
         now = harness.blob(slot).data
         if not (is_identical(now, values) or np.array_equal(now, values, equal_nan=True)):
             names.append(slot.name)

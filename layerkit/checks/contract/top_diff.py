@@ -23,6 +23,10 @@ def probe_top_diff(baseline: Baseline) -> list[Observation]:
     return seen
 
 
+def is_linear_nearby(baseline: Baseline) -> bool:
+    return not _probe(baseline, _HALF_SCALES)
+
+
 def _probe(baseline: Baseline, scales: tuple[float, ...]) -> list[Observation]:
     harness, top_diff = baseline.harness, baseline.top_diff
     scaled, shown = [], dict[str, Observation]()

@@ -25,6 +25,10 @@ from .patterns import factor_meaning, rearrangements, where_in_blob, where_in_ja
 from .sentences import sentences_of
 
 _DISTINCT_VALUES = 16  # sorting must bring the values this many times nearer the true ones
+_SLIGHT = (
+    " So slight an error may be a term that backward takes for a constant. If forward iterates, "
+    "or backward approximates on purpose, give an rtol."
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Cause:
     blob: FlatBlob
     key: str
     text: str  # goes on from "The gradient of bottom[0] "
+    advice: str = ""  # said once, for all the blobs
 
 
 def findings_of(
@@ -56,6 +61,7 @@ def findings_of(
         message += "".join(
             f" That of {c.blob.name} {c.text}" for c in others if c.text != first.text
         )
+        message += "".join(dict.fromkeys(cause.advice for cause in (first, *others)))
         if advice := own.others.get(first.code):
             message += f" {advice}"
         findings.append(Finding(first.code, "error", first.blob.name, message))
@@ -202,9 +208,7 @@ def _wrong(fault: WrongEntries) -> Cause:
         text = f"is wrong, by up to {share:.2g} of its largest entry: {where}."
     else:
         text = f"is wrong, since it should be 0: {where}."
-    if is_slight(fault):
-        text += " If forward iterates, or backward approximates on purpose, give an rtol."
-    return Cause("wrong-gradient", fault.blob, "", text)
+    return Cause("wrong-gradient", fault.blob, "", text, _SLIGHT * is_slight(fault))
 
 
 def _where(fault: WrongEntries, marked: Array) -> str:

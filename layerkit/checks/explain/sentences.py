@@ -128,6 +128,8 @@ _FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
         "buffer of that type would. The check allowed for that noise, so it sees less.",
         "noisy-inside": "In this {run} run, {stage} is as noisy as if it rounded to {format} "
         "inside. The check allowed for that noise, so it sees less.",
+        "bends-far-out": "In float32, the gradient of {blobs} does not follow a top diff that is "
+        "very large or very small. In float64 it does.",
         "compared-in-float32": "{layers} rounds to float32 inside, so that is the precision "
         "compared.",
         "step-drowns": _STEP

@@ -280,7 +280,8 @@ class Harness:
         try:
             run(self.top, wanted, self.bottom)
         except Exception as error:
-            self._explain(error, "backward", f"the given inputs, with propagate_down {wanted}")
+            flagged = f", with propagate_down {wanted}" if self.traits.handles_blobs else ""
+            self._explain(error, "backward", f"the given inputs{flagged}")
             raise
         if draws.watching:
             draws.notice_use()

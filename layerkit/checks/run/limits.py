@@ -7,12 +7,13 @@ MAX_JACOBIAN = 2**27  # entries: several gigabytes, with their intervals
 
 def require_something_to_check(harness: Harness) -> None:
     reason = "" if harness.top_shapes else "a check needs at least one top"
-    for role, layout in (("top", harness.outputs), ("bottom and parameter", harness.inputs)):
+    roles = "top", "bottom and parameter"
+    why = "in no_gradient, or given as integers, which count as labels"
+    if not harness.traits.handles_blobs:
+        roles, why = ("output", "input"), "or has no gradient"
+    for role, layout in zip(roles, (harness.outputs, harness.inputs), strict=True):
         if not (layout.size or reason):
-            reason = (
-                f"every {role} is skipped, empty, in no_gradient, "
-                "or given as integers, which count as labels"
-            )
+            reason = f"every {role} is skipped, empty, {why}"
     if reason:
         raise harness.traits.refusal(f"nothing to check: {reason}")
 

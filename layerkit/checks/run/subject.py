@@ -143,8 +143,9 @@ class Subject:
         for name in skip:
             if name not in names:
                 hint = suggestion(str(name), names)
+                kinds = "blobs" if self.traits.handles_blobs else "inputs and outputs"
                 raise self.traits.refusal(
-                    f"skip names {name!r}, but its blobs are {', '.join(names)}.{hint}"
+                    f"skip names {name!r}, but its {kinds} are {', '.join(names)}.{hint}"
                 )
         left_out = self.traits.left_out
         for name, role, number in slots:
