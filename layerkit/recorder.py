@@ -65,6 +65,11 @@ class Recorder:
     def has_crashed(self) -> bool:
         return any(crash.fatal for crash in self.crashes)
 
+    @property
+    def is_spoilt(self) -> bool:
+        """Whatever else was seen may be a crash's doing, unless that came at another size."""
+        return any(crash.fatal and not crash.resized for crash in self.crashes)
+
 
 class Tracer(NamedTuple):
     """Asks for builds of C++ and emulated kernels that note which of their lines run."""

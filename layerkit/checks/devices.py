@@ -37,8 +37,7 @@ def examine_on_each_device(subject: Subject) -> list[DeviceResult]:
             differs = _difference(first.harness, harness) if first else ""
             exam = Examination(subject, harness, first.jacobian if first and not differs else None)
             exam.run()
-            # Whatever else was seen may be a crash's doing, unless that came at another size.
-            if all(crash.resized or not crash.fatal for crash in recorder.crashes):
+            if not recorder.is_spoilt:
                 own = subject.traits.sentences
                 findings = [finding_of(seen, own) for seen in exam.seen]
                 findings += findings_of(exam.outcome.faults, harness.inputs, harness.outputs, own)

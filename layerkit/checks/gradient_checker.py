@@ -182,7 +182,7 @@ class GradientChecker:
         with recording() as recorder, suppress(Crash), set_up as harness:
             details, causes, found = self._run(harness, objectives(harness), details, eltwise)
         calls = [each.counts for each in recorder.calls[:1]]
-        if recorder.has_crashed or not found:  # or else `check` has met the same
+        if recorder.is_spoilt or not found:  # or else `check` has met the same
             causes, found = list(recorded_findings(recorder)), []
         return build_report(details, causes, calls, found, len(found))
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..recorder import recording
 from ..wording import counted, first_line
 from .case import Case, Options
 from .explain.sentences import finding_of
@@ -29,12 +30,15 @@ def explain(
         in_place=bool(harness.bottom) and harness.top[0] is harness.bottom[0],
         seed=harness.seed,
     )
-    report = attempt(check_layer, harness.layer, Case.of(harness.values_of("bottom"), options))
+    with recording() as recorder:
+        report = attempt(check_layer, harness.layer, Case.of(harness.values_of("bottom"), options))
     if isinstance(report, Refusal):
         return [], f"The search for the cause ended with {first_line(report.error)}."
     calls = counted(report.forward_calls + report.backward_calls, "more call")
     remark = " ".join([f"Finding the cause took {calls}.", *report._details.doubts])
-    if report.verdict != "pass":
+    errors = {finding.code for finding in report.findings if finding.severity == "error"}
+    at_other_sizes = {"stale-shape", *(crash.code for crash in recorder.crashes if crash.resized)}
+    if errors - at_other_sizes or report._details.doubts:  # only those can explain a mismatch
         return report.findings, remark
 
     worst = max(mismatches, key=badness)
@@ -43,6 +47,7 @@ def explain(
         return report.findings, remark
     rounds = any(finding.code == "low-precision" for finding in report.findings)
     finding = _step_at_fault(worst, harness, stepsize, rounds)
+    remark += " The layer is right only at the size that it was set up at." * bool(errors)
     return [finding, *(f for f in report.findings if f.code != finding.code)], remark
 
 

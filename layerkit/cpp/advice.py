@@ -16,13 +16,20 @@ _MOST_LINES, _MOST_COLUMNS = 24, 300
 
 def explained(error: CompileError, unit: Unit, tree: Tree, schema: Schema) -> CompileError:
     lines = [line for line in str(error).splitlines() if "-fmax-errors" not in line]
-    errors = (line.partition("error")[2].partition("did you mean")[0] for line in lines)
-    words = set(re.findall(r"\w+", " ".join(errors)))
+    errors = " ".join(line.partition("error")[2].partition("did you mean")[0] for line in lines)
+    words = set(re.findall(r"\w+", errors))
+    variables = re.findall(r"(\w+_param). was not declared", errors)  # of a type that is missing
     advice = [
         *_missing_headers(unit, tree),
-        *_missing_messages(words, tree, schema),
+        *_missing_messages(words.difference(variables), tree, schema),
         *_missing_from_the_stand_in(words, tree),
     ]
+    uses_opencv = any(word == "cv" or word.startswith("CV_") for word in words)
+    if uses_opencv and "OpenCV" not in "".join(advice):  # its headers are behind an #ifdef
+        advice.append(
+            "This needs OpenCV. Install it, and give its flags in LAYERKIT_CXXFLAGS, with "
+            "-DUSE_OPENCV, and in LAYERKIT_LDFLAGS."
+        )
     shown = (line[:_MOST_COLUMNS] for line in lines[:_MOST_LINES])
     return CompileError("\n".join([f"{unit.path} does not compile:", *shown, *advice]))
 

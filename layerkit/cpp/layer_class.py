@@ -149,6 +149,12 @@ def classes_in(source: Source) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in ("Layer", "Blob")]
 
 
+def unless_a_flag(source: Source) -> str:
+    """The end of a sentence that says what a file lacks, which an #ifdef may be hiding."""
+    flags = re.findall(r"#\s*ifdef\s+((?:USE|WITH)_\w+)", source.text)
+    return f", unless LAYERKIT_CXXFLAGS has -D{flags[0]}" if flags else ""
+
+
 def chosen_class(tree: Tree, wanted: str | None) -> LayerClass:
     """The layer in the tree's own file. Of several, the one that the others are bases of."""
     if tree.path.is_dir():
@@ -158,9 +164,7 @@ def chosen_class(tree: Tree, wanted: str | None) -> LayerClass:
     classes = [LayerClass(tree, name) for name in classes_in(tree.source(tree.path))]
     names = [each.name for each in classes]
     if not classes:
-        flags = re.findall(r"#\s*ifdef\s+((?:USE|WITH)_\w+)", tree.source(tree.path).text)
-        hint = f", unless LAYERKIT_CXXFLAGS has -D{flags[0]}" if flags else ""
-        raise ValueError(f"{tree.path} has no Caffe layer{hint}")
+        raise ValueError(f"{tree.path} has no Caffe layer{unless_a_flag(tree.source(tree.path))}")
     if wanted is not None:
         for each in classes:
             if wanted in (each.name, each.type_name):

@@ -13,6 +13,7 @@ from ..layer import Blobs
 from .child import Child, Kind, Packet, child_of
 from .child_layer import ChildLayer
 from .instance import Instance, Placement, Table
+from .layer_class import unless_a_flag
 from .program import Recipe
 from .project import Project
 from .schema import schema_for
@@ -48,7 +49,8 @@ class Suite:
         tree = Tree(recipe.path, recipe.caffe_root)
         source = tree.source(recipe.path)
         if "TEST" not in source.code:
-            raise ValueError(f"{recipe.path} has no gtest tests; `layerkit check` takes a layer")
+            hint = unless_a_flag(source) or "; `layerkit check` takes a layer"
+            raise ValueError(f"{recipe.path} has no gtest tests{hint}")
         self._schema, self._device, self._root = schema_for(tree, recipe.proto), device, tree.root
         project = Project(tree, self._schema, source)
         self._library = project.build(Toolchain.of(device, recipe.flags), gtest_object())

@@ -10,6 +10,7 @@ from layerkit.cpp import toolkit
 from layerkit.cpp.accessors import generated_header
 from layerkit.cpp.program import Program, Recipe
 from layerkit.cpp.schema import schema_for
+from layerkit.cpp.suite import Suite
 from layerkit.cpp.toolchain import Toolchain
 from layerkit.cpp.tree import Tree
 from layerkit.cpp.unit import MAIN, Unit
@@ -45,6 +46,7 @@ def test_files_as_people_save_them_and_an_edit(tmp_path):
         ("", "int x = 1 +;", ""),
         ('#include "caffe/layers/softmax_layer.hpp"', "SoftmaxLayer<T> inner;", "(--caffe-root)"),
         ("#include <opencv2/absent.hpp>", "cv::absent();", "Not installed: OpenCV. If the code"),
+        ("namespace cv { class Mat; }", "cv::Mat image(1, 1, CV_8UC1);", "-DUSE_OPENCV"),
         ("", "this->layer_param_.odd_param();", "defines odd_param. Name the file that does"),
         ("", "FillerParameter().odd();", "If FillerParameter lacks a field"),
         ("#include <boost/absent.hpp>", "boost::absent();", "stands in for Boost's pointers"),
@@ -103,6 +105,9 @@ def test_bad_paths(tmp_path):
     for start in (lk.cpp.load, lk.cpp.register):
         with pytest.raises(ValueError, match="has no Caffe layer"):
             start(tmp_path / "main.cpp")
+    (tmp_path / "main.cpp").write_text("#ifdef USE_HDF5\nTEST(A, B) {}\n#endif")
+    with pytest.raises(ValueError, match="no gtest tests, unless LAYERKIT_CXXFLAGS has -DUSE_HDF5"):
+        Suite(Recipe(tmp_path / "main.cpp"), "cpu")
     with pytest.raises(ValueError, match="defines no message"):
         lk.cpp.load(PLANTED, proto=tmp_path / "main.cpp")
 

@@ -2,7 +2,7 @@
 
 import layerkit as lk
 from layerkit.recorder import Crash
-from tests.helpers import Square, codes, one_line, verdict_on
+from tests.helpers import Square, blobs, codes, new_tops, normal, one_line, verdict_on
 
 
 class Native(Square):
@@ -35,6 +35,13 @@ def test_a_crash_at_another_size_hides_no_other_error():
 
     report = verdict_on(Doubled(lambda old, new: new[0] > old[0]), [(2, 3)])
     assert sorted(codes(report)) == ["crash", "stale-shape", "wrong-scale"]
+
+
+def test_a_crash_at_another_size_is_not_the_cause_of_caffes_mismatches():
+    layer, bottom = Native(lambda old, new: new[0] > old[0]), blobs(normal(2, 3), dtype="float32")
+    report = lk.GradientChecker(1e-6, 1e-6).check_gradient(layer, bottom, new_tops(), -1, False)
+    assert [finding.code for finding in report.findings] == ["crash", "low-precision"]
+    assert report.mismatches and "right only at the size that it was set up at" in one_line(report)
 
 
 def test_a_crash_on_shapes_that_the_layer_never_takes_is_not_its_fault():

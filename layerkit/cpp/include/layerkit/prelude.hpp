@@ -7,16 +7,21 @@
 #include <string.h>
 #include <unistd.h>
 
+// Layers use these without including them, since Boost, glog and protobuf bring them in.
 #include <algorithm>
 #include <cassert>
 #include <cfloat>
 #include <climits>
 #include <cmath>
+#include <ctime>
+#include <deque>
 #include <fstream>
 #include <functional>
 #include <iomanip>
 #include <iostream>
+#include <iterator>
 #include <limits>
+#include <list>
 #include <map>
 #include <memory>
 #include <numeric>

@@ -16,7 +16,8 @@ class CubeTest : public MultiDeviceTest<TypeParam> {
 
   virtual void SetUp() {
     int size = 0;
-    std::ifstream("src/caffe/test/size.txt") >> size;
+    std::ifstream file("src/caffe/test/size.txt");
+    size = *std::istream_iterator<int>(file);  // without <iterator>, as Boost allows
     x_.Reshape(2, size, 1, 1);
     FillerParameter param;
     param.set_min(0.5);
