@@ -56,12 +56,13 @@ def inputs(name: str) -> tuple[list[np.ndarray], list[torch.Tensor]]:
 
 def same_function(name: str) -> tuple[object, ...]:
     function, (arrays, tensors) = JOBS[name][1], inputs(name)
-    theirs, fast, ours = timing.best_times(
+    theirs, ours, as_layer, fast = timing.best_times(
         lambda: torch.autograd.gradcheck(function, tensors),
-        lambda: torch.autograd.gradcheck(function, tensors, fast_mode=True),
+        lambda: lk.gradcheck(function, tensors),
         lambda: lk.check(lk.adapters.TorchLayer(function), arrays),
+        lambda: torch.autograd.gradcheck(function, tensors, fast_mode=True),
     )
-    return name, theirs, fast, ours, theirs / ours
+    return name, theirs, ours, theirs / ours, as_layer, theirs / as_layer, fast
 
 
 def built_in(name: str) -> tuple[object, ...]:
@@ -93,7 +94,8 @@ def real_size(make: Callable[[], lk.Layer], batch: int) -> tuple[object, ...]:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    header = "function", "gradcheck, ms", "its fast mode, ms", "check, ms", "times faster"
+    header = "function", "torch's gradcheck, ms", "lk.gradcheck, ms", "times faster"
+    header += "check, ms", "times faster", "torch's fast mode, ms"
     timing.print_table(header, *map(same_function, JOBS))
     header = "layer", "check, ms", "times faster", "exhaustive, ms", "Caffe's rule, ms"
     timing.print_table((*header, "bare, ms", "ratio"), *map(built_in, JOBS))
