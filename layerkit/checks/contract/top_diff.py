@@ -4,7 +4,7 @@ import numpy as np
 
 from ..flat import largest
 from ..observation import Observation
-from ..precision import BFLOAT16, FLOAT16, FLOAT32
+from ..precision import BFLOAT16, FLOAT16, FLOAT32, REROUNDING
 from .baseline import Baseline, is_identical
 
 # Powers of two, by which a linear backward scales without any rounding.
@@ -13,11 +13,14 @@ _HALF_SCALES = (16.0, -16.0, 1 / 16, -1 / 16)  # these stay within float16's ran
 _ODD_SCALE = 1.37  # no power of two, so that even the coarsest format rounds anew
 _BOTH_SIGNS = 64  # a top diff this long has both, which saves the last scale
 _UNDERFLOW = FLOAT32.tiny * 2**10  # sums of smaller terms have lost their precision
+_REROUNDINGS = 16  # if two in three repeat by chance, all do so once in 600 times
 _SUM_OF_TWO = 3  # each part has its own rounding, and may be larger than their sum
 
 
 def probe_top_diff(baseline: Baseline) -> list[Observation]:
     seen = _probe(baseline, _SCALES)
+    if seen and _jitters_more(baseline):
+        seen = _probe(baseline, _SCALES)
     if seen and _rounds_to_half(baseline):
         seen = _probe(baseline, _HALF_SCALES)
     return seen
@@ -62,6 +65,16 @@ def _probe(baseline: Baseline, scales: tuple[float, ...]) -> list[Observation]:
     if names := [name for name in shown if name not in ignoring]:
         seen.append(_distorts(baseline, names, shown[names[0]]))
     return seen
+
+
+def _jitters_more(baseline: Baseline) -> bool:
+    """Measure rounding again. A gradient that cancels is a bit or two, which may have repeated."""
+    harness, before = baseline.harness, dict(baseline.jitter)
+    for scale in np.linspace(1, REROUNDING, _REROUNDINGS + 2)[1:-1].tolist():
+        gap = harness.gradient(scale * baseline.top_diff) / scale - baseline.gradient
+        for blob in harness.inputs:
+            baseline.jitter[blob.name] = max(baseline.jitter[blob.name], largest(gap[blob.span]))
+    return baseline.jitter != before
 
 
 def _rounds_to_half(baseline: Baseline) -> bool:

@@ -70,9 +70,14 @@ def measure_noise(
     lengths = [2.0**-exponent for exponent in stored.lines]
     first = line(lengths[0])
     magnitude = np.abs(origin) + first.slope
-    formats = [
-        format_of([values[top.span] for values in (origin, *first.ends)], stored) for top in outputs
-    ]
+    formats, loudest = [], largest(magnitude)
+    for top in outputs:
+        samples = [values[top.span] for values in (origin, *first.ends)]
+        # A top that cancels, as a mean does after centring, is the rounding of the others.
+        limit = NOISE_MARGIN * min(stored.eps * loudest, largest(first.residual[top.span]))
+        if cancels := not stored.is_half and max(map(largest, samples)) < limit:
+            magnitude[top.span] = loudest
+        formats.append(stored if cancels else format_of(samples, stored))
     eps = outputs.per_element(each.eps for each in formats)
     floor = eps * magnitude / 2
 
