@@ -61,8 +61,15 @@ def planted(gradient, x, row, column, error, dtype=None):
     return spoilt
 
 
+def jump(gradient, x, y, row, column):
+    """How much one entry changes within a short step of its input, as it does at a kink."""
+    top_diff, step = np.zeros(y.shape), np.zeros(x.shape)
+    top_diff.flat[row], step.flat[column] = 1, 1e-3 * max(abs(x.flat[column]), np.median(abs(x)))
+    return abs(gradient(top_diff, x + step) - gradient(top_diff, x - step)).flat[column]
+
+
 def trial(seed, mode):
-    """Gives the report, and the planted error over the largest entry."""
+    """Gives the report, the planted error, and its entry's `jump`, both over the largest entry."""
     rng, dtype = np.random.default_rng(seed), DTYPES[seed % 2]
     function, gradient, x = random_layer(rng)
     while np.allclose(function(x), function(1.1 * x + 0.1), 1e-9, 0):  # flat, as a softmax's sum is
@@ -74,18 +81,23 @@ def trial(seed, mode):
     entry = rng.integers(y.size), rng.integers(x.size)
     only_in = x.dtype if rng.random() < 0.3 else None
     layer = Formula(function, planted(gradient, x, *entry, share * np.abs(jacobian).max(), only_in))
-    return verdict_on(layer, [x], mode=mode, seed=seed), abs(share)
+    report = verdict_on(layer, [x], mode=mode, seed=seed)
+    return report, abs(share), jump(gradient, x.astype(float), y, *entry) / np.abs(jacobian).max()
 
 
 @pytest.mark.parametrize("mode", ["auto", "exhaustive", "projected"])
 def test_a_pass_bounds_the_error_that_it_missed(mode, seeds):
-    verdicts = []
+    verdicts, left_out = [], []
     for seed in range(50 * len(seeds)):
-        report, error = trial(seed, mode)
+        report, error, at_entry = trial(seed, mode)
         verdicts.append(report.verdict)
-        if report.verdict == "pass":
-            assert json.loads(report.to_json())["resolution"] >= error, (seed, error, report)
+        stated = json.loads(report.to_json())
+        if report.verdict == "pass" and stated["resolution"] < error:
+            # The report must have counted entries out of its bound, and this must be such a one.
+            assert stated["uncovered"] and at_entry > error, (seed, error, report)
+            left_out.append(seed)
         assert error or report.verdict != "fail", (seed, report)
+    assert len(left_out) <= len(verdicts) / 200, left_out
     # Or it would hold for a checker that decides nothing.
     assert min(verdicts.count("pass"), verdicts.count("fail")) > len(verdicts) / 4
     assert verdicts.count("inconclusive") < len(verdicts) / 20
