@@ -105,14 +105,26 @@ __device__ __forceinline__ T layerkit_atomic_add(T* address, Value value) {
 }
 #define atomicAdd layerkit_atomic_add
 
-// The warp operations of before CUDA 9.
-#define __shfl(...) __shfl_sync(__activemask(), __VA_ARGS__)
-#define __shfl_up(...) __shfl_up_sync(__activemask(), __VA_ARGS__)
-#define __shfl_down(...) __shfl_down_sync(__activemask(), __VA_ARGS__)
-#define __shfl_xor(...) __shfl_xor_sync(__activemask(), __VA_ARGS__)
-#define __ballot(vote) __ballot_sync(__activemask(), vote)
-#define __any(vote) __any_sync(__activemask(), vote)
-#define __all(vote) __all_sync(__activemask(), vote)
+// The warp operations of before CUDA 9. They are only renamed, since CUDA's headers declare more.
+#define LAYERKIT_OLD_WARP_OPERATION(name)                          \
+  template <class... T>                                            \
+  __device__ __forceinline__ auto layerkit_##name(T... operands) { \
+    return __##name##_sync(__activemask(), operands...);           \
+  }
+LAYERKIT_OLD_WARP_OPERATION(shfl)
+LAYERKIT_OLD_WARP_OPERATION(shfl_up)
+LAYERKIT_OLD_WARP_OPERATION(shfl_down)
+LAYERKIT_OLD_WARP_OPERATION(shfl_xor)
+LAYERKIT_OLD_WARP_OPERATION(ballot)
+LAYERKIT_OLD_WARP_OPERATION(any)
+LAYERKIT_OLD_WARP_OPERATION(all)
+#define __shfl layerkit_shfl
+#define __shfl_up layerkit_shfl_up
+#define __shfl_down layerkit_shfl_down
+#define __shfl_xor layerkit_shfl_xor
+#define __ballot layerkit_ballot
+#define __any layerkit_any
+#define __all layerkit_all
 
 #ifndef __NVCC__
 #include "launch.hpp"

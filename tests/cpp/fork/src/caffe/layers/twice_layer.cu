@@ -1,10 +1,14 @@
 #include "caffe/vision_layers.hpp"
+#ifdef __NVCC__  // as Thrust does; these have an __any and a __shfl of their own
+#include <cuda/std/type_traits>
+#include <cuda_fp16.h>
+#endif
 
 namespace caffe {
 
 template <typename Dtype>
 __global__ void twice(const int n, const Dtype* x, Dtype* y) {
-  CUDA_KERNEL_LOOP(i, n) y[i] = 2 * x[i];
+  CUDA_KERNEL_LOOP(i, n) y[i] = x[i] + __any(i == 0) * __shfl_xor(x[i], 0);
 }
 
 template <typename Dtype>
