@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..blob import Array
-from ..wording import listed
+from ..wording import few
 from . import sentences
 from .call import Call, Caller, Input, Kind, Output, Request, Way
 from .function import name_of
@@ -57,7 +57,7 @@ class BoundJaxCall(JaxCall):
             for name, x in named
             if _is_float(x)
         ]
-        self.unchecked = [n for n, x in named if isinstance(x, np.ndarray) and x.dtype.kind == "f"]
+        self.unchecked = [name for name, x in named if _is_foreign_float(x)]
         # What holds no input stays whole, so that it reaches the function as it is.
         self._leaves, self._tree = jax.tree.flatten(
             given, is_leaf=lambda tree: not any(map(_is_float, jax.tree.leaves(tree)))
@@ -148,7 +148,7 @@ class JaxTape:
 
     def remarks(self) -> Iterator[str]:
         if names := self._call.unchecked:
-            yield f"Not checked: {listed(names)}. Only JAX arrays are inputs, and numpy's are not."
+            yield f"Not checked: {few(names)}. Only JAX arrays are inputs, not floats or numpy's."
 
 
 def _vjp(
@@ -182,6 +182,12 @@ def _named(root: str, tree: Any) -> Iterator[tuple[str, Any]]:
 
 def _is_float(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jnp.floating)
+
+
+def _is_foreign_float(leaf: Any) -> bool:
+    """check_grads takes these for inputs."""
+    is_plain = isinstance(leaf, (float, np.ndarray, np.generic))
+    return is_plain and np.asarray(leaf).dtype.kind == "f"
 
 
 def _is_real(leaf: Any) -> bool:

@@ -44,6 +44,8 @@ class Graph:
         """Give each leaf's `grad`, where even a backward within a backward leaves it."""
         for leaf in self._leaves:
             leaf.grad = None
+        if not (self.edges or self.is_reentrant):  # as behind once_differentiable
+            return [None] * len(self._leaves)
         # A reentrant checkpoint refuses a backward that is limited to some inputs.
         edges = () if self.is_reentrant else tuple(self.edges.values())
         # torch.autograd.backward, less its checks: they import sympy, and outlast a small pass.

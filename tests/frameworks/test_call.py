@@ -114,8 +114,8 @@ def test_what_was_left_untested_is_said(in_torch, in_jax):
     w = in_torch.leaf(W)
     text = one_line(lk.gradcheck(lambda x: x * w, in_torch.leaf()))
     assert "Not checked: 1 other tensor with requires_grad" in text
-    text = one_line(lk.gradcheck(lambda x, w: x * w, (in_jax.array(), W)))
-    assert "Not checked: args[1]. Only JAX arrays are inputs" in text
+    text = one_line(lk.gradcheck(lambda x, w, k: k * x * w, (in_jax.array(), W, 2.0)))
+    assert "Not checked: args[1] and args[2]. Only JAX arrays are inputs" in text
     text = one_line(lk.gradcheck(*in_torch.CASES["an argument of ones left out"]()))
     assert "All elements of args[1] are equal. That can hide a fault" in text
 

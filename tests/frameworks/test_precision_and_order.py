@@ -130,6 +130,13 @@ def test_second_order_in_torch(torch, in_torch):
     assert "Replay: lk.gradcheck(function, args, order=2, seed=1701)" in str(report)
 
 
+def test_once_differentiable_fails_at_second_order(torch, in_torch):
+    class Once(in_torch.Exp):
+        backward = staticmethod(torch.autograd.function.once_differentiable(in_torch.Exp.backward))
+
+    assert "once_differentiable, numpy" in only_finding(report_on(Once, in_torch.leaf(), order=2))
+
+
 def test_a_wrong_first_order_comes_first(in_torch):
     report = report_on(*in_torch.CASES["a factor of 2"](), order=2)
     assert str(report).startswith("FAIL: Custom") and "divided by 2" in only_finding(report)
