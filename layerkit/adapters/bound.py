@@ -16,6 +16,7 @@ from .call import FORMATS, Call
 from .framework import FrameworkLayer, FrameworkTraits
 from .trees import subscript
 
+_ANY_SEED = np.random.SeedSequence(0)  # a check reseeds the layer, and making a seed is slow
 _CONSTANT = (
     "All elements of {} are equal. That can hide a fault, as a gain of ones hides a missing "
     "factor, and arguments are used as they are: check random values too."
@@ -53,6 +54,7 @@ class BoundLayer(FrameworkLayer):
     def __init__(self, call: Call, format: str | None, moves: bool) -> None:
         super().__init__(call.function)
         self._adopt(call)
+        self.rng = np.random.default_rng(_ANY_SEED)
         self._name, self._format, self._moves = call.name, format, moves
         formats = {format} if format else {x.format for x in call.inputs if not x.is_frozen}
         self.dtype = np.dtype(np.float64 if formats == {"float64"} else np.float32)

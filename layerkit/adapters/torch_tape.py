@@ -73,6 +73,7 @@ class TorchTape:
         self._names, self._results = real_tensors(self._call.apply(self._passed))
         if self._call.order == 2:
             self._names, self._results = self._first_derivatives()
+        # A lent tensor loses its history when the pass ends.
         self._results = [y.clone() if self._loan.holds(y) else y for y in self._results]
         self._drawn = [generator.get_state() for generator in default_generators()]
         self.values = list(map(to_array, self._results))
@@ -176,7 +177,8 @@ class TorchTape:
             yield Way(Kind.SCATTERED_GRAD)
         if len(results) > 1:
             yield Way(Kind.ONE_OUTPUT)
-        yield Way(Kind.TWICE)
+        if not self.is_reusable():  # or the check has run many a backward on one graph already
+            yield Way(Kind.TWICE)
         if self._call.will_differentiate:
             yield Way(Kind.CREATE_GRAPH)
 

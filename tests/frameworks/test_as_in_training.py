@@ -191,7 +191,7 @@ def test_two_backwards_after_one_forward(torch):
 
 def test_only_torchs_own_operations_share_a_forward(torch, in_torch):
     own, custom = (lk.gradcheck(f, in_torch.leaf()) for f in (torch.exp, in_torch.Exp))
-    assert own.backward_calls == custom.backward_calls and own.forward_calls < custom.forward_calls
+    assert own.forward_calls <= custom.forward_calls - X.size  # one for each row of the Jacobian
 
 
 def test_a_mask_must_be_the_same_in_both_passes(torch, in_torch):
