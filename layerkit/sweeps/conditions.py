@@ -1,6 +1,7 @@
 """What a failure depends on: the fewest statements that part the failing cases from the passing."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations, permutations
@@ -10,11 +11,14 @@ from ..wording import counted
 from .space import Axis, Point, Space
 from .values import PLAIN, Values
 
+_BOTH_LARGER = r"(?<=inputs 10) times larger(?:,| or) inputs (?=100 times larger)"
+
 
 class Evidence(NamedTuple):
     failing: list[Point]
     passing: list[Point]
     is_reliable: bool  # false if it takes a lucky draw to fail
+    is_sure: bool  # every draw fails
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,8 @@ def _on_choices(space: Space, failing: list[Point], passing: list[Point]) -> Ite
         elif 0 not in failed:  # other values hide what plain ones show only by chance
             shown = [axis.choices[k] for k in sorted(failed)]
             plainest = (each for each in shown if not _has_plainer(each, shown))
-            yield among(axis, left, f"with {_either(list(map(str, plainest)))}")
+            words = _either(list(map(str, plainest)))
+            yield among(axis, left, f"with {re.sub(_BOTH_LARGER, ' or ', words)}")
 
 
 def _has_plainer(values: Values, others: list[Values]) -> bool:

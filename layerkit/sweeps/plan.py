@@ -7,8 +7,9 @@ refused at home is tried near it.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, combinations, count, product, zip_longest
+from itertools import chain, combinations, count, product
 
 import numpy as np
 
@@ -32,7 +33,9 @@ class Plan:
         self._long = _LONG_ON_A_GPU if has_gpu else _LONG
         # The layer may refuse the first home, and then that moves to the nearest it accepts.
         self._home = self._space.smallest.but(ascending(self._space))
+        self._rows = self._other_sizes()
         self._home = self._placed({})
+        self._rows = self._other_sizes()
 
     def __iter__(self) -> Iterator[Point]:
         """Every situation comes once before any comes again, so that a cap loses least."""
@@ -50,8 +53,8 @@ class Plan:
             self._covering({}, (), _combined(choices)),
             *(self._covering(*each, self._shuffled(options)) for each in situations),
         ]
-        for point in chain(*zip_longest(*rows), map(self._placed, refused)):
-            if point is not None and point not in seen:
+        for point in chain(_in_turn(rows), map(self._placed, refused)):
+            if point not in seen:
                 seen.add(point)
                 yield point
 
@@ -59,7 +62,7 @@ class Plan:
         """Each has its goal, and the sizes that it would rather have than those of home."""
         space, home = self._space, self._home
         at_home = {letter: home.at(letter) for letter in space.letters}
-        goals = [_row(space, [1] * len(at_home)), *self._rows()]
+        goals = [_row(space, [1] * len(at_home)), *self._rows]
         goals += [at_home | {letter: 0} for letter in space.letters]
         goals += [{space.values: k} for k in range(len(space.values.choices))]
         found: list[tuple[Goal, Sequence[Goal]]] = [(goal, ()) for goal in goals]
@@ -74,7 +77,7 @@ class Plan:
         most = max(_TOO_MANY, space.elements(home))
         return sorted((each for each in found if elements(each) <= most), key=elements)
 
-    def _rows(self) -> list[Goal]:
+    def _other_sizes(self) -> list[Goal]:
         """Sizes that rise, fall, are equal, are odd where home's are even, and are many."""
         letters = self._space.letters
         rising, home = range(2, len(letters) + 2), [self._home.of(letter) for letter in letters]
@@ -104,9 +107,7 @@ class Plan:
         space = self._space
         axes = *space.options, space.values, *space.letters[::-1]
         steps = ({axis: k} for axis in axes for k in range(len(axis.choices))[: _near(axis)])
-        points = (
-            self._home.but(each).but(goal) for each in chain(rather, [{}], self._rows(), steps)
-        )
+        points = (self._home.but(each).but(goal) for each in chain(rather, [{}], self._rows, steps))
         return next(filter(self._accepts, points), self._home.but(goal))
 
     def _shuffled(self, goals: list[Goal]) -> list[Goal]:
@@ -125,6 +126,15 @@ def ascending(space: Space, elements: int = _HOME) -> Goal:
 
 def _row(space: Space, sizes: Iterable[int]) -> dict[Axis, int]:
     return {axis: nearest(axis, n) for axis, n in zip(space.letters, sizes, strict=False)}
+
+
+def _in_turn(rows: list[Iterator[Point]]) -> Iterator[Point]:
+    """Take one from each, round after round. Finding one costs forwards, so none comes early."""
+    waiting = deque(rows)
+    while waiting:
+        if (point := next(row := waiting.popleft(), None)) is not None:
+            waiting.append(row)
+            yield point
 
 
 def _near(axis: Axis) -> int:

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations, islice
 
 from .conditions import Evidence
 from .space import Axis, Goal, Point, nearest
 from .trials import Symptom, Trials
 
-_DRAWS = 8  # a branch that one element in two takes is missed by all of them one time in 256
-_DRAWS_IF_SURE = 2  # for a failure that all of those show
+_DRAWS = 12  # a branch that one element in three takes is missed by all of them one time in 130
 _RELIABLE = 3  # if fewer of them show it, then that other sizes pass says nothing
+_SURE, _DRAWS_IF_SURE = 8, 2  # a failure that so many draws in a row show needs few elsewhere
+_TINY = 2  # elements: such a case is cheap, and hides most, so it always gets every draw
 _SMALL = 4  # every size up to this is tried, since what fails at one need not fail at the next
 
 
@@ -26,19 +27,21 @@ class Experiments:
         point = self._shrunk(failure, 1)
         point = self._shrunk(point, self._draws_for(point))
         draws = self._draws_for(point)
-        found = Evidence([point], [], is_reliable=self._hits(point) >= _RELIABLE)
+        found = Evidence([point], [], self._hits(point) >= _RELIABLE, draws == _DRAWS_IF_SURE)
+        needed = 2 if found.is_reliable and not found.is_sure else 1
 
         def is_settled(*alike: Point, can_clear: bool = True) -> bool:
-            """The first is cleared if it is decided, and none of them fails."""
-            if failing := self._first_showing(alike, draws):
-                found.failing.append(failing)
-            elif can_clear and self._is_decided(alike[0], draws):
+            """The first is cleared if it is decided, and none of them fails. Once may be luck."""
+            failing = list(islice(self._showing(alike, draws), needed))
+            if len(failing) == needed:
+                found.failing.append(failing[0])
+            elif can_clear and not failing and self._is_decided(alike[0], draws):
                 found.passing.append(alike[0])
             else:
                 return False
             return True
 
-        values_matter = point.at(space.values) or draws == _DRAWS
+        values_matter = point.at(space.values) or not found.is_sure
         for axis in (*space.options, *[space.values] * bool(values_matter)):
             for k in range(len(axis.choices)):
                 # The smallest case may be too small for another choice, or flat with it.
@@ -51,28 +54,34 @@ class Experiments:
 
     def _shrunk(self, point: Point, draws: int) -> Point:
         rank = self.trials.space.rank
+
+        def is_tiny(each: Point) -> bool:
+            return self.trials.space.elements(each) <= _TINY
+
         while True:
             others = (p for p in map(point.but, self._simpler(point)) if rank(p) < rank(point))
-            if (smaller := self._first_showing(others, draws)) is None:
+            tries = (self._showing([p], _DRAWS if is_tiny(p) else draws) for p in others)
+            if (smaller := next(chain.from_iterable(tries), None)) is None:
                 return point
             point = smaller
 
     def _shows(self, point: Point) -> bool:
         return self.symptom in self.trials.run(point).symptoms
 
-    def _first_showing(self, points: Iterable[Point], draws: int) -> Point | None:
+    def _showing(self, points: Iterable[Point], draws: int) -> Iterator[Point]:
         drawn = (each for p in points if not self.is_known(p) for each in self._drawn(p, draws))
-        return next(filter(self._shows, drawn), None)
+        return filter(self._shows, drawn)
 
     def _is_decided(self, point: Point, draws: int) -> bool:
         trials = map(self.trials.run, self._drawn(point, draws))
         return not self.is_known(point) and any(trial.is_decided for trial in trials)
 
     def _hits(self, point: Point) -> int:
-        return sum(map(self._shows, self._drawn(point, _DRAWS)))
+        """Count the draws that show it, up to _RELIABLE."""
+        return len(list(islice(filter(self._shows, self._drawn(point, _DRAWS)), _RELIABLE)))
 
     def _draws_for(self, point: Point) -> int:
-        return _DRAWS_IF_SURE if self._hits(point) == _DRAWS else _DRAWS
+        return _DRAWS_IF_SURE if all(map(self._shows, self._drawn(point, _SURE))) else _DRAWS
 
     def _drawn(self, point: Point, draws: int) -> list[Point]:
         """The point's own draw comes first."""

@@ -66,15 +66,17 @@ class Summary:
         return build_report(details, findings, calls, *mismatches)
 
     def _failure(self, bug: Bug, replay: Replay) -> Failure:
-        only = [f"only {condition.words}" for condition in bug.conditions]
+        only = bug.only
         report = self.trials.run(bug.point).report
         devices = [f for f in report.findings if f.code == "device-mismatch"] if report else []
         parts = [f.message for f in dict.fromkeys([*devices, bug.finding])]
-        parts += [f"It shows {listed(only)}."] if only else []
+        by_luck = ", but for a rare draw," * any(b.also_by_luck for b in (bug, *bug.other_ways))
+        parts += [f"It shows{by_luck} {listed(only)}."] if only else []
         parts += [] if bug.evidence.is_reliable else ["Few draws of the inputs show it."]
         parts.append(f"The smallest case: {self._described(bug.point)}{self._inputs(bug.point)}.")
         case = self._space.case_at(bug.point)
         alone = case | {"options": {k: as_choices(x) for k, x in case["options"].items()}}
+        alone["cases"] = None if bug.point.at(self._space.values) else 1  # plain values come first
         return Failure(replace(bug.finding, message=" ".join(parts)), case, only, replay(alone))
 
     def _described(self, point: Point) -> str:

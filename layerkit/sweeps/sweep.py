@@ -94,8 +94,9 @@ def run(
             if trials.run(point).is_decided:
                 reach.follow(*trials.subject(point))
         _raise_what_no_case_escaped(trials, points)
-        status.doing = f"Shrinking the failures of {traits.name}"
-        bugs = bugs_behind(trials, [p for p in points if trials.run(p).status is Status.FAILED])
+        if failed := [point for point in points if trials.run(point).status is Status.FAILED]:
+            status.doing = f"Shrinking the failures of {traits.name}"
+        bugs = bugs_behind(trials, failed)
         summary = Summary(trials, points, is_capped=next(plan, None) is not None)
 
     plain = Details(traits.name, f"{first.dtype}, {listed(first.devices)}", replay(given))

@@ -1,6 +1,7 @@
 """The layer under check, which is set up many times: in either dtype, on any device and shapes."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,8 @@ class Subject:
         self._attributes.rewind()
         bottom = [Blob.from_array(array, dtype, device) for array in arrays]
         if self._tops is None:
-            self._tops = self.traits.implied_tops(bottom)
+            with self._in_setup(bottom):  # a function is called, to count its outputs
+                self._tops = self.traits.implied_tops(bottom)
         top = [Blob(dtype=dtype, device=device) for _ in range(self._tops)]
         if in_place:
             top[0] = bottom[0]
@@ -128,15 +130,20 @@ class Subject:
         draws.bind(self._layers)
         for rewind in draws.rewinds:
             rewind()
-        try:
+        with self._in_setup(bottom):
             self.layer.setup(bottom, top)
+        if draws.watching:
+            draws.notice_use()
+        return bottom, top
+
+    @contextmanager
+    def _in_setup(self, bottom: Blobs) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
             shapes = ", ".join(str(blob.shape) for blob in bottom) or "none"
             explain(error, "setup", f"{self.traits.name}'s setup, with bottom shapes {shapes}")
             raise
-        if draws.watching:
-            draws.notice_use()
-        return bottom, top
 
     def _choose_skipped(self, slots: list[Slot]) -> None:
         names, skip = [slot.name for slot in slots], self.case.options.skipped

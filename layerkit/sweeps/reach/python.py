@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -17,6 +18,7 @@ from ...wording import few
 from .own import Line, OwnFiles
 
 _MOST_INTERPRETED = 4096  # elements in one array: a loop over more takes too long without numba
+_real_path = cache(os.path.realpath)  # as coverage.py names files
 
 
 class PythonLines:
@@ -109,8 +111,7 @@ class PythonLines:
 def _functions_in(files: set[str]) -> Iterator[tuple[str, CodeType]]:
     """They come from memory, since neither a notebook's cell nor Python 2 is a file to parse."""
     codes = [each.__code__ for each in gc.get_objects() if type(each) is FunctionType]
-    paths = {name: os.path.realpath(name) for name in {code.co_filename for code in codes}}
-    found = [(paths[c.co_filename], c) for c in codes if paths[c.co_filename] in files]
+    found = [(file, code) for code in codes if (file := _real_path(code.co_filename)) in files]
     for file, code in found:
         found += [(file, inner) for inner in code.co_consts if isinstance(inner, CodeType)]
         yield file, code
