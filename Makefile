@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SWEEP_TESTS := tests/layers/test_sweeps.py::test_on_the_cpu tests/sweeps
 STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_recorded.py
 
 # `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
 extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
 
-.PHONY: demo test test-standin test-gpu test-notebook smoke benchmark lint clean
+.PHONY: demo test test-standin test-gpu test-sweeps test-notebook smoke benchmark lint clean
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
@@ -27,6 +28,10 @@ test-standin: $(call extras,test)
 test-gpu: $(call extras,test cuda)
 	LAYERKIT_REQUIRE=cuda $(BIN)/python -m pytest -m gpu --ignore=tests/prototxt
 
+# Whole sweeps of the built-in layers, the zoo and the planted bugs, which `make test` samples.
+test-sweeps: $(call extras,test)
+	$(BIN)/python -m pytest -n auto --whole-sweeps $(SWEEP_TESTS)
+
 test-notebook: $(call extras,test notebook)
 	$(BIN)/python -m pytest tests/run_notebook.py
 
@@ -34,7 +39,7 @@ smoke: $(call extras,smoke)
 	UV=$(BIN)/uv .ci/smoke
 
 benchmark: $(call extras,peers)
-	for name in checkers cpp layers nets startup; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in checkers cpp layers nets startup sweep; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 lint: $(call extras,lint)
 	$(BIN)/ruff check .

@@ -15,6 +15,9 @@ CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=2, help="seeds for each case of the zoo")
+    parser.addoption(
+        "--whole-sweeps", action="store_true", help="run every sweep, and all of its cases"
+    )
 
 
 def pytest_configure(config):
@@ -32,7 +35,12 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--whole-sweeps"):
+        config.hook.pytest_deselected(
+            items=[i for i in items if i.get_closest_marker("whole_sweeps")]
+        )
+        items[:] = [item for item in items if not item.get_closest_marker("whole_sweeps")]
     for item in items:
         if getattr(item, "callspec", None) and item.callspec.params.get("layer_device") == "cuda":
             item.add_marker("gpu")
@@ -41,6 +49,16 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def seeds(request):
     return range(request.config.getoption("--seeds"))
+
+
+@pytest.fixture
+def cap(request, monkeypatch):
+    """Lets a limit on a sweep stand, unless sweeps are whole. Only those count lines, too."""
+    if request.config.getoption("--whole-sweeps"):
+        return lambda limit: None
+    monkeypatch.setattr("layerkit.sweeps.reach.Reach.follow", lambda *_: None)
+    monkeypatch.setattr("layerkit.sweeps.reach.Reach._lines", {})
+    return lambda limit: limit
 
 
 def open_or_skip(tool, open_tool):

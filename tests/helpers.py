@@ -1,10 +1,17 @@
 """Small tools that many tests share."""
 
 import numpy as np
+import pytest
 
 import layerkit as lk
 
 DTYPES = [np.float64, np.float32]
+
+
+def sampled(cases, step):
+    """Named cases as parameters, of which `make test` runs one in `step`."""
+    whole = pytest.mark.whole_sweeps
+    return [pytest.param(c, id=c.name, marks=[whole] * bool(i % step)) for i, c in enumerate(cases)]
 
 
 def blobs(*arrays, dtype=None, device="cpu"):

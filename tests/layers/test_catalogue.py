@@ -4,7 +4,6 @@ import pytest
 import layerkit as lk
 from tests.helpers import DTYPES, blobs, codes, normal, run_forward, verdict_on
 from tests.layers.catalogue import IN_PLACE, WITH_BACKWARD, WITHOUT_BACKWARD
-from tests.layers.random_cases import RANDOM_CASES
 
 
 def each(cases):
@@ -16,9 +15,11 @@ def test_every_layer_is_in_the_table():
     assert listed == set(lk.layers.__all__) and len(listed) == 56
 
 
-def assert_both_checkers_pass(case, dtype, seed):
-    arrays = case.bottom(np.random.default_rng(seed))
-    options = {"tops": case.tops, "dtype": dtype, "seed": seed, "in_place": case in IN_PLACE}
+@each(WITH_BACKWARD)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_gradients(case, dtype):
+    arrays = case.bottom(np.random.default_rng(0))
+    options = {"tops": case.tops, "dtype": dtype, "seed": 0, "in_place": case in IN_PLACE}
     report = verdict_on(case.layer(), arrays, **options)
     assert report.verdict == "pass", (case, report)
     assert set(codes(report, "warning")) <= {"zero-gradient"}, (case, report)
@@ -27,19 +28,6 @@ def assert_both_checkers_pass(case, dtype, seed):
     )
     top = [lk.Blob(dtype=dtype) for _ in range(case.tops)]
     checker.check_gradient_exhaustive(case.layer(), blobs(*arrays, dtype=dtype), top)
-
-
-@each(WITH_BACKWARD)
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_gradients(case, dtype):
-    assert_both_checkers_pass(case, dtype, seed=0)
-
-
-@pytest.mark.parametrize("draw_case", RANDOM_CASES, ids=lambda draw: draw.__name__)
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_random_shapes_and_options(draw_case, dtype, seeds):
-    for seed in range(4 * len(seeds)):
-        assert_both_checkers_pass(draw_case(np.random.default_rng(seed)), dtype, seed)
 
 
 @each(WITHOUT_BACKWARD)

@@ -9,7 +9,7 @@ from layerkit.adapters import FunctionLayer
 from tests.zoo import formulas as f
 from tests.zoo.kit import Formula, Neuron
 
-IMAGE = "NxCxHxW"
+IMAGE, ROWS = "NxCxHxW", "Nx1x1xW"
 
 
 @dataclass
@@ -235,7 +235,7 @@ def twice(backward):
     return pair(lambda x: 2 * x, backward)
 
 
-LARGER = "only with inputs 10 times larger or inputs 100 times larger"
+LARGER = "only with inputs 10 or 100 times larger"
 ZERO = "only with exact zeros or a row of zeros"
 REDUCTIONS = {"how": ["sum", "mean"], "weight": [1.0, 3.0], "squared": [False, True]}
 
@@ -263,13 +263,14 @@ BY_VALUES = [
         pair(lambda x: f.softmax(8 * x), lambda dy, x: 8 * softmax_without_shift(dy, 8 * x)),
         {"scale": 100},
         ["only with inputs 100 times larger"],
+        ["1xCx1x1"],
     ),
     Bug(
         "epsilon-in-backward-alone",
         pair(norm, lambda dy, x: dy * x / np.sqrt(norm(x) ** 2 + 2e-8)),
         {"scale": 0.01},
         ["only with inputs 100 times smaller"],
-        ["NxCxHx5"],
+        ["Nx1x1x5"],
     ),
     Bug("norm-at-zero", pair(norm, lambda dy, x: dy * x / norm(x)), {"values": "zeros"}, [ZERO]),
     Bug("abs-as-a-quotient", neuron(np.abs, lambda x: x / abs(x)), {"values": "zeros"}, [ZERO]),
@@ -427,4 +428,6 @@ BY_BLOCKS = [
     )
     for name in ("without_block", "forgets_block")
 ]
+for bug in BY_VALUES:  # two letters are enough for these, and take a third of the time
+    bug.bottom = [ROWS if each == IMAGE else each for each in bug.bottom]
 BUGS = [*BY_VALUES, *BY_SIZES, *BY_OPTIONS, *BY_BLOCKS]

@@ -6,16 +6,10 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from tests.helpers import normal
-from tests.sweeps.planted import BUGS, IMAGE
+from tests.helpers import sampled
+from tests.sweeps.planted import BUGS
 
-USUAL = {
-    IMAGE: normal(2, 3, 4, 5),
-    "NxCxHx5": normal(2, 3, 4, 5),
-    "NxC": normal(2, 3),
-    "N:labels=C": np.array([2, 0]),
-    "K:labels=N": np.array([1, 0]),
-}
+USUAL = {"NxC": (2, 3), "N:labels=C": np.array([2, 0]), "K:labels=N": np.array([1, 0])}
 
 
 def unusual(case, options):
@@ -28,17 +22,18 @@ def unusual(case, options):
     return {name: value for name, value in flat.items() if value != plain.get(name, 1)}
 
 
-@pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
+@pytest.mark.parametrize("bug", sampled(BUGS, 5))
 def test_a_check_misses_it_and_a_sweep_shrinks_it(bug, request):
     if "device" in bug.keywords:
         request.getfixturevalue("emulator")
-    arrays = [
-        USUAL[pattern] + i if i and ":" not in pattern else USUAL[pattern]
-        for i, pattern in enumerate(bug.bottom)
-    ]
+    arrays = [USUAL.get(pattern, (2, 3, 4, 5)) for pattern in bug.bottom]
     lk.check(bug.make(), arrays, **bug.keywords)
 
-    keywords = {"options": bug.options, "raise_exception": False, **bug.keywords}
+    keywords = {
+        "options": bug.options,
+        "raise_exception": False,
+        **bug.keywords,
+    }
     report = lk.sweep(bug.make, bug.bottom, **keywords)
     assert report.verdict == "fail", report
     assert unusual(report.case, bug.options) == bug.smallest, report
