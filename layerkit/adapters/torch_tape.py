@@ -167,11 +167,12 @@ class TorchTape:
         feeds = list(enumerate(self._feeds[: len(self._passed)]))
         if strided := [i for i, feed in feeds if feed.strides]:
             yield Way(Kind.CONTIGUOUS, strided, keeps_outputs=False)
-        is_about_layout = self._graph.has_node("AsStrided")
+        # as_strided is about the layout. At order 2 the outputs are gradients, judged at order 1.
+        keeps_outputs = self._call.order == 1 and not self._graph.has_node("AsStrided")
         kind = Kind.SCATTERED if self._graph.has_custom_function else Kind.SCATTERED_IN_TORCH
         for i, feed in feeds:
             if feed.wanted and self._arrays[i].size > 1:
-                yield Way(kind, [i], keeps_outputs=not is_about_layout)
+                yield Way(kind, [i], keeps_outputs)
         results = [y for y in self._results if y.requires_grad]
         if any(y.numel() > 1 for y in results):
             yield Way(Kind.SCATTERED_GRAD)

@@ -67,6 +67,7 @@ def test_a_fault_of_torchs_own_at_other_strides_is_a_warning(torch, in_torch):
     text = only_finding(lk.gradcheck(torch.nn.functional.batch_norm, args))
     assert text.startswith("warning assumes-contiguous: When weight is not contiguous")
     assert "the gradient of input is wrong. All of backward is torch's own." in text
+    assert lk.gradcheck(torch.nn.functional.batch_norm, args, order=2)
     args = *args[:3], in_torch.leaf(W.ravel())[::3], *args[4:]
     assert not torch.autograd.gradcheck(torch.nn.functional.batch_norm, args, raise_exception=False)
     assert not report_on(torch.nn.functional.batch_norm, args)
