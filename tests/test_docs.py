@@ -18,6 +18,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
+FIRST_SCREEN = blocks(PAGES[0], "sh")[0]
+SCRIPTS = [block for page in PAGES for block in blocks(page, "sh") if block != FIRST_SCREEN]
+
+
 def run(arguments, folder):
     (folder / "examples").symlink_to(ROOT / "examples")
     return subprocess.check_output([sys.executable, *arguments], text=True, cwd=folder)
@@ -33,12 +37,19 @@ def test_python_blocks(page, tmp_path, request):
     (tmp_path / "page.py").write_text(code)
     output = run(["page.py"], tmp_path)
     if page.name == "README.md":
-        assert [output] == blocks(page, "text")
+        assert output == blocks(page, "text")[1]
+
+
+def test_the_readmes_first_screen_in_an_empty_folder(tmp_path):
+    script = f'layerkit() {{ "$0" -m layerkit "$@"; }}\n{FIRST_SCREEN}'
+    ran = subprocess.run(["sh", "-c", script, sys.executable], cwd=tmp_path, capture_output=True)
+    output = ran.stdout.decode()
+    assert re.findall(r"^[A-Z]+", output, re.M) == ["PASS", "PASS", "FAIL"]
+    assert blocks(PAGES[0], "text")[0] in output and ran.stderr == b""
 
 
 @pytest.mark.parametrize(
-    "command",
-    [c for p in PAGES for b in blocks(p, "sh") for c in b.splitlines() if c.startswith("layerkit")],
+    "command", [c for script in SCRIPTS for c in script.splitlines() if c.startswith("layerkit")]
 )
 def test_commands(command, tmp_path, request):
     if "cuda-emulated" in command:
