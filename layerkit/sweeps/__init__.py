@@ -6,7 +6,7 @@ bugs                    from failed cases to distinct bugs
 shrink, conditions      a failure's smallest case, and what it depends on
 plan, reach/            which cases to run, and which lines they ran
 trials                  running one case
-making, edges           the layer for a choice of options; the edge of its domain
+making, edges           the layer for a choice of options; what fails a right one too
 space                   all the cases that there could be
 bottoms, values         a case's arrays
 """

@@ -1,16 +1,20 @@
-"""The edge of a layer's domain, where forward is still finite and the true gradient is not."""
+"""Failures that a right layer has too, at the extremes that a sweep goes to."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from ..checks.case import Case
 from ..checks.report.report import Report
-from ..checks.run.function import Function, Singles
+from ..checks.run.function import Function, Refusal, Singles, attempt
 from ..checks.run.subject import Subject
+from ..checks.summary import check_layer
 from ..layer import Layer
 from ..state import borrowed
 
 _STEPS = np.array([2.0**-20, 2.0**-8])  # float32 holds the shorter beside 1
 _STEEPER = 4  # a square root is 64 times as steep over the shorter step, and a line as steep
+_ROUNDINGS = 8  # of a top near 1, in a slope such as 1 - y * y, and in the products after it
 
 
 def is_on_an_edge(layer: Layer, case: Case, report: Report) -> bool:
@@ -22,6 +26,19 @@ def is_on_an_edge(layer: Layer, case: Case, report: Report) -> bool:
         harness = Subject(layer, case).harness(case.dtype, case.devices[0])
         columns = {harness.inputs.position(m.blob_id, m.feat_id) for m in report.mismatches}
         return bool(columns) and all(_ends_steeply(harness, column) for column in columns)
+
+
+def is_saturated(layer: Layer, case: Case, report: Report) -> bool:
+    """Decide whether float32 failed only as a tanh does, once its top has rounded to 1."""
+    if case.dtype != np.float32 or report.verdict != "fail" or not report.mismatches:
+        return False
+    largest = max((float(np.abs(x).max(initial=0)) for x in case.arrays), default=0)
+    rounding = _ROUNDINGS * np.finfo(np.float32).eps * largest * abs(case.options.loss_weight)
+    if not all(max(abs(m.computed), abs(m.estimated)) <= rounding for m in report.mismatches):
+        return False
+    arrays = [x.astype(np.float64) for x in case.arrays]
+    again = attempt(check_layer, layer, replace(case, arrays=arrays, dtype=np.dtype(np.float64)))
+    return not isinstance(again, Refusal) and again.verdict == "pass"
 
 
 def _ends_steeply(function: Function, column: int) -> bool:

@@ -16,10 +16,11 @@ from ..cuda import CompileError, DeviceUnavailableError
 from ..layer import Layer
 from ..state import preserved_randomness
 from ..traits import traits_of
-from ..wording import few
+from ..wording import add_context, few
 from .space import choices_of
 
 _COMPANIONS = 256  # choices of the other options that are tried, before a value is called invalid
+_WRAP = "lk.adapters makes one of a function or a torch Module"
 NO_REFUSALS = CompileError, DeviceUnavailableError  # no other case would fare better
 
 
@@ -61,10 +62,8 @@ class Maker:
             if isinstance(made, Refusal) and isinstance(made.error, NO_REFUSALS):
                 raise made.error
             if not isinstance(made, Layer | Refusal):
-                raise TypeError(
-                    f"make_layer must give a layerkit.Layer, not {type(made).__name__}. "
-                    "lk.adapters makes one of a function or a torch Module"
-                )
+                kind = type(made).__name__
+                raise TypeError(f"make_layer must give a layerkit.Layer, not {kind}. {_WRAP}")
         return self._made[key]
 
     def _first_made(self, numbers: list[range]) -> Layer:
@@ -74,6 +73,9 @@ class Maker:
             if not isinstance(made := self.layer(each, self._seed), Refusal):
                 return made
             errors.append(made.error)
+        is_a_function = not (self.options or isinstance(self._make, type))
+        if is_a_function and "required positional" in str(errors[0]):
+            add_context(errors[0], f"make_layer() must give a layer. {_WRAP}.")
         raise errors[0]
 
 

@@ -17,7 +17,7 @@ from ..layer import Layer
 from ..recorder import Crash, recording
 from ..state import borrowed
 from ..wording import first_line
-from .edges import is_on_an_edge
+from .edges import is_on_an_edge, is_saturated
 from .making import NO_REFUSALS, Maker
 from .space import Point, Space
 
@@ -125,6 +125,8 @@ class Trials:
             return _raised(report.error)
         if is_on_an_edge(layer, case, report):
             return Trial(Status.OUTSIDE, "an input lies on the edge, where the slope is infinite")
+        if point.of(self.space.values).scale > 1 and is_saturated(layer, case, report):
+            return Trial(Status.UNDECIDED, "the layer saturates in float32, and passes in float64")
         if report.verdict != "fail" or self.space.elements(point) > _LARGE:
             report._amend(evidence=None)
         if report.verdict == "inconclusive":

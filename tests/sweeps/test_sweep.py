@@ -123,6 +123,13 @@ def test_the_edge_of_a_domain_fails_nothing():
     assert fields(report)["cases"]["outside"] and "slope is infinite" in one_line(report)
 
 
+def test_saturation_in_float32_fails_nothing_but_a_wrong_tail_does():
+    rnn, sizes = lk.layers.RNN(num_output=1), {"T": 1, "N": 1, "D": 5}
+    lk.sweep(rnn, ["TxNxD", "TxN:labels=2"], sizes=sizes, dtype="float32", seed=9)
+    wrong = neuron(np.tanh, lambda x: np.cosh(x) ** -2 + 1e-7 * (abs(x) > 9))
+    assert swept(wrong, ["1"], dtype="float32").case["scale"] > 1
+
+
 @pytest.mark.parametrize(
     "layer, reason",
     [
@@ -159,6 +166,7 @@ class Untouchable(Square):
         ({"cases": 0}, "cases must be"),
         ({"device": "gpu"}, "gpu"),
         ({"make_layer": Square(), "options": {"factor": 1}}, "pass the layer's class"),
+        ({"make_layer": lambda x: x}, "must give a layer. lk.adapters"),
         ({"make_layer": lambda: np.sin}, "must give a layerkit.Layer, not ufunc. lk.adapters"),
         ({"make_layer": lk.layers.HingeLoss, "options": {"norm": ["L1", "L3"]}}, "L3"),
     ],
