@@ -79,10 +79,7 @@ class Examination:
         partly_written = self._probe_buffers_and_shapes(baseline)
 
         settled = [name for misuse in misuses for name in misuse.blobs]
-        plan = Plan(self._sketches, self._visits, self.options.loss_weight, settled)
-        judge = self._judge(baseline)
-        assert self.jacobian
-        self.outcome, judge = check_values(judge, self.jacobian, plan)
+        judge = self.judge_values(baseline, settled)
         for misuse in misuses:
             misuse.facts["also"] = [at_a_top_diff_of_one(judge, misuse.blobs)]
         self.seen[:0] = misuses
@@ -114,9 +111,8 @@ class Examination:
             subject.redraw(draw)
             self.harness = subject.harness(first.dtype, first.device)
             gradient = self.harness.backward(np.ones(self.harness.outputs.size).cumsum() % 3 + 1)
-            return len(self.harness.inputs.names(gradient)), int(
-                np.count_nonzero(self.harness.tops)
-            )
+            kept = int(np.count_nonzero(self.harness.tops))
+            return len(self.harness.inputs.names(gradient)), kept
 
         scores = [shown(0)]
         while len(scores) < _DRAWS and scores[-1][0] < len(first.inputs):
@@ -174,22 +170,23 @@ class Examination:
             self.seen += probe_in_place(self.subject, baseline)
         return partly_written
 
-    def _judge(self, baseline: Baseline) -> Judge:
+    def judge_values(self, baseline: Baseline, settled: list[str]) -> Judge:
+        """Fill in the outcome. The values of the `settled` blobs are known to be spoilt."""
         own, twin, gap = Differences(self.harness), None, None
         if self.harness.precision is not FLOAT64 and (found := self._float64_twin(own, baseline)):
             twin, gap = found
         self.jacobian = self.jacobian or Jacobian(Differences(twin) if twin else own)
-        return Judge(self.jacobian.differences, Gradients(own, twin, self.options.rtol), gap)
+        judge = Judge(self.jacobian.differences, Gradients(own, twin, self.options.rtol), gap)
+        plan = Plan(self._sketches, self._visits, self.options.loss_weight, settled)
+        self.outcome, judge = check_values(judge, self.jacobian, plan)
+        return judge
 
     def _judge_anew(self) -> Outcome:
         """Judge the values alone, of the layer as a variant now has it."""
-        again = Examination(
-            self.subject, self.subject.harness(self.harness.dtype, self.harness.device)
-        )
-        judge = Examination._judge(again, history.first_backward(again.harness)[0])
-        assert again.jacobian
-        plan = Plan(self._sketches, self._visits, self.options.loss_weight, [])
-        return check_values(judge, again.jacobian, plan)[0]
+        harness = self.subject.harness(self.harness.dtype, self.harness.device)
+        again = Examination(self.subject, harness)
+        again.judge_values(history.first_backward(harness)[0], [])
+        return again.outcome
 
     def _float64_twin(self, own: Differences, baseline: Baseline) -> tuple[Harness, TwinGap] | None:
         def make() -> tuple[Harness, TwinGap] | None:
