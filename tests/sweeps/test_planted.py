@@ -22,7 +22,7 @@ def unusual(case, options):
     return {name: value for name, value in flat.items() if value != plain.get(name, 1)}
 
 
-@pytest.mark.parametrize("bug", sampled(BUGS, 5))
+@pytest.mark.parametrize("bug", sampled(BUGS, 11))
 def test_a_check_misses_it_and_a_sweep_shrinks_it(bug, request):
     if "device" in bug.keywords:
         request.getfixturevalue("emulator")

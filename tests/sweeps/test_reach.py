@@ -121,10 +121,12 @@ def in_a_framework(x):
     return x * x
 
 
+@pytest.mark.whole_sweeps
 def test_torch(torch):
     assert swept(TorchLayer(in_a_framework)).unreached == marked("in a framework")
 
 
+@pytest.mark.whole_sweeps
 def test_jax_under_jit(jax):
     report = lk.sweep(JaxLayer(jax.jit(in_a_framework)), ["Nx2"], sizes={"N": 2}, cases=2)
     assert report.unreached == marked("in a framework")

@@ -96,6 +96,7 @@ def test_distinct_bugs_come_apart_and_one_with_two_ways_does_not():
     assert str(report).count("Replay: lk.sweep(Huber, ") == 2 and "Replay" in report._repr_html_()
 
 
+@pytest.mark.whole_sweeps
 def test_a_lucky_draw_does_not_spoil_the_conditions():
     layer = neuron(lambda x: x, lambda x: np.where(abs(x) > 3.2, -1, 1))
     report = swept(layer, ["N"], sizes={"N": [1, 30, 300]}, seed=2)

@@ -32,7 +32,7 @@ def patterns(arrays):
     return list(map(pattern, arrays))
 
 
-@pytest.mark.parametrize("case", sampled(CASES, 20))
+@pytest.mark.parametrize("case", sampled(CASES, 30))
 def test_it_passes(case):
     layer, arrays = case.build(np.random.default_rng(0), np.float64)
     keywords = {"bottom": patterns(arrays)} | case.options | LIMITED.get(case.name, {})

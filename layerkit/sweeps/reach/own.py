@@ -1,19 +1,24 @@
 """Which files hold a layer's own code."""
 
 import re
-import site
 import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
+
+import coverage
 
 from ...layer import Layer
 
 Line = tuple[str, int]  # a file's path, and a number
 
 _LAYERKIT = Path(__file__).resolve().parents[2]
-_INSTALLED = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
-_LIBRARIES = _LAYERKIT, *(Path(folder).resolve() for folder in _INSTALLED)
+_TOOLS = (
+    _LAYERKIT,
+    Path(sysconfig.get_path("stdlib")).resolve(),
+    Path(coverage.__path__[0]).resolve(),
+)
+_INSTALLED = {"site-packages", "dist-packages"}  # by name, since one environment may overlay more
 # The system's headers, and a fork's copy of Caffe's core, which serves all of its layers.
 _SHARED_CPP = re.compile(
     r"^/usr/(lib|include)/|/include/(.+/)?c\+\+/|/(src|include)/caffe/(util/|[^/]+$)"
@@ -35,4 +40,5 @@ class OwnFiles:
         path = Path(name).resolve()
         if "<" in name or (path.suffix != ".py" and _SHARED_CPP.search(name)):
             return False  # a name in angle brackets is no file's
-        return self._home in (path, path.parent) or not any(map(path.is_relative_to, _LIBRARIES))
+        is_a_librarys = _INSTALLED & {*path.parts} or any(map(path.is_relative_to, _TOOLS))
+        return self._home in (path, path.parent) or not is_a_librarys
