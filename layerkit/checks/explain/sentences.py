@@ -185,6 +185,8 @@ _OTHERS = {
     "fits-the-treads": "forward rises in small stairs, and the gradient of {blobs} is that of a "
     "tread, not of the rise. If the stairs are rounding or a solver's tolerance, backward lacks a "
     "term. If they are meant, the gradient is right. To test the rest, check it without them.",
+    "noisy-backward": "The gradient of {blobs} is off, but by little more than backward's own "
+    "noise, as when its terms cancel in float32. Try other inputs, or float64 in backward.",
     "stairs": "forward moves in stairs up to {height:.1g} high, as from rounding or a solver's "
     "tolerance. The check took them for noise, so it sees less. Finer ones would let it see more.",
     "no-twin-for-half": "{format} is too coarse for differences, and none could be taken in "

@@ -188,10 +188,10 @@ class WrongProjection(WrongEntries):
 Fault = NonFinite | NotAdditive | WrongInSum | WrongEntries | BadTie
 
 
-def is_slight(fault: Fault) -> bool:
-    """Decide whether a fault is so small that a solver's tolerance could be behind it."""
+def is_slight(fault: Fault, share: float = _SLIGHT) -> bool:
+    """Decide whether a fault is so small that noise, by default a solver's, could be behind it."""
     if isinstance(fault, WrongEntries):
         entries = fault.entries
         error = largest(entries.slopes.distance(entries.computed)[fault.wrong])
-        return error <= _SLIGHT * max(largest(entries.computed), entries.elsewhere)
-    return isinstance(fault, WrongInSum) and abs(fault.factor.value - 1) <= _SLIGHT
+        return error <= share * max(largest(entries.computed), entries.elsewhere)
+    return isinstance(fault, WrongInSum) and abs(fault.factor.value - 1) <= share

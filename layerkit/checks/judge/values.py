@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..measure.jacobian import Jacobian
+from ..measure.noise import NOISE_MARGIN
 from ..observation import Observation
 from .blob_factor import settle_blobs
 from .entries import Judge
 from .exhaustive import check_exhaustively
 from .faults import NonFinite, is_slight
-from .outcome import Outcome
+from .outcome import LEAST_RESOLUTION, Outcome
 from .projected import check_projected
 from .sketch import clear_by_sketch
 
@@ -32,6 +33,8 @@ def check_values(judge: Judge, jacobian: Jacobian, plan: Plan) -> tuple[Outcome,
     is_unlocated = any(seen.is_unlocated for seen in outcome.coverage.values())
     if not (outcome.faults or is_unlocated):
         return outcome, judge
+    if _may_be_backwards_noise(outcome, judge):
+        return _undecided(outcome, "noisy-backward"), judge
     on_stairs = differences.noise.source == "stairs"
     if not (on_stairs or all(map(is_slight, outcome.faults))):
         return outcome, judge
@@ -44,8 +47,20 @@ def check_values(judge: Judge, jacobian: Jacobian, plan: Plan) -> tuple[Outcome,
         return second, second_judge
     if second.faults or not outcome.faults:
         return outcome, judge
+    return _undecided(outcome, "fits-the-treads"), judge
+
+
+def _may_be_backwards_noise(outcome: Outcome, judge: Judge) -> bool:
+    """Noise that is no format's is known only by its typical size, which some entries exceed."""
+    noise = judge.backward_precision
+    share = min(NOISE_MARGIN * noise.floor, LEAST_RESOLUTION)
+    is_measured = bool(outcome.faults) and not noise.name
+    return is_measured and all(is_slight(fault, share) for fault in outcome.faults)
+
+
+def _undecided(outcome: Outcome, doubt: str) -> Outcome:
     names = dict.fromkeys(fault.blob.name for fault in outcome.faults)
-    return Outcome(doubts=[Observation("fits-the-treads", *names)]), judge
+    return Outcome(doubts=[Observation(doubt, *names)])
 
 
 def _check(judge: Judge, jacobian: Jacobian, plan: Plan) -> Outcome:

@@ -7,7 +7,9 @@ from layerkit.checks.judge.entries import Judge
 from layerkit.checks.judge.exhaustive import check_exhaustively
 from layerkit.checks.measure.jacobian import Jacobian
 from tests.checks.closed_form import judge_of
-from tests.helpers import normal
+from tests.helpers import normal, one_line, verdict_on
+from tests.zoo.formulas import layer_norm, layer_norm_gradient
+from tests.zoo.kit import Formula
 
 
 def faults(forward, x, backward):
@@ -36,3 +38,13 @@ def test_a_right_gradient_needs_its_second_chance(second_chance, forward, x, bac
     assert not faults(forward, x, backward)
     monkeypatch.setattr(Judge, second_chance, lambda *_: None)
     assert faults(forward, x, backward)
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "inconclusive"), (1.1, "fail")])
+def test_an_error_near_backwards_own_noise_is_undecided(factor, verdict):
+    def gradient(dy, x):  # of two elements: float32 terms near 1 leave one near 1e-3
+        return factor * layer_norm_gradient(np.float32(dy), np.float32(x))
+
+    report = verdict_on(Formula(layer_norm, gradient), [(1, 2)], seed=8)
+    assert report.verdict == verdict
+    assert ("little more than backward's own noise" in one_line(report)) == (factor == 1)
