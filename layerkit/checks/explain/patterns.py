@@ -10,6 +10,7 @@ from ...wording import counted
 from ..flat import Array, FlatBlob, FlatLayout, Shape
 from ..judge.faults import Factor
 
+_MEANINGS = 3  # of one size: in a small blob, many are equal
 _PRINTED = 1e-5  # factors closer than this print alike
 
 
@@ -54,25 +55,28 @@ def where_in_blob(blob: FlatBlob, marked: Array, live: Array) -> str:
 
 def factor_meaning(factor: Factor, blob: FlatBlob, outputs: FlatLayout) -> str:
     """Say what a factor equals, or nothing."""
-    sizes = {"2": 2}
+    sizes: dict[str, int] = {}
     if blob.shape:
-        batch = "the batch size" if blob.role == "bottom" else "the size of axis 0"
-        sizes[f"{batch}, {blob.shape[0]}"] = blob.shape[0]
-        sizes[f"the count, {blob.count}"] = blob.count
-        sizes[f"the count of one sample, {math.prod(blob.shape[1:])}"] = math.prod(blob.shape[1:])
-        sizes |= {f"the size of axis {k}, {n}": n for k, n in enumerate(blob.shape) if k}
-    for top in outputs:
-        if top.shape and blob.role == "param":
-            sizes[f"the batch size, {top.shape[0]}"] = top.shape[0]
+        sizes["the batch size" if blob.role == "bottom" else "the size of axis 0"] = blob.shape[0]
+        sizes |= {"the count": blob.count, "the count of one sample": math.prod(blob.shape[1:])}
+        sizes |= {f"the size of axis {k}": n for k, n in enumerate(blob.shape) if k}
+    tops = [top.shape[0] for top in outputs if top.shape and blob.role == "param"]
+    named = dict.fromkeys([*sizes.items(), *(("the batch size", n) for n in tops)])
 
     def equals(value: float) -> bool:
         return abs(abs(factor.value) / value - 1) <= max(factor.error, _PRINTED)
 
+    def words(size: int) -> str:
+        meanings = " or ".join([name for name, n in named if n == size][:_MEANINGS])
+        if size == 2:  # which is a slip of its own, as in the slope of a square
+            return f"2, which is also {meanings}" if meanings else "2"
+        return f"{meanings}, {size}"
+
     parts = ["the sign is wrong"] if factor.value < 0 else []
     for verb, power in (("multiplied", 1), ("divided", -1)):
-        names = [name for name, size in sizes.items() if size > 1 and equals(size**power)]
-        if names:
-            parts.append(f"it is {verb} by {' or '.join(names[:3])}")
+        fitting = [n for n in sorted({2, *(n for _, n in named)}) if n > 1 and equals(n**power)]
+        if fitting:
+            parts.append(f"it is {verb} by {', or by '.join(map(words, fitting))}")
     return ", and ".join(parts) if len(parts) > (factor.value < 0) or equals(1) else ""
 
 
