@@ -57,6 +57,8 @@ class Values(NamedTuple):
         return rng.permutation(np.resize(used, count)).reshape(shape)
 
     def __str__(self) -> str:
+        if self == PLAIN:
+            return "plain inputs"
         sizes = {1: "", 0.01: " 100 times smaller"}
         return _WORDS[self.kind] + sizes.get(self.scale, f" {self.scale} times larger")
 

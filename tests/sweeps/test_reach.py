@@ -215,3 +215,9 @@ def test_pytest_cov_is_not_disturbed(pytester):
     result.assert_outcomes(passed=1)
     result.stdout.re_match_lines([r"mine.py +8 +1 +88% +3$", r"test_mine.py +5 +0 +100%"])
     assert [path.name for path in pytester.path.glob(".cov*")] == [".coverage"]
+
+
+def test_the_code_around_a_lambda_is_not_the_layers():
+    layer = FunctionLayer(lambda x: 2 * x, lambda dy, x: 2 * dy)
+    report = swept(layer)
+    assert report.unreached == [] and "ran 1 of 1 line " in one_line(report)

@@ -66,9 +66,11 @@ class PythonLines:
         ran = {(file, line) for file in files for line in data.lines(file) or ()}
         lines = set[Line]()
         for file, code in _functions_in(files):
-            body = {(file, line) for line in _lines_of(code)}
-            if code not in self._opaque and not body.isdisjoint(ran):
-                lines |= body
+            body = _lines_of(code)
+            # A line that holds a lambda may have run though the code around it was never entered.
+            own = body.difference(*map(_lines_of, _inner(code))) or body
+            if code not in self._opaque and any((file, line) in ran for line in own):
+                lines |= {(file, line) for line in body}
         for file in {file for file, _ in lines - ran}:
             with suppress(coverage.CoverageException):  # a notebook's cell, or Python 2
                 _, _, excluded, *_ = self._coverage.analysis2(file)  # by "pragma: no cover"
@@ -113,8 +115,12 @@ def _functions_in(files: set[str]) -> Iterator[tuple[str, CodeType]]:
     codes = [each.__code__ for each in gc.get_objects() if type(each) is FunctionType]
     found = [(file, code) for code in codes if (file := _real_path(code.co_filename)) in files]
     for file, code in found:
-        found += [(file, inner) for inner in code.co_consts if isinstance(inner, CodeType)]
+        found += [(file, inner) for inner in _inner(code)]
         yield file, code
+
+
+def _inner(code: CodeType) -> list[CodeType]:
+    return [each for each in code.co_consts if isinstance(each, CodeType)]
 
 
 def _lines_of(code: CodeType) -> set[int]:
