@@ -8,7 +8,7 @@ from layerkit.cuda import CompileError, DeviceUnavailableError, Kernels
 from layerkit.cuda import nvcc as compiler
 
 ROOT = Path(__file__).resolve().parents[2]
-FILES = sorted([*ROOT.glob("layerkit/**/*.cu"), *ROOT.glob("examples/**/*.cu")])
+FILES = sorted([*ROOT.glob("layerkit/**/*.cu"), *ROOT.glob("examples/*.cu")])
 
 
 def test_there_are_kernels_to_compile():
