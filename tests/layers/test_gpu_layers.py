@@ -85,9 +85,9 @@ def test_only_what_caffe_runs_on_the_cpu_falls_back():
 
 
 @each(WITH_BACKWARD)
-def test_gradients_in_float32(case, gpu_device):
-    """test_sweeps.py has float64."""
-    options = {"tops": case.tops, "dtype": np.float32, "in_place": case in IN_PLACE}
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_gradients(case, dtype, gpu_device):
+    options = {"tops": case.tops, "dtype": dtype, "in_place": case in IN_PLACE}
     bottom = case.bottom(np.random.default_rng(0))
     report = verdict_on(case.layer(), bottom, device=["cpu", gpu_device], **options)
     assert report.verdict == "pass", report
