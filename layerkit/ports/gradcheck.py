@@ -30,7 +30,7 @@ _UNUSED = {
         "modes",
     ),
 }
-_ABSENT: Any = object()
+_ABSENT: Any = ...  # torch's keywords `func` and `inputs` may give these instead
 
 
 class _Verdict(Report):
