@@ -57,6 +57,11 @@ def _temporary_root(unwritable: Path) -> Path:
         "set LAYERKIT_CACHE_DIR to a folder that you can write to",
         stacklevel=1,
     )
+    return folder_until_exit()
+
+
+def folder_until_exit() -> Path:
+    """Make a temporary folder, which is removed when this process ends."""
     folder, owner = Path(tempfile.mkdtemp(prefix="layerkit-")), os.getpid()
 
     @atexit.register

@@ -1,11 +1,9 @@
 """The lines of C++ and of emulated kernels that a pass runs, in a build that marks its blocks."""
 
-import atexit
 import linecache
 import os
 import re
 import shutil
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...cuda.build_cache import cached, digest, gcc_version, run_compiler
+from ...cuda.build_cache import cached, digest, folder_until_exit, gcc_version, run_compiler
 from ...cuda.errors import DeviceUnavailableError
 from ...recorder import Tracer
 from .own import Line, OwnFiles
@@ -144,17 +142,6 @@ def _tool(name: str) -> str:
     raise DeviceUnavailableError(f"a sweep needs {name} to count lines; install g++ and binutils")
 
 
-@cache
-def _folder() -> Path:
-    folder, owner = tempfile.mkdtemp(prefix="layerkit-"), os.getpid()
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:  # and not in a forked child
-            shutil.rmtree(folder, ignore_errors=True)
-
-    return Path(folder)
-
-
+_folder = cache(folder_until_exit)
 _libraries: dict[Path, Library] = {}  # they stay loaded, so they outlast a sweep
 TRACER = Tracer(_flags, _adopt)
