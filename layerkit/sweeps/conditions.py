@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import combinations, permutations
 from typing import NamedTuple
 
-from ..wording import counted
+from ..wording import counted, listed
 from .space import Axis, Point, Space
 from .values import PLAIN, Values
 
@@ -51,12 +51,12 @@ def _on_choices(space: Space, failing: list[Point], passing: list[Point]) -> Ite
         cleared = {point.at(axis) for point in passing} - failed
         left = [k for k in range(len(axis.choices)) if k not in cleared]
         if axis is not space.values:
-            values = _either([repr(axis.choices[k]) for k in left])
+            values = listed((repr(axis.choices[k]) for k in left), "or")
             yield among(axis, left, f"with {axis.name}={values}")
         elif 0 not in failed:  # other values hide what plain ones show only by chance
             shown = [axis.choices[k] for k in sorted(failed)]
             plainest = (each for each in shown if not _has_plainer(each, shown))
-            words = _either(list(map(str, plainest)))
+            words = listed(map(str, plainest), "or")
             yield among(axis, left, f"with {re.sub(_BOTH_LARGER, ' or ', words)}")
 
 
@@ -104,8 +104,3 @@ def _on_sizes(space: Space, failing: list[Point], passing: list[Point]) -> Itera
 def _bound(failed: list[int], passed: list[int]) -> int:
     """Give the largest number that passed and lies below all that failed, or else 0."""
     return max((n for n in passed if n < min(failed)), default=0)
-
-
-def _either(words: list[str]) -> str:
-    *others, last = words
-    return f"{', '.join(others)} or {last}" if others else last
