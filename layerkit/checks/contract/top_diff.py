@@ -67,28 +67,32 @@ def _probe(baseline: Baseline, scales: tuple[float, ...]) -> list[Observation]:
     return seen
 
 
+def _jitter_at(baseline: Baseline, scale: float) -> dict[str, float]:
+    """Give each blob's largest change when the top diff is scaled, and the gradient scaled back."""
+    harness = baseline.harness
+    gap = harness.gradient(scale * baseline.top_diff) / scale - baseline.gradient
+    return {blob.name: largest(gap[blob.span]) for blob in harness.inputs}
+
+
 def _jitters_more(baseline: Baseline) -> bool:
     """Measure rounding again. A gradient that cancels is a bit or two, which may have repeated."""
-    harness, before = baseline.harness, dict(baseline.jitter)
+    before = dict(baseline.jitter)
     for scale in np.linspace(1, REROUNDING, _REROUNDINGS + 2)[1:-1].tolist():
-        gap = harness.gradient(scale * baseline.top_diff) / scale - baseline.gradient
-        for blob in harness.inputs:
-            baseline.jitter[blob.name] = max(baseline.jitter[blob.name], largest(gap[blob.span]))
+        for name, size in _jitter_at(baseline, scale).items():
+            baseline.jitter[name] = max(baseline.jitter[name], size)
     return baseline.jitter != before
 
 
 def _rounds_to_half(baseline: Baseline) -> bool:
     """Decide whether backward's rounding is that of a half format, and if so allow for it."""
-    harness = baseline.harness
-    gap = harness.gradient(_ODD_SCALE * baseline.top_diff) / _ODD_SCALE - baseline.gradient
-    jitter = {blob.name: largest(gap[blob.span]) for blob in harness.inputs}
+    jitter = _jitter_at(baseline, _ODD_SCALE)
     share = max(jitter[name] / size if size else 0 for name, size in baseline.sizes.items())
-    is_declared = harness.precision.is_half
+    is_declared = baseline.harness.precision.is_half
     if not (is_declared or FLOAT16.eps / 256 < share < BFLOAT16.agreement):
         return False
     # Rounding commutes with a power of two, and a mild distortion does not.
-    gap = harness.gradient(4 * baseline.top_diff) / 4 - baseline.gradient
-    if not is_declared and any(largest(gap[b.span]) > jitter[b.name] / 2 for b in harness.inputs):
+    distortion = _jitter_at(baseline, 4)
+    if not is_declared and any(size > jitter[name] / 2 for name, size in distortion.items()):
         return False
     for name, size in jitter.items():  # a blob that cancels holds the rounding of larger ones
         if size < BFLOAT16.agreement * max(baseline.sizes.values()):
