@@ -19,7 +19,6 @@ from .sweeps.bottoms import Bottoms
 from .sweeps.making import takes
 from .sweeps.plan import ascending
 from .sweeps.space import Space, choices_of
-from .sweeps.sweep import sweep
 from .traits import traits_of
 
 __all__ = ["LayerTest"]
@@ -119,6 +118,8 @@ class LayerTest:
 
     def _test_sweep(self, layer_dtype: Any, layer_device: str) -> None:
         __tracebackhide__ = True
+        from .sweeps.sweep import sweep  # and coverage.py with it, which the other tests do without
+
         _require_code(self._layer(), layer_device)
         keywords = {**self.options, **self.sweep, "dtype": layer_dtype, "device": layer_device}
         _require_pass(sweep(self._bound(self.layer), **keywords, raise_exception=False))

@@ -17,7 +17,6 @@ from . import advice, console, nets, targets
 from .bottoms import Bottom, read_bottoms
 from .plot_file import checked_plot_file
 from .request import Request
-from .sweep import sweep_target
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 _BAD_INPUT = 2
@@ -80,6 +79,8 @@ def compare(request: Request) -> Report:
 
 
 def sweep(request: Request) -> Report:
+    from .sweep import sweep_target  # and coverage.py with it, which no other command needs
+
     return sweep_target(request, _options(_with_tops(request)))
 
 
