@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import adapters, cpp, cuda, fillers, layers, pycaffe
+    from .api.check import check
+    from .api.compare import compare
+    from .api.gradcheck import gradcheck
     from .blob import Blob
-    from .checks.check import check
-    from .checks.gradient_checker import GradientChecker
-    from .checks.report.report import Finding, Mismatch, Report
+    from .checks import Finding, GradientChecker, Mismatch, Report
     from .errors import GradientError, InconclusiveError
     from .layer import Layer, LossLayer
     from .net import Net
     from .net.build import layer_from_prototxt
-    from .ports.compare import compare
-    from .ports.gradcheck import gradcheck
     from .pycaffe import PythonLayer
     from .registry import register
     from .sweeps.sweep import sweep
@@ -48,19 +47,19 @@ __all__ = [
 # Names load on first use: every pytest run imports this package, and so does `layerkit --help`.
 _HOMES = {
     "Blob": "blob",
-    "Finding": "checks.report.report",
-    "GradientChecker": "checks.gradient_checker",
+    "Finding": "checks",
+    "GradientChecker": "checks",
     "GradientError": "errors",
     "InconclusiveError": "errors",
     "Layer": "layer",
     "LossLayer": "layer",
-    "Mismatch": "checks.report.report",
+    "Mismatch": "checks",
     "Net": "net",
     "PythonLayer": "pycaffe",
-    "Report": "checks.report.report",
-    "check": "checks.check",
-    "compare": "ports.compare",
-    "gradcheck": "ports.gradcheck",
+    "Report": "checks",
+    "check": "api.check",
+    "compare": "api.compare",
+    "gradcheck": "api.gradcheck",
     "layer_from_prototxt": "net.build",
     "register": "registry",
     "sweep": "sweeps.sweep",

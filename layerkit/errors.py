@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .checks.report.report import Report
+    from .checks import Report
 
 
 class _CheckError(AssertionError):

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .blob import Array, Blob, Shape
-from .options import checked_options, declared_options
-from .wording import suggestion
+from .support.options import checked_options, declared_options
+from .support.wording import suggestion
 
 __all__ = [
     "MSRA",

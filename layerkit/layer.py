@@ -12,9 +12,9 @@ import numpy as np
 
 from . import layer_rules
 from .blob import Blob, running_device
-from .recorder import recorders
+from .support.recorder import recorders
+from .support.wording import counted, listed, suggestion
 from .traits import Traits
-from .wording import counted, listed, suggestion
 
 Blobs = Sequence[Blob]
 Flags = Sequence[bool]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .blob import FLOATS, Blob
-from .wording import counted
+from .support.wording import counted
 
 if TYPE_CHECKING:
     from .layer import BlobCount, Blobs, Layer

@@ -9,12 +9,10 @@ import numpy as np
 import pytest
 
 from .adapters import FunctionLayer
-from .checks.case import Case, Options
-from .checks.check import check
-from .checks.report.report import Report
-from .checks.run.subject import first_forward
+from .api.check import check
+from .api.compare import compare
+from .checks import Case, Options, Report, first_forward
 from .layer import Layer
-from .ports.compare import compare
 from .sweeps.bottoms import Bottoms
 from .sweeps.making import takes
 from .sweeps.plan import ascending

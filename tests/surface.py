@@ -8,7 +8,7 @@ import typer
 
 import layerkit as lk
 from layerkit.cli import app
-from layerkit.options import declared_options
+from layerkit.support.options import declared_options
 from tests.helpers import Square
 
 MODULES = ["", ".adapters", ".cuda", ".fillers", ".layers", ".pycaffe", ".testing"]

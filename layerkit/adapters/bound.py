@@ -11,7 +11,7 @@ import numpy as np
 
 from ..blob import Array
 from ..layer import Blobs
-from ..wording import few
+from ..support.wording import few
 from .call import FORMATS, Call
 from .framework import FrameworkLayer, FrameworkTraits
 from .trees import subscript

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..blob import Array
 from ..layer import Blobs, Flags, Layer
+from ..support.wording import counted
 from ..traits import Given, Traits
-from ..wording import counted
 
 Kind = TypeVar("Kind", bound="Adapter")
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..blob import Array
-from ..wording import few
+from ..support.wording import few
 from . import sentences
 from .call import Call, Caller, Input, Kind, Output, Request, Way
 from .function import name_of

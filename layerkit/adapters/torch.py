@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..state import undo_all
+from ..running.state import undo_all
 from . import sentences
 from .call import Call, Caller, Input, Kind, Request
 from .function import name_of

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from ..blob import Array
-from ..wording import counted, listed
+from ..support.wording import counted, listed
 from .call import Kind, Output, Request, Way
 from .torch_graph import Graph
 from .torch_loan import Loan, default_generators, with_gradients

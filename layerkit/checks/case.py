@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 
 from ..blob import FLOATS, Blob, as_array
 from ..layer_rules import checked_count
-from ..options import NonNegative, checked, finite, non_negative
+from ..support.options import NonNegative, checked, finite, non_negative
+from ..support.streams import SEEDS, Stream
 from .flat import Array
-from .streams import SEEDS, Stream
 
 Mode = Literal["auto", "exhaustive", "projected"]
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..blob import Blob
 from ..layer import Layer
-from ..recorder import Crash, recording
-from ..state import borrowed
+from ..running.state import borrowed
+from ..support.attempt import Refusal, attempt
+from ..support.recorder import Crash, recording
+from ..support.wording import counted, listed
 from ..traits import traits_of
-from ..wording import counted, listed
 from .case import Case
 from .explain.causes import comparison_findings
 from .explain.sentences import finding_of, recorded_findings, sentences_of
@@ -28,7 +29,6 @@ from .report.report import (
     badness,
     build_report,
 )
-from .run.function import Refusal, attempt
 from .run.harness import Harness
 from .run.subject import Subject
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..recorder import Crash, recording
-from ..wording import listed
+from ..support.recorder import Crash, recording
+from ..support.wording import listed
 from .examination import Examination
 from .explain.causes import findings_of
 from .explain.sentences import finding_of, recorded_findings

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..support.attempt import Refusal, attempt
 from .contract import buffers, history
 from .contract.baseline import Baseline, differing
 from .contract.in_place import probe_in_place
@@ -21,7 +22,6 @@ from .measure.jacobian import Jacobian
 from .measure.noise import gradient_format
 from .observation import Observation
 from .precision import FLOAT64
-from .run.function import Refusal, attempt
 from .run.harness import Harness
 from .run.limits import require_small_jacobian
 from .run.subject import Subject

@@ -11,12 +11,13 @@ from ..layer import Blobs, Layer, require_layer
 from ..layer_rules import check_blobs
 from ..net import Net
 from ..net.wiring import Step
-from ..options import checked, finite, non_negative
-from ..prints import few_prints
-from ..recorder import Calls, Crash, recording
-from ..state import preserved_blobs, preserved_randomness, with_inner_layers
+from ..running.seeding import Randomness, reseed
+from ..running.state import preserved_blobs, preserved_randomness, with_inner_layers
+from ..support.options import checked, finite, non_negative
+from ..support.prints import few_prints
+from ..support.recorder import Calls, Crash, recording
+from ..support.wording import counted
 from ..traits import traits_of
-from ..wording import counted
 from .case import Case, checked_loss_weight, checked_seed
 from .explain.sentences import recorded_findings
 from .flat import Array
@@ -25,7 +26,6 @@ from .nets.check_net import check_each_layer
 from .report.report import Details, Finding, Mismatch, Report, build_report
 from .run.harness import Harness, slots_of
 from .run.limits import require_small_jacobian, require_something_to_check
-from .run.randomness import Randomness, reseed
 from .run.subject import Subject
 from .step_at_fault import explain
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ..recorder import recording
-from ..wording import counted, first_line
+from ..support.attempt import Refusal, attempt
+from ..support.recorder import recording
+from ..support.wording import counted, first_line
 from .case import Case, Options
 from .explain.sentences import finding_of
+from .layer_check import check_layer
 from .observation import Observation
 from .precision import FLOAT32
 from .report.report import Finding, Mismatch, badness
-from .run.function import Refusal, attempt
 from .run.harness import Harness
-from .summary import check_layer
 
 _SWAMPED = 16  # a difference of up to this many roundings says nothing of the slope
 

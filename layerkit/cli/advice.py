@@ -6,15 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..checks.case import Case, Options
-from ..checks.flat import looks_like_labels
-from ..checks.report.report import Report
-from ..checks.run.function import Refusal, attempt
-from ..checks.run.harness import failed_pass
-from ..checks.run.subject import first_forward
+from ..checks import Case, Options, Report, failed_pass, first_forward, looks_like_labels
 from ..layer import Layer
-from ..recorder import Crash
-from ..wording import add_context, first_line
+from ..support.attempt import Refusal, attempt
+from ..support.recorder import Crash
+from ..support.wording import add_context, first_line
 from .bottoms import Bottom
 
 _MOST_TOPS = 16  # to try; a detector's target layer has up to about ten

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from ..blob import Array, Shape
-from ..checks.case import checked_seed
-from ..checks.streams import Stream
-from ..specs import Pattern, is_file, read_file
+from ..checks import checked_seed
+from ..inputs.patterns import Pattern, is_file, read_file
+from ..support.streams import Stream
 
 Bottom = Array | Shape
 

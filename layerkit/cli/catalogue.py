@@ -5,8 +5,8 @@ from typing import Literal, get_args, get_origin
 
 from .. import layers
 from ..layer import Layer
-from ..options import declared_options
-from ..wording import suggestion
+from ..support.options import declared_options
+from ..support.wording import suggestion
 
 
 def describe(name: str | None) -> str:

@@ -5,13 +5,10 @@ import sys
 from collections.abc import Callable
 from dataclasses import fields, replace
 
-from ..checks.case import Case, Options
-from ..checks.gradient_checker import GradientChecker
-from ..checks.report.report import Report
-from ..checks.summary import check_layer
+from ..api import compare as comparing
+from ..checks import Case, GradientChecker, Options, Report, check_layer
 from ..layer import Layer
-from ..ports import compare as comparing
-from ..progress import progress
+from ..support.progress import progress
 from ..traits import traits_of
 from . import advice, console, nets, targets
 from .bottoms import Bottom, read_bottoms

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..cuda import CompileError, DeviceUnavailableError
-from ..prints import few_prints
 from ..pycaffe.errors import LoadError
 from ..pycaffe.legacy import old_numpy
+from ..support.prints import few_prints
 
 _NOT_THE_USERS = (
     Path(__file__).parents[1],

@@ -8,13 +8,13 @@ from itertools import groupby
 from pathlib import Path
 
 from ..blob import DEVICES
-from ..checks.gradient_checker import GradientChecker
-from ..checks.run.function import Refusal, attempt
+from ..checks import GradientChecker
 from ..cpp.program import Recipe
 from ..cpp.suite import GradientRequest, Suite, Test
 from ..cuda.backend import backend_of
-from ..recorder import Crash
-from ..wording import counted, suggestion
+from ..support.attempt import Refusal, attempt
+from ..support.recorder import Crash
+from ..support.wording import counted, suggestion
 from .console import explain_failure, short_warnings
 
 _MOST_FAILURES = 10  # shown for one test, which may have one for each element

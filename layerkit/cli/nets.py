@@ -6,17 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ..api import compare as comparing
 from ..blob import Array
-from ..checks.case import Case, Options
-from ..checks.gradient_checker import GradientChecker
-from ..checks.nets.check_net import check_net
-from ..checks.nets.filling import filled
-from ..checks.nets.lending import lent
-from ..checks.report.report import Report
+from ..checks import Case, GradientChecker, Options, Report, check_net, filled, lent
 from ..net import Net
-from ..ports import compare as comparing
 from ..pycaffe.loading import load_module
-from ..wording import suggestion
+from ..support.wording import suggestion
 from .bottoms import read_bottoms
 from .request import Request
 from .targets import is_net

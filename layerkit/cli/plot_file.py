@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-from ..wording import listed
+from ..support.wording import listed
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
 

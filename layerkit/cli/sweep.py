@@ -7,8 +7,7 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
-from ..checks.case import Options
-from ..checks.report.report import Report
+from ..checks import Options, Report
 from ..layer import Layer
 from ..sweeps.bottoms import Bottoms
 from ..sweeps.space import choices_of

@@ -16,7 +16,7 @@ from ..prototxt.source import Source
 from ..pycaffe import PythonLayer
 from ..pycaffe.loading import layer_class, load_module, with_adaptations
 from ..registry import layer_types
-from ..wording import type_suggestion
+from ..support.wording import type_suggestion
 from .request import Request
 
 _CPP = re.compile(r"(?is)(.+\.(?:cpp|cc|cxx|cu|hpp|h|cuh))(?::(\w+))?")

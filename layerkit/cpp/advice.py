@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..cuda.errors import CompileError
-from ..wording import listed
+from ..support.wording import listed
 from .carry import INCLUDE, stand_in
 from .schema import LAYER, Schema
 from .toolkit import is_installed

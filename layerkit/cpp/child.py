@@ -23,7 +23,7 @@ from ..cuda.emulator.lines import source_line
 from ..cuda.errors import DeviceUnavailableError, KernelFault
 from ..prototxt.parser import parse
 from ..prototxt.source import Source
-from ..recorder import Crash
+from ..support.recorder import Crash
 from .carry import INCLUDE
 from .fields import encode, text_fields
 from .schema import Schema

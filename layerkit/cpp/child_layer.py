@@ -8,8 +8,8 @@ from typing import Any
 from .. import layer_rules
 from ..blob import Blob
 from ..layer import Blobs, Flags, Layer
+from ..support.wording import counted
 from ..traits import Kind, Sentences, Traits
-from ..wording import counted
 from .instance import Instance, Stage, Table
 
 SPELLINGS = {

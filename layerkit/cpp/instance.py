@@ -17,7 +17,7 @@ import numpy as np
 from ..blob import Array, Shape
 from ..layer import Blobs, Flags
 from ..layer_rules import placement
-from ..recorder import recorders
+from ..support.recorder import recorders
 from .child import Child, Kind, Packet
 
 Stage = IntEnum("Stage", "setup reshape forward backward", start=0)

@@ -8,8 +8,8 @@ from typing import Any
 
 from .. import layer_rules
 from ..layer import BlobCount, Blobs, Flags
-from ..recorder import Recorder, recorders
-from ..wording import listed
+from ..support.recorder import Recorder, recorders
+from ..support.wording import listed
 from .child import NeedsGpu
 from .child_layer import ChildLayer, ChildTraits
 from .fields import Fields, layer_fields, open_choices

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..prototxt.schema import SINK_TYPE
-from ..wording import listed, suggestion
+from ..support.wording import listed, suggestion
 from .source import Declaration, Source
 from .tree import HEADERS, Tree
 

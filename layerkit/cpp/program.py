@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..recorder import Tracer, tracer
+from ..support.recorder import Tracer, tracer
 from .child import NeedsGpu, child_of
 from .fields import Fields, encode
 from .instance import Instance, Placement

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..recorder import recorders
+from ..support.recorder import recorders
 from .backend import Allocation, Backend, Launch, Module
 from .context import Context, keep_forever
 from .errors import DeviceUnavailableError

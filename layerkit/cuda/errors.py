@@ -1,6 +1,6 @@
 """What can go wrong with a device or a kernel."""
 
-from ..recorder import Crash
+from ..support.recorder import Crash
 
 
 class DeviceUnavailableError(RuntimeError):

@@ -9,8 +9,8 @@ from typing import Any, SupportsIndex
 
 from numpy.typing import DTypeLike
 
-from ..recorder import Tracer, tracer
-from ..wording import suggestion
+from ..support.recorder import Tracer, tracer
+from ..support.wording import suggestion
 from .arguments import Packer, float_type_of
 from .backend import Backend, Launch, Module
 from .geometry import MAX_SHARED_BYTES, Extent, bounded, grid_and_block

@@ -5,7 +5,7 @@ import shutil
 from functools import cache
 from pathlib import Path
 
-from ..wording import listed
+from ..support.wording import listed
 from .build_cache import cached, digest, run_compiler
 from .errors import DeviceUnavailableError
 

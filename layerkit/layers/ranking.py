@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..layer import BlobCount, Blobs
-from ..options import Positive
+from ..support.options import Positive
 from .support import gpu
 from .support.base import BuiltinLayer
 from .support.labelled import Labelled

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from ..fillers import Constant, Filler
 from ..layer import BlobCount, Blobs, Flags
-from ..options import Dims, NonNegative
+from ..support.options import Dims, NonNegative
 from .support import gpu
 from .support.base import BuiltinLayer
 

@@ -15,7 +15,7 @@ from ..layer import Layer
 from ..prototxt.net_spec import InputShapes, NetSpec
 from ..prototxt.parser import parse
 from ..prototxt.source import Source
-from ..wording import listed, suggestion
+from ..support.wording import listed, suggestion
 from .backward_plan import plan_backward
 from .hazards import unsafe_in_caffe
 from .sharing import convert_parameters, share_parameters

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..blob import Blob, storage_of
 from ..prototxt.parameters import ParamSpec
-from ..wording import counted
+from ..support.wording import counted
 from .wiring import Step
 
 

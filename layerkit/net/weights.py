@@ -4,7 +4,7 @@ import os
 
 from ..blob import Blob, storage_of
 from ..prototxt.binary import StoredBlob, read_weights
-from ..wording import counted, few
+from ..support.wording import counted, few
 from .wiring import Step, claim
 
 

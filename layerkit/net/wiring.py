@@ -7,7 +7,7 @@ from ..blob import Blob
 from ..layer import Layer, LossLayer
 from ..prototxt.layer_spec import LayerSpec
 from ..prototxt.net_spec import NetSpec
-from ..wording import suggestion
+from ..support.wording import suggestion
 from .build import build, build_as
 
 # A layer's name, and a number. A blob's name will not do, since layers work in place.

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from ..fillers import _BY_NAME as FILLERS
 from ..fillers import Filler
 from ..layer import Layer
-from ..options import declared_options
+from ..support.options import declared_options
 from . import schema
 from .message import NON_FINITE, Message, Word
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from ..layer import Layer
 from ..registry import fork_type
-from ..wording import counted, listed, type_suggestion
+from ..support.wording import counted, listed, type_suggestion
 from . import schema
 from .keywords import any_blocks, builtin_keywords
 from .message import Message

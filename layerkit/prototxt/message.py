@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from ..wording import suggestion
+from ..support.wording import suggestion
 from .source import Source
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ..blob import Shape
 from ..registry import layer_types
-from ..wording import counted, suggestion
+from ..support.wording import counted, suggestion
 from . import schema
 from .keywords import any_blocks, blob_shape, builtin_keywords
 from .layer_spec import LayerSpec, layer_blocks, unknown_types

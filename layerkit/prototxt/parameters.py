@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..blob import Blob
-from ..wording import counted
+from ..support.wording import counted
 from . import schema
 from .keywords import blob_shape
 from .message import Message

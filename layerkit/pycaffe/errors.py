@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..recorder import recorders
+from ..support.recorder import recorders
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ..layer import Layer
-from ..wording import suggestion
+from ..support.wording import suggestion
 from . import stand_in
 from .errors import LoadError
 from .legacy.importer import run_file

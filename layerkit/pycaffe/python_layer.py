@@ -6,8 +6,8 @@ from typing import Any
 
 from .. import layer_rules
 from ..layer import Blobs, Flags, Layer
+from ..support.wording import add_context, counted, listed
 from ..traits import Traits
-from ..wording import add_context, counted, listed
 from .blobs import BlobVec, views
 from .errors import without_exit
 from .legacy.script import adaptations_of

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..blob import Array, Blob, as_array
-from ..checks.case import is_shape
-from ..specs import Pattern, is_file, read_file
-from ..wording import add_context
+from ..checks import is_shape
+from ..inputs.patterns import Pattern, is_file, read_file
+from ..support.wording import add_context
 from .values import FOR_FLOATS, FOR_LABELS, PLAIN, Values
 
 Bottom = Pattern | Array | Blob | Callable[..., Any]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from itertools import chain
 
-from ..checks.report.report import Finding
-from ..wording import listed
+from ..checks import Finding
+from ..support.wording import listed
 from .conditions import Condition, Evidence, conditions_of
 from .shrink import Experiments
 from .space import Axis, Point

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import combinations, permutations
 from typing import NamedTuple
 
-from ..wording import counted, listed
+from ..support.wording import counted, listed
 from .space import Axis, Point, Space
 from .values import PLAIN, Values
 

@@ -4,13 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..checks.case import Case
-from ..checks.report.report import Report
-from ..checks.run.function import Function, Refusal, Singles, attempt
-from ..checks.run.subject import Subject
-from ..checks.summary import check_layer
+from ..checks import Case, Function, Report, Singles, Subject, check_layer
 from ..layer import Layer
-from ..state import borrowed
+from ..running.state import borrowed
+from ..support.attempt import Refusal, attempt
 
 _STEPS = np.array([2.0**-20, 2.0**-8])  # float32 holds the shorter beside 1
 _STEEPER = 4  # a square root is 64 times as steep over the shorter step, and a line as steep

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..checks.run.function import Refusal, attempt
 from ..cuda import CompileError, DeviceUnavailableError
 from ..layer import Layer
-from ..state import preserved_randomness
+from ..running.state import preserved_randomness
+from ..support.attempt import Refusal, attempt
+from ..support.wording import add_context, few
 from ..traits import traits_of
-from ..wording import add_context, few
 from .space import choices_of
 
 _COMPANIONS = 256  # choices of the other options that are tried, before a value is called invalid

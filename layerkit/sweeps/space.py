@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..blob import MAX_COUNT
-from ..checks.streams import SEEDS
-from ..wording import listed, suggestion
+from ..support.streams import SEEDS
+from ..support.wording import listed, suggestion
 from .bottoms import Bottoms, Sizes
 from .values import Values
 

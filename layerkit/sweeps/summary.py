@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..checks.report.report import Details, Failure, Finding, Report, Swept, build_report
-from ..wording import counted, few, listed
+from ..checks import Details, Failure, Finding, Report, Swept, build_report
+from ..support.wording import counted, few, listed
 from .bugs import Bug
-from .reach import Reach
+from .line_coverage import Reach
 from .space import ANY_SIZE, Axis, Point, as_choices
 from .trials import Status, Trial, Trials
 

@@ -8,20 +8,19 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ..checks.case import Case, Mode, Options
-from ..checks.report.report import Details, Report
+from ..checks import Case, Details, Mode, Options, Report
 from ..layer_rules import count_range
-from ..options import Positive, checked
-from ..prints import few_prints
-from ..progress import progress
-from ..recorder import recording
+from ..support.options import Positive, checked
+from ..support.prints import few_prints
+from ..support.progress import progress
+from ..support.recorder import recording
+from ..support.wording import counted, listed
 from ..traits import traits_of
-from ..wording import counted, listed
 from .bottoms import Bottoms
 from .bugs import bugs_behind
+from .line_coverage import Reach
 from .making import Maker
 from .plan import Plan
-from .reach import Reach
 from .space import Point, Space
 from .summary import Replay, Summary
 from .trials import Status, Trials

@@ -7,16 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checks.case import Case, Options
-from ..checks.report.report import Finding, Report
-from ..checks.run.function import Refusal, attempt
-from ..checks.run.harness import failed_pass
-from ..checks.run.subject import Subject
-from ..checks.summary import check_layer
+from ..checks import Case, Finding, Options, Report, Subject, check_layer, failed_pass
 from ..layer import Layer
-from ..recorder import Crash, recording
-from ..state import borrowed
-from ..wording import first_line
+from ..running.state import borrowed
+from ..support.attempt import Refusal, attempt
+from ..support.recorder import Crash, recording
+from ..support.wording import first_line
 from .edges import is_on_an_edge, is_saturated
 from .making import NO_REFUSALS, Maker
 from .space import Point, Space

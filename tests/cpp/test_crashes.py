@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import layerkit as lk
-from layerkit.recorder import Crash
+from layerkit.support.recorder import Crash
 from tests.cpp.samples import PLANTED, line_of, planted
 from tests.helpers import blobs, codes, new_tops, normal, run_forward, verdict_on
 

@@ -113,7 +113,7 @@ def test_a_check_learns_which_kernel_strayed(cuda):
     script = """
         blob = lk.Blob(1, device="cuda")
         kernels.launch("fine", blob.gpu_data, 0, grid=1, block=1)
-        from layerkit.recorder import recording
+        from layerkit.support.recorder import recording
         with recording() as recorder:
             attempt(lambda: kernels.launch("stray", blob.gpu_data, 2**40, grid=1, block=1))
         attempt(lambda: blob.data)

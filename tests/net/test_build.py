@@ -6,9 +6,9 @@ import pytest
 
 import layerkit as lk
 from layerkit import registry
-from layerkit.options import declared_options
 from layerkit.prototxt import schema
 from layerkit.prototxt.keywords import _bare
+from layerkit.support.options import declared_options
 from tests.helpers import Square, run_forward
 
 

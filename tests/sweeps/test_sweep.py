@@ -7,7 +7,7 @@ from huber import Huber
 
 import layerkit as lk
 from layerkit.adapters import FunctionLayer
-from layerkit.checks.summary import check_layer
+from layerkit.checks.layer_check import check_layer
 from tests.helpers import Square, codes, one_line
 from tests.sweeps.planted import neuron, pair, twice
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ...support.attempt import Refusal, attempt
+from ...support.streams import signed
 from ..flat import Array, FlatLayout
 from ..observation import Observation
-from ..run.function import Refusal, attempt
-from ..streams import signed
 from .baseline import JITTER_MARGIN, Baseline, is_identical
 
 

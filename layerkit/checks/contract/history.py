@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...support.attempt import attempt
+from ...support.streams import Stream, signed
 from ..flat import Array, Slot, flatten, largest, looks_like_labels
 from ..observation import Observation
 from ..precision import REROUNDING
-from ..run.function import attempt
 from ..run.harness import Harness
 from ..run.subject import Subject
-from ..streams import Stream, signed
 from .baseline import Baseline, differing, is_identical
 
 JUNK = -1237.0625  # what a later layer, working in place, may leave in a top

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ...support.attempt import Refusal, attempt
 from ..flat import Array
 from ..observation import Observation
 from ..precision import FLOAT32
-from ..run.function import Refusal, attempt
 from ..run.subject import Subject
 from .baseline import Baseline, differing
 

@@ -11,11 +11,11 @@ from itertools import product
 
 import numpy as np
 
-from ...recorder import Crash, recording, report_crash
+from ...support.attempt import Refusal, attempt
+from ...support.recorder import Crash, recording, report_crash
 from ..flat import Array, largest
 from ..observation import Observation
 from ..precision import FLOAT32
-from ..run.function import Refusal, attempt
 from ..run.harness import Harness
 from ..run.subject import Subject
 from .baseline import Baseline, differing, is_identical

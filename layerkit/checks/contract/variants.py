@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...support.attempt import Refusal, attempt
 from ...traits import Variant
 from ..flat import Array
 from ..judge.outcome import Outcome
 from ..measure.gradients import Gradients
 from ..observation import Observation
-from ..run.function import Refusal, attempt
 from .baseline import Baseline, is_identical
 
 

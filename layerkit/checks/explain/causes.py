@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...support.wording import counted, listed
 from ...traits import Sentences
-from ...wording import counted, listed
 from ..flat import Array, FlatBlob, FlatLayout, largest
 from ..judge.against_reference import Comparison
 from ..judge.faults import (

@@ -6,7 +6,7 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from ...wording import counted
+from ...support.wording import counted
 from ..flat import Array, FlatBlob, FlatLayout, Shape
 from ..judge.faults import Factor
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ...recorder import Recorder
+from ...support.attempt import Refusal
+from ...support.recorder import Recorder
+from ...support.wording import counted, few, first_line, listed
 from ...traits import Sentences
-from ...wording import counted, few, first_line, listed
 from ..observation import Observation
 from ..report.report import Finding, Severity
-from ..run.function import Refusal
 
 _STALE_DIFF = (
     " what is already in the diff of {blobs}. Caffe never clears bottom diffs, so gradients of "

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...support.streams import Stream, signed
 from ..flat import Array, FlatBlob, flatten, largest
 from ..measure.differences import Differences
 from ..measure.gradients import Gradients
@@ -13,7 +14,6 @@ from ..measure.noise import NOISE_MARGIN
 from ..observation import Observation
 from ..precision import FLOAT32, FLOAT64, REROUNDING, Precision
 from ..run.function import Function, gradient_of
-from ..streams import Stream, signed
 
 _OTHER_SIGN = -0.37  # so that a scalar top sees both signs, and two sizes
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...support.streams import signed
 from ..flat import Array, FlatBlob, largest
 from ..measure.projection import Projection
 from ..measure.stencil import Stencil
 from ..run.function import Function, OneHot, gradient_of
-from ..streams import signed
 from .entries import Entries, Judge
 from .faults import Fault, NonFinite, NotAdditive, WrongProjection
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...support.streams import Stream, signed
 from ..flat import FlatBlob, typical
 from ..measure.projection import Projection
 from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
-from ..streams import Stream, signed
 from .entries import Judge
 from .faults import Factor, WrongInSum
 from .kinks import Surroundings

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...support.streams import Stream
 from ..flat import Array, FlatBlob, largest
 from ..measure.differences import Differences
 from ..measure.gradients import Gradients
 from ..precision import BFLOAT16
 from ..run.function import Function
 from ..slopes import Slopes
-from ..streams import Stream
 from .ties import Ties
 
 

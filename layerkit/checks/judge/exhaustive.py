@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...support.streams import signed
 from ..flat import Array, FlatBlob, chunks, largest, typical
 from ..measure.jacobian import Jacobian
 from ..observation import Observation
 from ..run.function import OneHot
 from ..slopes import Slopes
-from ..streams import signed
 from .entries import Entries, Judge
 from .faults import NonFinite, NotAdditive, WrongEntries
 from .outcome import LEAST_RESOLUTION, Outcome

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from ...support.streams import signed
 from ..flat import Array, FlatBlob, largest
 from ..measure.gradients import SMALL_ENTRY
 from ..measure.projection import Projection, levelled, norm
 from ..measure.stencil import Estimate, Stencil
 from ..precision import FLOAT64
 from ..run.function import OneHot, gradient_of
-from ..streams import signed
 from .entries import Judge
 from .outcome import Coverage
 

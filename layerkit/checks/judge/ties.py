@@ -9,13 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
+from ...support.streams import Stream, signed
 from ..flat import Array, FlatBlob
 from ..measure.differences import Differences
 from ..measure.gradients import Gradients
 from ..precision import FLOAT32
 from ..run.function import gradient_of
 from ..slopes import Slopes
-from ..streams import Stream, signed
 
 _NUDGES = 48  # finds each of nine tied inputs as their median, all but 3 times in 1000
 _JUMP = 2**-8  # of a gradient: a nudge changes no smooth one by that much

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ...support.streams import Stream, signed
 from ..flat import Array, FlatBlob, FlatLayout, largest, looks_like_labels, typical
 from ..precision import FLOAT32, Precision
 from ..report.evidence import StepCurve
 from ..run.function import Function, Singles, gradient_of
 from ..slopes import Slopes
-from ..streams import Stream, signed
 from . import stairs
 from .noise import Noise, assumed_noise, measure_noise
 from .step_search import StepSearch

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ...support.streams import Stream, signed
 from ..flat import Array, largest
 from ..precision import BFLOAT16, FLOAT32, Precision, coarsest, precision_for_noise
 from ..run.function import Function, OneHot, TopDiffs, gradient_of
-from ..streams import Stream, signed
 from .differences import Differences
 
 SMALL_ENTRY = 1 / 8  # of a blob's largest: smaller entries have that one's rounding

@@ -11,18 +11,18 @@ from ...net import Net
 from ...net.flow import dead_ends, has_gradient
 from ...net.hazards import unsafe_in_caffe
 from ...net.wiring import Step
-from ...progress import progress
-from ...recorder import Crash, Recorder, recording
+from ...support.attempt import attempt
+from ...support.progress import progress
+from ...support.recorder import Crash, Recorder, recording
+from ...support.streams import Stream
+from ...support.wording import listed
 from ...traits import traits_of
-from ...wording import listed
 from ..case import Case, Options
 from ..explain.sentences import recorded_findings, sentences_of
 from ..flat import Array
+from ..layer_check import check_layer
 from ..observation import Observation
 from ..report.report import Finding, Part, Report, build_report
-from ..run.function import attempt
-from ..streams import Stream
-from ..summary import check_layer
 from .filling import Filled, filled
 from .lending import lent
 from .rig import Rig, Trace

@@ -12,11 +12,11 @@ from ...net import Net
 from ...net.flow import label_limits
 from ...net.sharing import reshape_shared, sharers
 from ...net.wiring import Step
+from ...support.streams import Stream
+from ...support.wording import counted, suggestion
 from ...traits import traits_of
-from ...wording import counted, suggestion
 from ..case import Case, Options
 from ..flat import Array
-from ..streams import Stream
 from .rig import Rig
 
 

@@ -15,11 +15,11 @@ from ...blob import storage_of
 from ...net.flow import input_tops, with_gradient
 from ...net.sharing import sharers
 from ...net.wiring import Step, Top
+from ...support.attempt import Refusal, attempt
+from ...support.streams import Stream
 from ..flat import Array
 from ..measure.noise import NOISE_MARGIN
 from ..precision import precision_of
-from ..run.function import Refusal, attempt
-from ..streams import Stream
 from .rig import Rig
 
 _STEPS = (1, 2**-3, 2**3)  # times the root of eps, where rounding and kinks do about equal harm

@@ -11,10 +11,10 @@ from ...blob import Blob
 from ...layer import Blobs, Layer
 from ...net import Net
 from ...net.wiring import Step
-from ...state import borrowed, with_inner_layers
+from ...running.seeding import reseed
+from ...running.state import borrowed, with_inner_layers
+from ...support.attempt import attempt
 from ...traits import traits_of
-from ..run.function import attempt
-from ..run.randomness import reseed
 
 Place = tuple[int, str]  # an attribute of a layer, or of one of the layers that it is built from
 

@@ -13,11 +13,11 @@ from ...net import Net
 from ...net.backward_plan import keep_what_is_reached, mark_wanted
 from ...net.sharing import sharers
 from ...net.wiring import Step, Top
-from ...recorder import Calls
-from ...state import borrowed, preserved_blobs, with_inner_layers
-from ...wording import add_context, listed
+from ...running.seeding import reseed
+from ...running.state import borrowed, preserved_blobs, with_inner_layers
+from ...support.recorder import Calls
+from ...support.wording import add_context, listed
 from ..flat import Array
-from ..run.randomness import reseed
 
 Watch = Callable[[Step], object]
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from ...net import Net
 from ...net.wiring import Step
+from ...support.wording import suggestion
 from ...traits import traits_of
-from ...wording import suggestion
 
 
 class Skips:

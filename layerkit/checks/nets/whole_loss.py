@@ -10,7 +10,9 @@ import numpy as np
 from ...net.backward_plan import losses, outputs
 from ...net.flow import trusted
 from ...net.wiring import Step, Top
-from ...recorder import Crash, recording
+from ...support.attempt import Refusal, attempt
+from ...support.recorder import Crash, recording
+from ...support.streams import Stream, signed
 from ...traits import traits_of
 from ..case import Options
 from ..explain.sentences import finding_of, recorded_findings, sentences_of
@@ -18,8 +20,6 @@ from ..flat import Array
 from ..observation import Observation
 from ..precision import precision_of
 from ..report.report import Details, Part, Report, build_report
-from ..run.function import Refusal, attempt
-from ..streams import Stream, signed
 from .chain_rule import Wiring
 from .filling import Filled
 from .joint_move import JointMove

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ...wording import counted
+from ...support.wording import counted
 from .evidence import Entry
 
 if TYPE_CHECKING:

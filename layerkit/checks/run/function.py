@@ -1,16 +1,14 @@
 """All that measuring and judging know of what they check."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
-from ...recorder import Crash
+from ...support.attempt import Refusal
 from ..flat import Array, FlatLayout
 from ..precision import Precision
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,13 +40,6 @@ class OneHot:
 
 Moves = Singles | Sequence[Array] | Array  # or whole vectors, each in place of x
 TopDiffs = OneHot | Sequence[Array]
-
-
-@dataclass(frozen=True)
-class Refusal:
-    """The code under check raised, as it may outside its domain. A `Crash` is none, as a rule."""
-
-    error: Exception
 
 
 class Function(Protocol):
@@ -103,15 +94,3 @@ class Shifted:
 
 def gradient_of(function: Function, top_diff: Array, at: Array | None = None) -> Array:
     return np.asarray(function.pull_back([top_diff], at)[0])
-
-
-def attempt(
-    run: Callable[..., T], *arguments: object, caught: type[Crash] | tuple[()] = ()
-) -> T | Refusal:
-    """Run the user's code where an exception is an outcome, and not the end of the check."""
-    try:
-        return run(*arguments)
-    except Exception as error:
-        if isinstance(error, Crash | MemoryError) and not isinstance(error, caught):
-            raise
-        return Refusal(error)

@@ -9,14 +9,15 @@ import numpy as np
 from ...blob import Blob, discard_device_data
 from ...layer import Blobs, Layer
 from ...layer_rules import placement
-from ...recorder import Calls, Crash, watched
-from ...state import with_inner_layers
+from ...running.seeding import Randomness
+from ...running.state import with_inner_layers
+from ...support.attempt import Refusal, attempt
+from ...support.recorder import Calls, Crash, watched
+from ...support.wording import add_context
 from ...traits import traits_of
-from ...wording import add_context
 from ..flat import ENTRIES_AT_ONCE, Array, FlatBlob, FlatLayout, Slot, flatten
 from ..precision import precision_of
-from .function import Moves, OneHot, Refusal, Singles, TopDiffs, attempt
-from .randomness import Randomness
+from .function import Moves, OneHot, Singles, TopDiffs
 
 _Pass = Callable[..., object]
 _Place = tuple[int, int] | None  # a blob among the inputs or the outputs, and an offset in it

@@ -9,16 +9,16 @@ import numpy as np
 from ...blob import Blob, as_array
 from ...fillers import drawn_parameter
 from ...layer import Blobs, Layer
-from ...recorder import Calls
-from ...state import Attributes, borrowed, with_inner_layers
+from ...running.seeding import Randomness
+from ...running.state import Attributes, borrowed, with_inner_layers
+from ...support.recorder import Calls
+from ...support.streams import Stream
+from ...support.wording import counted, suggestion
 from ...traits import Given, traits_of
-from ...wording import counted, suggestion
 from ..case import Case
 from ..flat import Array, Slot
 from ..precision import precision_of
-from ..streams import Stream
 from .harness import Harness, explain, slots_of
-from .randomness import Randomness
 
 
 def first_forward(

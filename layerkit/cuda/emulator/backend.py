@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ...recorder import tracer
+from ...support.recorder import tracer
 from ..backend import Launch
 from ..errors import DeviceUnavailableError, KernelFault
 from .binding import Array, Config, Fault, Status, load_runtime

@@ -7,7 +7,7 @@ import numpy as np
 from ...blob import Array, Blob
 from ...cuda import DeviceArray
 from ...layer import BlobCount, Blobs, Flags
-from ...options import NonNegative, Positive
+from ...support.options import NonNegative, Positive
 from ..support import gpu
 from ..support.base import BuiltinLayer
 

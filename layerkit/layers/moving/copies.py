@@ -1,7 +1,7 @@
 """Layers that make any number of copies of a blob: several, or none."""
 
 from ...layer import BlobCount, Blobs, Flags
-from ...options import Positive
+from ...support.options import Positive
 from ..support import gpu
 from ..support.base import BuiltinLayer, grouped
 

@@ -6,7 +6,7 @@ from ...blob import Array
 from ...cuda import DeviceArray
 from ...fillers import Constant, Filler
 from ...layer import BlobCount, Blobs, Flags
-from ...options import Positive
+from ...support.options import Positive
 from ..support import gpu
 from ..support.base import BuiltinLayer
 from ..support.loops import compiled

@@ -4,7 +4,7 @@ import math
 from typing import Annotated
 
 from ...layer import Blobs, Flags
-from ...options import Dims
+from ...support.options import Dims
 from ..support.base import BuiltinLayer
 
 

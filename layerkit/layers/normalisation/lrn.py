@@ -7,7 +7,7 @@ import numpy as np
 from ...blob import Array
 from ...cuda import DeviceArray
 from ...layer import Blobs, Flags
-from ...options import Positive
+from ...support.options import Positive
 from ..support import gpu
 from ..support.base import BuiltinLayer, Engine
 from ..support.loops import threaded

@@ -12,7 +12,7 @@ from ...blob import Array, Blob, Shape
 from ...cuda import DeviceArray
 from ...fillers import Filler
 from ...layer import BlobCount, Blobs, Flags, Layer, LossLayer
-from ...options import checked, checked_options, declared_options, enumerated
+from ...support.options import checked, checked_options, declared_options, enumerated
 from ...traits import Traits
 from .gpu import copy_of
 

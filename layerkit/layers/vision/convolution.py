@@ -9,7 +9,7 @@ import numpy as np
 from ...blob import Array
 from ...cuda import DeviceArray
 from ...layer import BlobCount, Blobs, Flags
-from ...options import Positive
+from ...support.options import Positive
 from ..support import gpu
 from ..support.loops import compiled, reduction, threaded
 from .convolution_windows import Windowed

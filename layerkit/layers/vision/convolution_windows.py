@@ -10,7 +10,7 @@ from ...blob import MAX_COUNT, Array, Blob, Shape
 from ...cuda import DeviceArray
 from ...fillers import Constant, Filler
 from ...layer import Blobs
-from ...options import NonNegative, Positive
+from ...support.options import NonNegative, Positive
 from ..support import gpu
 from ..support.base import BuiltinLayer, Engine
 from ..support.loops import threaded

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...cuda import DeviceArray
 from ...layer import BlobCount, Blobs, Flags
-from ...options import NonNegative
+from ...support.options import NonNegative
 from ..support import gpu
 from ..support.base import BuiltinLayer
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...blob import Array, Shape
 from ...layer import BlobCount, Blobs, Flags
-from ...options import NonNegative, Positive
+from ...support.options import NonNegative, Positive
 from ..support.base import BuiltinLayer, Engine
 from ..support.counter_rng import new_seed
 from .pooling_windows import Method, Pooler

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
-from ...wording import few
+from ...support.wording import few
 from ..errors import without_exit
 from .dialect import Dialect, imported_modules
 from .rewrite import restore_libraries, restore_numpy, restore_python2

@@ -1,7 +1,7 @@
 """A crash in native code is a finding, unless the check's own bottoms were to blame."""
 
 import layerkit as lk
-from layerkit.recorder import Crash
+from layerkit.support.recorder import Crash
 from tests.helpers import Square, blobs, codes, new_tops, normal, one_line, verdict_on
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import layerkit as lk
 from layerkit.checks.nets import joint_move
-from layerkit.recorder import Crash
+from layerkit.support.recorder import Crash
 from tests.helpers import DTYPES, Square, one_line, verdict_on
 from tests.net.text import dense, layer
 

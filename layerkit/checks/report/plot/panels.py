@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import ListedColormap
 from matplotlib.image import AxesImage
 
-from ....wording import counted
+from ....support.wording import counted
 from ...flat import Array, FlatLayout, largest
 from ..evidence import Evidence, StepCurve
 from .points import Points, bounded, cells, common_ratio, distinct, most_accepted

@@ -1,0 +1,1 @@
+"""The entry points: their signatures and documentation. The work is done elsewhere."""

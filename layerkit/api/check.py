@@ -1,0 +1,59 @@
+"""`check`: a verdict on a layer's backward that needs no step and no threshold."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from ..checks import Case, Mode, Options, Report, check_layer, check_net
+from ..layer import Layer, require_layer
+from ..net import Net
+
+
+def check(
+    layer: Layer | Net,
+    bottom: Any = None,
+    *,
+    params: Any = None,
+    tops: int | None = None,
+    skip: Collection[str] = (),
+    dtype: DTypeLike | None = None,
+    device: str | Sequence[str] | None = None,
+    mode: Mode = "auto",
+    loss_weight: float = 2.0,
+    rtol: float | None = None,
+    in_place: bool = False,
+    seed: int = 1701,
+    raise_exception: bool = True,
+) -> Report:
+    """Check a layer's backward against its forward and Caffe's contract, and name what is wrong.
+
+    bottom: a list of arrays, Blobs or shapes. A shape is a tuple, and is filled from a standard
+        normal. Integer arrays are labels or indices, and are never moved.
+    params: the parameters' values. Without it, those that setup leaves constant are drawn.
+    tops: how many tops. By default, what the layer declares or its options imply, else 1.
+    skip: blobs to leave out, such as "bottom[1]", "param[0]" or "top[1]".
+    dtype: float32 or float64. By default that of the float bottoms, else float64.
+    device: "cpu", "cuda", "cuda-emulated", or a list of them to hold against one numeric side.
+        By default that of the Blobs or the net, else "cpu".
+    mode: "exhaustive" visits every entry of the Jacobian, "projected" takes a few random
+        projections of it, and "auto" chooses by size.
+    loss_weight: the top diff of the Jacobian's rows.
+    rtol: the relative error to accept, for a gradient that is approximate on purpose.
+    in_place: also run with top[0] as bottom[0].
+
+    A `Net` is checked layer by layer at its own activations, and then as a whole. `bottom` and
+    `params` are then dicts by input and layer name, and `skip` names layers, or blobs such as
+    "fc/param[0]". Inputs that are not given are drawn, labels as valid labels.
+
+    Raises `GradientError` on a fail and `InconclusiveError` when it cannot decide, unless
+    `raise_exception` is false. The layer, the arrays and the global random state stay as they were.
+    """
+    __tracebackhide__ = True
+    options = Options(params, tops, skip, dtype, device, mode, loss_weight, rtol, in_place, seed)
+    if isinstance(layer, Net):
+        report = check_net(layer, {} if bottom is None else bottom, options)
+    else:
+        require_layer(layer)
+        report = check_layer(layer, Case.of(bottom, options))
+    return report._conclude(raise_exception)

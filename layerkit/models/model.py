@@ -1,0 +1,135 @@
+"""Comparing a net with its port: the tops, layer by layer, and then the gradients."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..blob import Array
+from ..checks import (
+    Compared,
+    Details,
+    Finding,
+    FlatLayout,
+    Options,
+    Report,
+    Slot,
+    comparison_report,
+    lent,
+    recorded_findings,
+    remarks_on,
+)
+from ..net import Net
+from ..net.wiring import Top
+from ..support.progress import progress
+from ..support.recorder import Crash, recording
+from . import locate, words
+from .backward import Backward
+from .forward import Forward
+from .side import Side
+from .table import rows
+from .values import Port, Value, gaps
+
+
+class _Shown(NamedTuple):
+    """A top or a gradient whose elements the report counts, lists and draws."""
+
+    slot: Slot
+    ours: Array
+    theirs: Array
+    allowed: float
+
+
+def compare_model(
+    net: Net, port: Port, given: Mapping[str, Any], options: Options, net_is_first: bool
+) -> Report:
+    if options.params is not None or options.tops is not None:
+        raise ValueError("params and tops are for layers; each side of a model keeps its own")
+    if not isinstance(options.device, str | None) and len(set(options.device)) > 1:
+        raise ValueError("a model is compared on one device at a time")
+    own = next(iter(net.blobs.values())).dtype
+    dtype = np.dtype(options.dtype or min(own, port.dtype, key=lambda each: each.itemsize))
+    order = 1 if net_is_first else -1
+    details = Details(
+        layer=" against ".join([f"Net {net.name}".strip(), port.name][::order]),
+        method=f"compare, {dtype}",
+        replay=options.replay("compare", f"{', '.join(['net', 'port'][::order])}, inputs"),
+        is_comparison=True,
+    )
+    findings: list[Finding] = []
+    shown: list[_Shown] = []
+    with lent(net), progress(), recording() as recorder, suppress(Crash):
+        side = Side(net, given, replace(options, dtype=dtype))
+        proof = _Proof(side, port, options.rtol or 0)
+        findings, shown = proof.findings, proof.shown
+        remarks = words.remarks(proof.forward, proof.backward, not (findings or proof.doubts))
+        details = replace(
+            details,
+            method=f"{details.method}, {side.rig.device}",
+            parts=rows(proof.forward, proof.backward, proof.first),
+            skipped=side.skips.reasons,
+            doubts=proof.doubts,
+            remarks=[*remarks, *remarks_on(net, side.filled.drawn)],
+            resolution=proof.forward.resolution,
+        )
+    blobs = FlatLayout((each.slot, k, each.ours.shape) for k, each in enumerate(shown))
+    compared = []
+    for blob, (_, ours, theirs, allowed) in zip(blobs, shown, strict=True):
+        first, second = (ours.ravel(), theirs.ravel())[::order]
+        compared.append(Compared(blob, first, second, gaps(ours, theirs) > allowed, None))
+    details = replace(details, inputs=blobs, outputs=blobs)
+    calls = [each.counts for each in recorder.calls]
+    findings = [*findings, *recorded_findings(recorder)]
+    return comparison_report(details, findings, calls, [compared] if compared else [])
+
+
+class _Proof:
+    """Making one runs the comparison."""
+
+    def __init__(self, side: Side, port: Port, rtol: float) -> None:
+        self.findings: list[Finding] = []
+        self.doubts: list[str] = []
+        self.shown: list[_Shown] = []
+        self.backward: Backward | None = None
+        self.first = ""  # the layer that differs
+        self.forward = Forward(side, port.forward(side.inputs(), side.rig.dtype), rtol)
+        self._compare_tops()
+        if not (self.findings or self.doubts):
+            self._compare_gradients(Backward(self.forward, port))
+
+    def _compare_tops(self) -> None:
+        forward, side = self.forward, self.forward.side
+        differs, refusal = locate.first_top(forward), forward.recording.refusal
+        if refusal and not (differs and differs.theirs):
+            raise refusal.error
+        if differs and not np.isfinite(forward.tops[differs.top]).all():
+            self.doubts.append(words.not_finite_doubt(differs.top))
+        elif differs and not differs.cause and locate.is_random(forward, differs.step):
+            self.doubts.append(words.random_doubt(differs.step))
+        elif differs:
+            self.findings.append(words.top_finding(forward, differs))
+            self.first = differs.step.name
+            self._show_top(differs.top, differs.theirs)
+        for top in () if differs else side.outputs:
+            if not (output := forward.returned(top)):
+                self.findings.append(words.unreturned_finding(forward, top))
+                output = next(iter(forward.extra_outputs), None)
+            self._show_top(top, output)
+
+    def _show_top(self, top: Top, theirs: Value | None) -> None:
+        slot, ours = Slot(words.top_name(top), "top", top[1]), self.forward.tops[top]
+        if theirs and theirs.array.size == ours.size:
+            self.shown.append(_Shown(slot, ours, theirs.array, self.forward.allowed[top]))
+
+    def _compare_gradients(self, backward: Backward) -> None:
+        self.backward, forward = backward, self.forward
+        shown = list(backward.of_inputs.values())
+        if differs := locate.first_gradient(forward, backward):
+            self.findings.append(words.gradient_finding(differs, backward))
+            self.first, shown = differs.step.name, [differs.shown_by]
+        elif backward.compared and all(each.is_drowned for each in backward.compared):
+            self.doubts.append(words.FLAT_DOUBT)
+        for it in shown:
+            self.shown.append(_Shown(Slot(it.name, "bottom", 0), it.ours, it.theirs, it.allowed))

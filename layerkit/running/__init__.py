@@ -1,0 +1,1 @@
+"""Borrowing, seeding and calling a layer. Nothing here judges it."""
