@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..blob import DEVICES
 from ..checks import GradientChecker
+from ..cpp.gtest import GradientRequest, Suite, Test
 from ..cpp.program import Recipe
-from ..cpp.suite import GradientRequest, Suite, Test
 from ..cuda.backend import backend_of
 from ..support.attempt import Refusal, attempt
 from ..support.recorder import Crash

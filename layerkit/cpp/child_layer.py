@@ -10,7 +10,7 @@ from ..blob import Blob
 from ..layer import Blobs, Flags, Layer
 from ..support.wording import counted
 from ..traits import Kind, Sentences, Traits
-from .instance import Instance, Stage, Table
+from .process.instance import Instance, Stage, Table
 
 SPELLINGS = {
     "start with {blob}.diff[...] = 0": "first clear it with caffe_set",

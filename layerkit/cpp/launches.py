@@ -2,7 +2,7 @@
 
 import re
 
-from .source import blank, closing
+from .reading.outline import blank, closing
 
 _LAUNCH = re.compile(r"(?<!operator)(<\s*<\s*<)[^;]*?(>\s*>\s*>)\s*\(")
 # The preprocessor's line markers may come between any two tokens.

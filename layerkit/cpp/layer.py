@@ -10,12 +10,12 @@ from .. import layer_rules
 from ..layer import BlobCount, Blobs, Flags
 from ..support.recorder import Recorder, recorders
 from ..support.wording import listed
-from .child import NeedsGpu
 from .child_layer import ChildLayer, ChildTraits
-from .fields import Fields, layer_fields, open_choices
-from .instance import Instance, Placement, Stage, Table
+from .messages.fields import Fields, layer_fields, open_choices
+from .messages.schema import LAYER
+from .process.child import NeedsGpu
+from .process.instance import Instance, Placement, Stage, Table
 from .program import Program
-from .schema import LAYER
 
 
 class _CppTraits(ChildTraits["CppLayer"]):

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..support.recorder import Tracer, tracer
-from .child import NeedsGpu, child_of
-from .fields import Fields, encode
-from .instance import Instance, Placement
-from .layer_class import chosen_class
-from .project import Project
-from .schema import LAYER, schema_for
-from .toolchain import Toolchain
-from .tree import Tree
+from .building.compiling import Toolchain
+from .building.linking import Project
+from .messages.fields import Fields, encode
+from .messages.schema import LAYER, schema_for
+from .process.child import NeedsGpu, child_of
+from .process.instance import Instance, Placement
+from .reading.layer_class import chosen_class
+from .reading.tree import Tree
 
 AnyPath = str | os.PathLike[str]
 

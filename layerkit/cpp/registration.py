@@ -9,12 +9,12 @@ from typing import Any
 from ..layer import Layer
 from ..prototxt.message import Message
 from ..registry import register_original
-from .fields import Fields, text_fields
 from .layer import CppLayer
-from .layer_class import LayerClass, classes_in, is_left_to_the_net
+from .messages.fields import Fields, text_fields
+from .messages.schema import LAYER
 from .program import Program, Recipe
-from .schema import LAYER
-from .tree import Tree
+from .reading.layer_class import LayerClass, classes_in, is_left_to_the_net
+from .reading.tree import Tree
 
 # The other fields of a layer's text are the net's business, or Layer's.
 _READ_BY_CODE = ("name", "bottom", "top")

@@ -1,14 +1,9 @@
 """What can go wrong with a device or a kernel."""
 
+from ..native.errors import CompileError, DeviceUnavailableError
 from ..support.recorder import Crash
 
-
-class DeviceUnavailableError(RuntimeError):
-    """Something that a device needs is missing. The message says what, and what to do."""
-
-
-class CompileError(RuntimeError):
-    """A kernel does not compile. The message is the compiler's, at the source's own lines."""
+__all__ = ["CompileError", "DeviceUnavailableError", "KernelFault"]
 
 
 class KernelFault(Crash):

@@ -5,8 +5,8 @@ import shutil
 from functools import cache
 from pathlib import Path
 
+from ..native.cache import cached, digest, run_compiler
 from ..support.wording import listed
-from .build_cache import cached, digest, run_compiler
 from .errors import DeviceUnavailableError
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from layerkit.cpp.toolkit import toolkit
+from layerkit.cpp.building.prebuilt import toolkit
 from tests.conftest import open_or_skip
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from ..build_cache import cached, digest, gcc_version, run_compiler
+from ...native.cache import cached, digest, gcc_version, run_compiler
 from ..errors import CompileError, DeviceUnavailableError
 
 SOURCES = Path(__file__).resolve().parent

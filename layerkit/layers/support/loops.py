@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from ...cuda.build_cache import cached
+from ...native.cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

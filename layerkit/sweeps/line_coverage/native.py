@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...cuda.build_cache import cached, digest, folder_until_exit, gcc_version, run_compiler
 from ...cuda.errors import DeviceUnavailableError
+from ...native.cache import cached, digest, folder_until_exit, gcc_version, run_compiler
 from ...support.recorder import Tracer
 from .own import Line, OwnFiles
 

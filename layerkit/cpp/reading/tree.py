@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from .source import Declaration, Source, decode
+from .outline import Declaration, Source, decode
 
 HEADERS = (".hpp", ".h", ".cuh", ".hh", ".hxx", ".inc")
 SOURCES = (".cpp", ".cc", ".cxx", ".c", ".cu")

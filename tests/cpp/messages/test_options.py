@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.cpp.schema import Field, parse
+from layerkit.cpp.messages.schema import Field, parse
 from tests.cpp.samples import PLANTED, TOOL, tool
 from tests.helpers import run_forward
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
-from .source import decode
-from .tree import Tree
+from ..reading.outline import decode
+from ..reading.tree import Tree
 
 LAYER = "LayerParameter"
 

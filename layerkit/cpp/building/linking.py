@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ..cuda.errors import CompileError
-from .accessors import generated_header
-from .advice import explained
-from .layer_class import class_of_type, is_left_to_the_net
-from .schema import Schema
-from .source import Declaration, Source, without_template_arguments
-from .toolchain import Toolchain
-from .toolkit import in_parallel
-from .tree import SOURCES, Tree
+from ...cuda.errors import CompileError
+from ..messages.accessors import generated_header
+from ..messages.schema import Schema
+from ..reading.layer_class import class_of_type, is_left_to_the_net
+from ..reading.outline import Declaration, Source, without_template_arguments
+from ..reading.tree import SOURCES, Tree
+from .compile_errors import explained
+from .compiling import Toolchain
+from .prebuilt import in_parallel
 from .unit import Unit
 
 # Caffe's sources that the stand-in replaces, or that are all about files, threads and solvers.

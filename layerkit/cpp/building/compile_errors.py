@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from ..cuda.errors import CompileError
-from ..support.wording import listed
-from .carry import INCLUDE, stand_in
-from .schema import LAYER, Schema
-from .toolkit import is_installed
-from .tree import Tree
+from ...cuda.errors import CompileError
+from ...support.wording import listed
+from ..messages.schema import LAYER, Schema
+from ..reading.fork_additions import INCLUDE, stand_in
+from ..reading.tree import Tree
+from .prebuilt import is_installed
 from .unit import LIBRARIES, SHADOWED, Unit
 
 _MOST_LINES, _MOST_COLUMNS = 24, 300

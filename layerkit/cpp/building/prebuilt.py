@@ -11,10 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from ..cuda.build_cache import cached, digest, gcc_version, run_compiler
-from ..cuda.emulator import build as emulator
-from ..cuda.errors import CompileError, DeviceUnavailableError
-from .carry import INCLUDE
+from ...cuda.emulator import build as emulator
+from ...cuda.errors import CompileError, DeviceUnavailableError
+from ...native.cache import cached, digest, gcc_version, run_compiler
+from ..reading.fork_additions import INCLUDE
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -106,7 +106,8 @@ def _of_runtime(name: str) -> list[str]:
 def fingerprint() -> str:
     """Everything but the user's code and the flags that decides what is built."""
     files = [*INCLUDE.rglob("*.*"), *RUNTIME.iterdir(), *emulator.SOURCES.rglob("*.h")]
-    files += [INCLUDE.with_name(f"{name}.py") for name in ("launches", "toolchain", "toolkit")]
+    files += [INCLUDE.with_name("launches.py")]
+    files += [Path(__file__), Path(__file__).with_name("compiling.py")]
     texts = (file.read_text("utf-8") for file in sorted(files))
     return digest(tool("g++"), gcc_version(tool("g++")), *platform.libc_ver(), *texts)
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..prototxt.schema import SINK_TYPE
-from ..support.wording import listed, suggestion
-from .source import Declaration, Source
+from ...prototxt.schema import SINK_TYPE
+from ...support.wording import listed, suggestion
+from .outline import Declaration, Source
 from .tree import HEADERS, Tree
 
 _PASSES = ("LayerSetUp", "Reshape", "Forward_cpu", "Backward_cpu", "Forward_gpu", "Backward_gpu")

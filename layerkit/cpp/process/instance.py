@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..blob import Array, Shape
-from ..layer import Blobs, Flags
-from ..layer_rules import placement
-from ..support.recorder import recorders
+from ...blob import Array, Shape
+from ...layer import Blobs, Flags
+from ...layer_rules import placement
+from ...support.recorder import recorders
 from .child import Child, Kind, Packet
 
 Stage = IntEnum("Stage", "setup reshape forward backward", start=0)

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from layerkit.cpp.launches import with_emulated_launches
-from layerkit.cpp.layer_class import LayerClass
-from layerkit.cpp.schema import schema_for
-from layerkit.cpp.source import Source
-from layerkit.cpp.tree import Tree
+from layerkit.cpp.messages.schema import schema_for
+from layerkit.cpp.reading.layer_class import LayerClass
+from layerkit.cpp.reading.outline import Source
+from layerkit.cpp.reading.tree import Tree
 
 
 def test_declarations():

@@ -109,7 +109,7 @@ def test_no_process_stays_behind(how):
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
         "from tests.cpp.samples import planted; from tests.helpers import run_forward;"
         "layer = planted('ENDLESS');"
-        "from layerkit.cpp.child import _latest;"
+        "from layerkit.cpp.process.child import _latest;"
         "print(_latest[0]._process.pid, flush=True); run_forward(layer, [1])"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

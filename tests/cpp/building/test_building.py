@@ -6,23 +6,23 @@ import sysconfig
 import pytest
 
 import layerkit as lk
-from layerkit.cpp import toolkit
-from layerkit.cpp.accessors import generated_header
+from layerkit.cpp.building import prebuilt as toolkit
+from layerkit.cpp.building.compiling import Toolchain
+from layerkit.cpp.building.unit import MAIN, Unit
+from layerkit.cpp.gtest import Suite
+from layerkit.cpp.messages.accessors import generated_header
+from layerkit.cpp.messages.schema import schema_for
 from layerkit.cpp.program import Program, Recipe
-from layerkit.cpp.schema import schema_for
-from layerkit.cpp.suite import Suite
-from layerkit.cpp.toolchain import Toolchain
-from layerkit.cpp.tree import Tree
-from layerkit.cpp.unit import MAIN, Unit
+from layerkit.cpp.reading.tree import Tree
 from layerkit.cuda import CompileError, DeviceUnavailableError
-from layerkit.cuda.build_cache import cached, digest
+from layerkit.native.cache import cached, digest
 from tests.cpp.samples import LAYERS, PLANTED, planted, write_layer
 from tests.helpers import run_forward
 
 
 def test_a_repeat_compiles_nothing(emulator, monkeypatch):
     run_forward(planted(), [1], device=emulator)
-    monkeypatch.delattr("layerkit.cuda.build_cache.subprocess")
+    monkeypatch.delattr("layerkit.native.cache.subprocess")
     assert run_forward(planted(), [1], device=emulator)[1][0].data == 3
 
 

@@ -8,14 +8,14 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-from ..cuda.build_cache import cached, digest, run_compiler
-from ..cuda.driver import gpu_architecture
-from ..cuda.emulator import build as emulator
-from ..cuda.errors import CompileError
-from ..cuda.nvcc import find_nvcc, nvcc_flags, nvcc_identity
-from . import toolkit as kit
-from .carry import INCLUDE
-from .launches import with_emulated_launches
+from ...cuda.driver import gpu_architecture
+from ...cuda.emulator import build as emulator
+from ...cuda.errors import CompileError
+from ...cuda.nvcc import find_nvcc, nvcc_flags, nvcc_identity
+from ...native.cache import cached, digest, run_compiler
+from ..launches import with_emulated_launches
+from ..reading.fork_additions import INCLUDE
+from . import prebuilt as kit
 from .unit import MAIN, Unit
 
 # Only what the layer can reach is kept, so only that must be defined.

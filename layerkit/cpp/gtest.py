@@ -10,17 +10,17 @@ import numpy as np
 
 from ..blob import Blob
 from ..layer import Blobs
-from .child import Child, Kind, Packet, child_of
+from .building.compiling import Toolchain
+from .building.linking import Project
+from .building.prebuilt import gtest_object
 from .child_layer import ChildLayer
-from .instance import Instance, Placement, Table
-from .layer_class import unless_a_flag
+from .messages.schema import schema_for
+from .process.child import Child, Kind, Packet, child_of
+from .process.instance import Instance, Placement, Table
 from .program import Recipe
-from .project import Project
-from .schema import schema_for
-from .source import without_template_arguments
-from .toolchain import Toolchain
-from .toolkit import gtest_object
-from .tree import Tree
+from .reading.layer_class import unless_a_flag
+from .reading.outline import without_template_arguments
+from .reading.tree import Tree
 
 _EXTRA_SECONDS = 40  # on top of the time limit, since a test runs many passes
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..prototxt.message import Message
-from ..support.options import checked
-from ..support.wording import listed, suggestion
+from ...prototxt.message import Message
+from ...support.options import checked
+from ...support.wording import listed, suggestion
 from .schema import LAYER, NUMBERS, STRINGS, Field, Schema
 
 # For each field its list of values, even if it takes one. An enum is a number.

@@ -18,16 +18,16 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from ..cuda.emulator.build import SOURCES
-from ..cuda.emulator.lines import source_line
-from ..cuda.errors import DeviceUnavailableError, KernelFault
-from ..prototxt.parser import parse
-from ..prototxt.source import Source
-from ..support.recorder import Crash
-from .carry import INCLUDE
-from .fields import encode, text_fields
-from .schema import Schema
-from .toolkit import toolkit
+from ...cuda.emulator.build import SOURCES
+from ...cuda.emulator.lines import source_line
+from ...cuda.errors import DeviceUnavailableError, KernelFault
+from ...prototxt.parser import parse
+from ...prototxt.source import Source
+from ...support.recorder import Crash
+from ..building.prebuilt import toolkit
+from ..messages.fields import encode, text_fields
+from ..messages.schema import Schema
+from ..reading.fork_additions import INCLUDE
 
 # runtime.hpp lists the same.
 Kind = IntEnum(

@@ -4,9 +4,9 @@ import re
 from functools import cache
 from pathlib import Path
 
-from .source import DIRECTIVE, Declaration, Source, blank, decode
+from .outline import DIRECTIVE, Declaration, Source, blank, decode
 
-INCLUDE = Path(__file__).resolve().with_name("include")
+INCLUDE = Path(__file__).resolve().parents[1] / "include"
 
 # The stem of each core file, with its class and the stand-in's headers that take its place.
 _CLASSES = {"blob": "Blob", "layer": "Layer", "common": "Caffe", "math_functions": ""}

@@ -8,12 +8,12 @@ import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from ..cuda.emulator.build import CUDA_HEADERS
-from ..cuda.source import line_directive
-from . import carry
-from .carry import INCLUDE, stand_in
-from .source import Source
-from .tree import Tree
+from ...cuda.emulator.build import CUDA_HEADERS
+from ...cuda.source import line_directive
+from ..reading import fork_additions as carry
+from ..reading.fork_additions import INCLUDE, stand_in
+from ..reading.outline import Source
+from ..reading.tree import Tree
 
 MAIN = "0.h"
 GENERATED = INCLUDE / "caffe/proto/caffe.pb.h"  # a name for it in messages; there is no such file
