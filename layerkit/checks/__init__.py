@@ -14,7 +14,7 @@ from .nets.rig import Trace, Watch
 from .nets.skipping import Skips
 from .precision import REROUNDING, precision_of
 from .report.report import Details, Failure, Finding, Mismatch, Part, Report, Swept, build_report
-from .run.function import Function, Singles
+from .run.function import Function, OneAtATime
 from .run.harness import failed_pass
 from .run.subject import Subject, first_forward
 
@@ -30,10 +30,10 @@ __all__ = [
     "GradientChecker",
     "Mismatch",
     "Mode",
+    "OneAtATime",
     "Options",
     "Part",
     "Report",
-    "Singles",
     "Skips",
     "Slot",
     "Subject",

@@ -12,12 +12,12 @@ from .contract.shapes import ShapeProbe
 from .contract.top_diff import is_linear_nearby, probe_top_diff
 from .contract.variants import VariantProbe
 from .judge.blob_factor import at_a_top_diff_of_one
-from .judge.entries import Judge, TwinGap
+from .judge.entries import Judge, ReferenceGap
 from .judge.faults import WrongEntries
 from .judge.outcome import Outcome
 from .judge.values import Plan, check_values
 from .measure.differences import Differences
-from .measure.gradients import Gradients, is_twin
+from .measure.gradients import Gradients, is_reference
 from .measure.jacobian import Jacobian
 from .measure.noise import gradient_format
 from .observation import Observation
@@ -188,14 +188,16 @@ class Examination:
         again.judge_values(history.first_backward(harness)[0], [])
         return again.outcome
 
-    def _float64_twin(self, own: Differences, baseline: Baseline) -> tuple[Harness, TwinGap] | None:
-        def make() -> tuple[Harness, TwinGap] | None:
+    def _float64_twin(
+        self, own: Differences, baseline: Baseline
+    ) -> tuple[Harness, ReferenceGap] | None:
+        def make() -> tuple[Harness, ReferenceGap] | None:
             twin = self.subject.harness(np.dtype(np.float64), self.harness.device)
             if twin.outputs.size != own.outputs.size:
                 return None
             gap = baseline.gradient - twin.backward(baseline.top_diff)
-            found = TwinGap(baseline.top_diff, gap.astype(self.harness.dtype), baseline.sizes)
-            return (twin, found) if is_twin(own, self.harness.tops, twin) else None
+            found = ReferenceGap(baseline.top_diff, gap.astype(self.harness.dtype), baseline.sizes)
+            return (twin, found) if is_reference(own, self.harness.tops, twin) else None
 
         if not self.subject.repeatable:
             self.remarks.append(Observation("twin-of-another-setup"))
@@ -224,7 +226,7 @@ class Examination:
 
     def _add_asides(self, judge: Judge, baseline: Baseline, settled: list[str]) -> None:
         self.remarks += self.outcome.remarks
-        if self.harness.precision.is_half and not judge.gradients.twin:
+        if self.harness.precision.is_half and not judge.gradients.reference:
             doubt = Observation("no-twin-for-half", format=self.harness.precision.name)
             self.outcome.doubts = [doubt]
         self.seen += [Observation("zero-gradient", name) for name in self.outcome.zero]
@@ -234,10 +236,10 @@ class Examination:
         noise, stored = judge.differences.known_noise, self.harness.precision
         if noise is None or stored.is_half:  # a sketch would have met any; nothing is narrower
             return
-        if noise.source == "stairs":
+        if noise.due_to == "quantisation":
             self.remarks.append(Observation("stairs", height=2 * noise.level.max()))
         elif noise.precision.eps > stored.eps:
-            kind = "rounds-inside" if noise.source == "format" else "noisy-inside"
+            kind = "rounds-inside" if noise.due_to == "format" else "noisy-inside"
             self.seen.append(self._rounding(kind, "forward", noise.precision.name))
             return
         # A gradient that cancels to zero is a few bits of rounding, which fit any format.

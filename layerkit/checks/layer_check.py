@@ -66,7 +66,7 @@ def _with_evidence(details: Details, exam: Examination, mismatches: list[Mismatc
     visited = sum(e.computed.size for e in exam.outcome.entries) * (exam.method != "projected")
     evidence = Evidence(outputs, inputs, weight, projected=not visited)
     for each in exam.outcome.entries:
-        evidence.add(Block(each.rows, each.columns, each.given, each.slopes, each.wrong))
+        evidence.add(Block(each.rows, each.columns, each.given, each.numerical, each.wrong))
     if mismatches and exam.jacobian:
         worst = max(mismatches, key=badness)
         row = outputs.position(worst.top_id, worst.top_data_id)
@@ -100,7 +100,7 @@ def _worst_mismatches(exam: Examination) -> list[Mismatch]:
         assert exam.jacobian
         differences = exam.jacobian.differences
         steps = differences.precision.first_step * differences.scale[column] * np.array([1, -1])
-        objectives = differences.moved(np.array([column, column]), steps)[1][:, row].tolist()
+        objectives = differences.perturb_each(np.array([column, column]), steps)[1][:, row].tolist()
         top, top_offset = differences.outputs.locate(row)
         blob, offset = differences.inputs.locate(column)
         values = (exam.options.loss_weight * value for value in (computed, estimate, *objectives))

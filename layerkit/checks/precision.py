@@ -17,7 +17,7 @@ class Precision(NamedTuple):
     rtol: float  # an entry's own error: Caffe keeps its constants in float32, even in float64
     floor: float  # what cancellation leaves in any entry, as a share of its blob's largest
     own_fault: float  # a fault that a float64 twin lacks must be this large to be no rounding
-    twin_gap: float  # of a top's largest: what rounding may put between it and its twin's
+    reference_gap: float  # of a top's largest: what rounding may put between it and its twin's
     roundings: int  # a gap of so many times an output's own rounding error is more than that
     tie_nudge: float  # breaks a tie, yet hardly changes a smooth gradient
     tie_break: float  # breaks a tie so widely that steps fit in the gap
@@ -55,7 +55,7 @@ FORMATS = FLOAT64, FLOAT32, FLOAT16, BFLOAT16 = tuple(map(Precision._make, zip(
     _powers(22, 19, 9, 6),                                                         # rtol
     _powers(49, 18, 9, 6),                                                         # floor
     _powers(22, 12, 7, 4),                                                         # own_fault
-    _powers(20, 10, 8, 5),                                                         # twin_gap
+    _powers(20, 10, 8, 5),                                                         # reference_gap
     (32, 32, 4, 4),                                                                # roundings
     _powers(36, 18, 7, 5),                                                         # tie_nudge
     _powers(22, 4, 3, 3),                                                          # tie_break

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..checks import Case, Function, Report, Singles, Subject, check_layer
+from ..checks import Case, Function, OneAtATime, Report, Subject, check_layer
 from ..layer import Layer
 from ..running.state import borrowed
 from ..support.attempt import Refusal, attempt
@@ -42,7 +42,7 @@ def _ends_steeply(function: Function, column: int) -> bool:
     x = function.x[column]
 
     def slopes(sign: int) -> list[float]:
-        moves = Singles(np.array([column, column]), x + sign * _STEPS * (abs(x) or 1))
+        moves = OneAtATime(np.array([column, column]), x + sign * _STEPS * (abs(x) or 1))
         return list(np.abs(function.evaluate(moves) - function.y).max(axis=1) / _STEPS)
 
     inside = [side for side in map(slopes, (1, -1)) if np.isfinite(side[0])]

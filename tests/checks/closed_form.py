@@ -7,7 +7,7 @@ from layerkit.checks.judge.entries import Judge
 from layerkit.checks.measure.differences import Differences
 from layerkit.checks.measure.gradients import Gradients
 from layerkit.checks.precision import FLOAT64
-from layerkit.checks.run.function import OneHot, Singles
+from layerkit.checks.run.function import OneAtATime, OneHot
 
 
 class ClosedForm:
@@ -20,12 +20,12 @@ class ClosedForm:
         self.inputs = FlatLayout([(Slot("x", "bottom", 0), 0, self.x.shape)])
         self.outputs = FlatLayout([(Slot("y", "top", 0), 0, self.y.shape)])
 
-    def evaluate(self, moves):
-        if isinstance(moves, Singles):
-            places = np.arange(len(self.x)) == moves.columns[:, None]
-            moves = np.where(places, moves.values[:, None], self.x)
+    def evaluate(self, points):
+        if isinstance(points, OneAtATime):
+            places = np.arange(len(self.x)) == points.columns[:, None]
+            points = np.where(places, points.values[:, None], self.x)
         with np.errstate(all="ignore"):
-            return np.array([np.ravel(self.forward(x)) for x in moves], float)
+            return np.array([np.ravel(self.forward(x)) for x in points], float)
 
     def pull_back(self, top_diffs, at=None):
         if isinstance(top_diffs, OneHot):

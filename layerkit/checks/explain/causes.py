@@ -142,7 +142,7 @@ def _wrong_scale(blob: FlatBlob, factor: Factor, outputs: FlatLayout) -> Cause:
 
 def _misplaced(fault: WrongEntries, faults: Sequence[Fault], own: Sentences) -> list[Cause]:
     entries, wrong = fault.entries, fault.wrong
-    if entries.slopes.kink[wrong].all() and entries.computed[wrong].all():
+    if entries.numerical.kink[wrong].all() and entries.computed[wrong].all():
         return []  # between the slopes of a kink, values from anywhere would fit
     for how in _moves_that_mend(fault, faults, own):
         text = f"has the right values in the wrong places{': ' + how if how else ''}."
@@ -171,7 +171,7 @@ def _moves_that_mend(fault: WrongEntries, faults: Sequence[Fault], own: Sentence
         if len(gradients) == fault.blob.count > 1 and fault.fits(gradients.T):
             yield "it is that of the transposed map, as with W in place of W.T"
     computed, true = np.sort(entries.computed[wrong]), np.sort(entries.estimated[wrong])
-    slack = largest(entries.slopes.bar[wrong & ~entries.slopes.kink])
+    slack = largest(entries.numerical.radius[wrong & ~entries.numerical.kink])
     slack += entries.tolerance[wrong].max()
     error = largest((entries.computed - entries.estimated)[wrong])
     if (np.abs(computed - true) <= slack).all() and slack < error / _DISTINCT_VALUES:
@@ -182,7 +182,7 @@ def _missing(fault: WrongEntries) -> list[Cause]:
     zero, wrong = fault.zero, fault.wrong
     missing, also, others = wrong & zero, "", []
     if (missing != wrong).any():
-        spurious = wrong & (fault.entries.slopes.distance(np.zeros(1)) == 0)
+        spurious = wrong & (fault.entries.numerical.distance(np.zeros(1)) == 0)
         if spurious.any() or not missing.any():
             return []
         # Inputs or outputs that are left out whole are a cause of their own.

@@ -7,16 +7,16 @@ import numpy as np
 
 from ...support.streams import signed
 from ..flat import Array, FlatBlob, largest
-from ..measure.projection import Projection
+from ..measure.dot_product import DotProductTest
 from ..measure.stencil import Stencil
 from ..run.function import Function, OneHot, gradient_of
 from .entries import Entries, Judge
-from .faults import Fault, NonFinite, NotAdditive, WrongProjection
+from .faults import Fault, LocatedEntry, NonFinite, NotAdditive
 
 _ENOUGH = 1 / 8  # of the error that is sought: a narrower bar would not help to choose a half
 
 
-def locate(judge: Judge, stencil: Stencil, projection: Projection) -> Fault | None:
+def locate(judge: Judge, stencil: Stencil, projection: DotProductTest) -> Fault | None:
     """Find the fault behind a disagreement. Only an entry that the judge confirms is one."""
     moved = judge.inputs.locate(int(np.argmax(projection.direction != 0)))[0]
     if fault := non_finite(moved, projection.gradient):
@@ -33,7 +33,7 @@ def non_finite(blob: FlatBlob, gradient: Array) -> NonFinite | None:
     return NonFinite(blob, broken) if len(broken) else None
 
 
-def one_output(function: Function, projection: Projection) -> Projection | None:
+def one_output(function: Function, projection: DotProductTest) -> DotProductTest | None:
     """Halve the top diff down to one output, by backward passes alone.
 
     Gives None if the halves' gradients do not add up.
@@ -64,7 +64,7 @@ def one_output_of(error: Callable[[Array], float], top_diff: Array) -> int:
     return int(rows[0])
 
 
-def _one_input(stencil: Stencil, row: int, projection: Projection) -> int:
+def _one_input(stencil: Stencil, row: int, projection: DotProductTest) -> int:
     """Halve the move down to one input."""
     direction, weight = projection.direction, projection.top_diff[row]
     terms = projection.gradient * direction / weight
@@ -89,7 +89,7 @@ def _one_input(stencil: Stencil, row: int, projection: Projection) -> int:
     return int(columns[0])
 
 
-def confirm(judge: Judge, row: int, column: int, projection: Projection) -> Fault | None:
+def confirm(judge: Judge, row: int, column: int, projection: DotProductTest) -> Fault | None:
     """Judge one entry as exhaustive mode would. Mends are then tested on `projection`."""
     blob, _ = judge.inputs.locate(column)
     rows, columns = np.array([row]), np.array([column])
@@ -104,7 +104,7 @@ def confirm(judge: Judge, row: int, column: int, projection: Projection) -> Faul
     entries = judge.judge(Entries(blob, rows, columns, given, computed, slopes, elsewhere))
     if not entries.wrong.any():
         return None
-    return WrongProjection(entries, judge.outputs, entries.wrong, entries.wrong, projection)
+    return LocatedEntry(entries, judge.outputs, entries.wrong, entries.wrong, projection)
 
 
 def only(values: Array, positions: Array | slice) -> Array:

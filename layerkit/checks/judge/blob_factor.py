@@ -6,7 +6,7 @@ import numpy as np
 
 from ...support.streams import Stream, signed
 from ..flat import FlatBlob, typical
-from ..measure.projection import Projection
+from ..measure.dot_product import DotProductTest
 from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
@@ -56,7 +56,8 @@ def at_a_top_diff_of_one(judge: Judge, names: Sequence[str]) -> Observation:
         moves = (judge.differences.random_move(judge.rng, [judge.inputs[name]]) for _ in range(2))
         gradient = judge.gradients.of(ones)
         tests = [
-            Projection(u, stencil.search(u, 0), ones, gradient, judge.floor, True) for u in moves
+            DotProductTest(u, stencil.search(u, 0), ones, gradient, judge.floor, True)
+            for u in moves
         ]
         if any(test.excess(judge.gradients.rtol) > 1 for test in tests):
             first, second = (np.divide(test.computed, test.estimated) for test in tests)
@@ -85,7 +86,7 @@ def _look_for_a_factor(blob: FlatBlob, judge: Judge, outcome: Outcome) -> float:
     return first.spread
 
 
-def _matched(blob: FlatBlob, judge: Judge, avoids_kinks: bool) -> Projection:
+def _matched(blob: FlatBlob, judge: Judge, avoids_kinks: bool) -> DotProductTest:
     """Move each input the way its gradient points: the signal adds up, and noise does not."""
     stencil, top_diff = _stencil(judge), signed(judge.rng, judge.outputs.size)
     gradient = judge.gradients.of(top_diff)
@@ -99,7 +100,7 @@ def _matched(blob: FlatBlob, judge: Judge, avoids_kinks: bool) -> Projection:
     all_rough, unsure = bool(is_rough.all()), slopes.bar > _OUTLIER * typical(slopes.bar)
     if (unsure := unsure if all_rough else unsure | is_rough).any():
         gradient = judge.gradients.of(top_diff := top_diff * ~unsure)
-    return Projection(move, slopes, top_diff, gradient, judge.floor, is_additive=all_rough)
+    return DotProductTest(move, slopes, top_diff, gradient, judge.floor, is_additive=all_rough)
 
 
 def _is_rounding_alone(blob: FlatBlob, judge: Judge) -> bool:

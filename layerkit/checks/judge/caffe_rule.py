@@ -9,7 +9,7 @@ from ..flat import Array, FlatLayout, Slot, chunks
 from ..measure.differences import Differences
 from ..report.evidence import Block, Evidence, StepCurve
 from ..report.report import Mismatch, badness
-from ..run.function import Function, OneHot, Singles, TopDiffs
+from ..run.function import Function, OneAtATime, OneHot, TopDiffs
 
 
 @dataclass(frozen=True)
@@ -107,4 +107,4 @@ def _moved_tops(function: Function, columns: Array, step: float) -> Array:
     """One moved forward gives a whole column of the Jacobian. Sums round as Caffe's do."""
     dtype = np.dtype(function.precision.name)
     values = function.x[columns].astype(dtype) + dtype.type(step)
-    return function.evaluate(Singles(columns, values)).astype(dtype, copy=False)
+    return function.evaluate(OneAtATime(columns, values)).astype(dtype, copy=False)

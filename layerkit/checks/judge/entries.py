@@ -8,11 +8,11 @@ import numpy as np
 
 from ...support.streams import Stream
 from ..flat import Array, FlatBlob, largest
+from ..intervals import Intervals
 from ..measure.differences import Differences
 from ..measure.gradients import Gradients
 from ..precision import BFLOAT16
 from ..run.function import Function
-from ..slopes import Slopes
 from .ties import Ties
 
 
@@ -25,7 +25,7 @@ class Entries:
     columns: Array  # positions in the flat inputs
     given: Array  # what backward gave
     computed: Array  # the same without its format's rounding
-    slopes: Slopes
+    numerical: Intervals
     elsewhere: float = 0  # the largest gradient in the rest of the blob
     tolerance: Array = field(default_factory=lambda: np.zeros((1, 1)))
     wrong: Array = field(init=False)
@@ -35,10 +35,10 @@ class Entries:
 
     @property
     def estimated(self) -> Array:
-        return self.slopes.nearest(self.computed)
+        return self.numerical.nearest(self.computed)
 
 
-class TwinGap(NamedTuple):
+class ReferenceGap(NamedTuple):
     """How a function's gradient differs from its float64 twin's, for one dense top diff."""
 
     top_diff: Array
@@ -50,9 +50,12 @@ class Judge:
     """Holds a function's gradients against its differences."""
 
     def __init__(
-        self, differences: Differences, gradients: Gradients, twin_gap: TwinGap | None = None
+        self,
+        differences: Differences,
+        gradients: Gradients,
+        reference_gap: ReferenceGap | None = None,
     ) -> None:
-        self.differences, self.gradients, self.twin_gap = differences, gradients, twin_gap
+        self.differences, self.gradients, self.reference_gap = differences, gradients, reference_gap
         self.inputs, self.outputs = differences.inputs, differences.outputs
         self.ties = Ties(differences, gradients)
         self.backward_precision = gradients.exact.precision  # until its noise shows a coarser one
@@ -88,7 +91,7 @@ class Judge:
         return entries
 
     def _compare(self, entries: Entries) -> None:
-        size, distance = np.abs(entries.computed), entries.slopes.distance(entries.computed)
+        size, distance = np.abs(entries.computed), entries.numerical.distance(entries.computed)
         tolerance = self.gradients.rtol * size
         if self.gradients.user_rtol:
             tolerance = np.fmax(tolerance, self.gradients.user_rtol * np.abs(entries.estimated))
@@ -98,12 +101,12 @@ class Judge:
         entries.tolerance, entries.wrong = tolerance, distance > tolerance
         if entries.given is not entries.computed and entries.wrong.any():
             # The verdict is on the narrower format, so a fault of the twin alone does not count.
-            off = entries.slopes.distance(entries.given)
+            off = entries.numerical.distance(entries.given)
             entries.wrong &= off > np.maximum(tolerance, distance / 2)
 
     def _allow_for_rounding_in_backward(self, entries: Entries) -> None:
         """A backward that rounds to a narrower format leaves entries more than their rtol."""
-        errors = entries.slopes.distance(entries.computed)[entries.wrong]
+        errors = entries.numerical.distance(entries.computed)[entries.wrong]
         floor = self.floor
         self.backward_explains(errors.min(), max(largest(entries.computed), entries.elsewhere))
         if self.floor > floor:
@@ -117,11 +120,11 @@ class Judge:
             scale = direction[entries.columns[k]] = self.differences.scale[entries.columns[k]]
             rows = np.flatnonzero(entries.wrong[:, k])
             values, slack = entries.computed[rows, k] * scale, entries.tolerance[rows, k] * scale
-            here = entries.slopes[rows, k].times(scale)
+            here = entries.numerical[rows, k].times(scale)
             cleared = rows[
                 self.ties.slope_occurs_nearby(direction, entries.rows[rows], values, slack, here)
             ]
             entries.wrong[cleared, k] = False
-            entries.slopes.kink[cleared, k] = True
-            entries.slopes.low[cleared, k] = entries.computed[cleared, k]
-            entries.slopes.high[cleared, k] = entries.computed[cleared, k]
+            entries.numerical.kink[cleared, k] = True
+            entries.numerical.low[cleared, k] = entries.computed[cleared, k]
+            entries.numerical.high[cleared, k] = entries.computed[cleared, k]

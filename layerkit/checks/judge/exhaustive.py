@@ -6,10 +6,10 @@ import numpy as np
 
 from ...support.streams import signed
 from ..flat import Array, FlatBlob, chunks, largest, typical
+from ..intervals import Intervals
 from ..measure.jacobian import Jacobian
 from ..observation import Observation
 from ..run.function import OneHot
-from ..slopes import Slopes
 from .entries import Entries, Judge
 from .faults import NonFinite, NotAdditive, WrongEntries
 from .outcome import LEAST_RESOLUTION, Outcome
@@ -99,9 +99,9 @@ def _add_faults(entries: Entries, judge: Judge, outcome: Outcome) -> None:
         outcome.faults.append(WrongEntries(entries, judge.outputs, wrong, judged))
 
 
-def _move_ties_together(computed: Array, slopes: Slopes, judge: Judge, outcome: Outcome) -> None:
+def _move_ties_together(computed: Array, slopes: Intervals, judge: Judge, outcome: Outcome) -> None:
     sound = judge.inputs.per_element(not outcome.is_faulty(blob) for blob in judge.inputs) > 0
-    slopes = Slopes(slopes.low, slopes.high, slopes.kink & sound)
+    slopes = Intervals(slopes.low, slopes.high, slopes.kink & sound)
     for row in np.flatnonzero(slopes.kink.sum(axis=1) > 1):
         if tie := judge.ties.check_together(int(row), computed[row], slopes[row]):
             outcome.faults.append(tie)
@@ -110,8 +110,8 @@ def _move_ties_together(computed: Array, slopes: Slopes, judge: Judge, outcome: 
 
 def _take_stock(entries: Entries, judge: Judge, outcome: Outcome) -> None:
     """Record how much of a blob was really put to the test."""
-    blob, slopes, coverage = entries.blob, entries.slopes, outcome.coverage[entries.blob.name]
-    bar, size, near_kink = slopes.bar, np.abs(slopes.middle), slopes.kink
+    blob, slopes, coverage = entries.blob, entries.numerical, outcome.coverage[entries.blob.name]
+    bar, size, near_kink = slopes.radius, np.abs(slopes.middle), slopes.kink
     if near_kink.any():
         # Where noise calls for long steps, a kink cuts them short from further away.
         if (measured := ~near_kink & (size > bar)).any():

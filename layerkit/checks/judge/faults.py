@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..flat import Array, FlatBlob, FlatLayout, largest
-from ..measure.projection import Projection
+from ..measure.dot_product import DotProductTest
 from .entries import Entries
 from .ties import BadTie
 
@@ -89,13 +89,13 @@ class WrongEntries:
 
     def pattern(self, marked: Array) -> tuple[Array, Array] | None:
         """Tables like `gradients` of the marked entries and of those that have a gradient."""
-        slopes = self.entries.slopes
-        return marked, marked | (np.abs(slopes.middle) > slopes.bar)
+        slopes = self.entries.numerical
+        return marked, marked | (np.abs(slopes.middle) > slopes.radius)
 
     def fits(self, gradients: Array) -> bool:
         """Test whether these values, in place of backward's, would be right."""
         entries = self.entries
-        before, after = (entries.slopes.distance(x) for x in (entries.computed, gradients))
+        before, after = (entries.numerical.distance(x) for x in (entries.computed, gradients))
         # Or a mend that changes nothing would fit an error that is as small as its own.
         slack = np.minimum(_MENDED * np.abs(gradients), largest(before[self.wrong]) / _IMPROVEMENT)
         off = after > entries.tolerance + slack
@@ -112,15 +112,17 @@ class WrongEntries:
 
     def factor(self) -> Factor | None:
         """Find the one factor whose removal makes the gradient right."""
-        entries, slopes, wrong = self.entries, self.entries.slopes, self.wrong
+        entries, slopes, wrong = self.entries, self.entries.numerical, self.wrong
         tops = [top for top in self.outputs if wrong[top.span].any()]
         rows = self.outputs.per_element(top in tops for top in self.outputs)[:, None] > 0
-        sure = np.abs(slopes.middle) > slopes.bar * np.where(slopes.kink, _SURE_AT_A_KINK, 1)
+        sure = np.abs(slopes.middle) > slopes.radius * np.where(slopes.kink, _SURE_AT_A_KINK, 1)
         used = self.judged & rows & sure & (wrong | ~slopes.kink)
         if not used.any():
             return None
         true, ratios = slopes.middle[used], entries.computed[used] / slopes.middle[used]
-        weights = (true / (slopes.bar[used] + entries.tolerance[used] + _BEST_FIT * abs(true))) ** 2
+        weights = (
+            true / (slopes.radius[used] + entries.tolerance[used] + _BEST_FIT * abs(true))
+        ) ** 2
         value, error = float(weights @ ratios / weights.sum()), 1 / math.sqrt(weights.max())
         # A few wrong entries drag the fit along. The rest may show, together, that they are right.
         if (rest := ~wrong[used]).any() and not rest.all():
@@ -137,10 +139,10 @@ class WrongEntries:
 
 
 @dataclass(frozen=True)
-class WrongProjection(WrongEntries):
+class LocatedEntry(WrongEntries):
     """One wrong entry that bisection found. Mends are tested on the projection that led to it."""
 
-    projection: Projection
+    projection: DotProductTest
 
     @property
     def gradients(self) -> Array:
@@ -174,13 +176,13 @@ class WrongProjection(WrongEntries):
         if self.zero.all() or not (true and projection.computed and projection.estimated):
             return None
         value = projection.computed / projection.estimated
-        error = float(self.entries.slopes.bar[0, 0] / abs(true)) + 4 * _MENDED
+        error = float(self.entries.numerical.radius[0, 0] / abs(true)) + 4 * _MENDED
         error += projection.bar / abs(projection.estimated)
         if abs(self.entries.computed[0, 0] / true / value - 1) > min(error, abs(value - 1) / 8):
             return None
         return Factor(value, error, int(np.count_nonzero(self.gradients)))
 
-    def _is_mended(self, mended: Projection) -> bool:
+    def _is_mended(self, mended: DotProductTest) -> bool:
         allowed = mended.allowed(_MENDED)
         return mended.error <= allowed < self.projection.error / _IMPROVEMENT
 
@@ -192,6 +194,6 @@ def is_slight(fault: Fault, share: float = _SLIGHT) -> bool:
     """Decide whether a fault is so small that noise, by default a solver's, could be behind it."""
     if isinstance(fault, WrongEntries):
         entries = fault.entries
-        error = largest(entries.slopes.distance(entries.computed)[fault.wrong])
+        error = largest(entries.numerical.distance(entries.computed)[fault.wrong])
         return error <= share * max(largest(entries.computed), entries.elsewhere)
     return isinstance(fault, WrongInSum) and abs(fault.factor.value - 1) <= share

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..flat import Array, FlatLayout
-from ..measure.projection import Projection
+from ..measure.dot_product import DotProductTest
 from ..measure.stencil import REACH, Estimate, Stencil
 from ..run.function import OneHot, Shifted, gradient_of
 from .bisect import confirm, one_output, only
@@ -97,7 +97,7 @@ class Surroundings:
         hull = Estimate(np.where(known, low + high, 0) / 2, np.where(known, high - low, np.inf) / 2)
         top_diff = self.top_diff * known
         gradient = self.here if known.all() else gradient_of(self.function, top_diff)
-        whole = Projection(direction, hull, top_diff, gradient, judge.floor, is_additive=True)
+        whole = DotProductTest(direction, hull, top_diff, gradient, judge.floor, is_additive=True)
         narrowed = one_output(self.function, whole) if known.any() else None
         if narrowed is None or narrowed.excess() <= 1:
             return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..flat import FlatBlob
 from ..observation import Observation
 from .entries import Entries
-from .faults import Fault, WrongProjection
+from .faults import Fault, LocatedEntry
 
 LEAST_RESOLUTION = 0.25  # a pass promises to see one entry this far off, over its blob's largest
 
@@ -36,7 +36,7 @@ class Outcome:
 
     def add(self, fault: Fault) -> None:
         self.faults.append(fault)
-        if isinstance(fault, WrongProjection):
+        if isinstance(fault, LocatedEntry):
             self.entries.append(fault.entries)
 
     def is_faulty(self, blob: FlatBlob) -> bool:

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..flat import Array, FlatBlob, largest
+from ..measure.dot_product import DotProductTest
 from ..measure.noise import format_of
-from ..measure.projection import Projection
 from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..precision import REROUNDING
 from ..run.function import Function, OneHot, gradient_of
 from .bisect import confirm, non_finite, one_output_of, only
-from .entries import Judge, TwinGap
+from .bound import SHARP, Survey
+from .entries import Judge, ReferenceGap
 from .outcome import Coverage, Outcome
 from .sketch import Sketch
-from .survey import SHARP, Survey
 
 _FLIP = 64  # times what rounding is allowed: a gap that is larger, and comes and goes, is a kink's
 
@@ -31,8 +31,8 @@ def check_projected(judge: Judge, blobs: Sequence[FlatBlob]) -> Outcome:
     for blob in blobs:
         if not (outcome.is_faulty(blob) or _is_sharp(outcome.coverage[blob.name])):
             _examine(judge, [blob], outcome)
-        if judge.twin_gap and not outcome.is_faulty(blob):
-            _compare_with_twin(judge, judge.twin_gap, blob, outcome)
+        if judge.reference_gap and not outcome.is_faulty(blob):
+            _compare_with_twin(judge, judge.reference_gap, blob, outcome)
     return outcome
 
 
@@ -54,7 +54,7 @@ def _examine(judge: Judge, blobs: Sequence[FlatBlob], outcome: Outcome) -> None:
         if not sketch.is_refused:
             break
     if stencil.noise is None and (not sketch.agrees or sketch.may_have_stairs()):
-        if differences.measure_noise().source != "stored" or not sketch.agrees:
+        if differences.measure_noise().due_to != "stored" or not sketch.agrees:
             del sketch, move
             return _examine(judge, blobs, outcome)
     if len(blobs) > 1 and sketch.dense.excess(judge.gradients.user_rtol) > 1:
@@ -64,7 +64,7 @@ def _examine(judge: Judge, blobs: Sequence[FlatBlob], outcome: Outcome) -> None:
     seen = {blob.name: survey.coverage(blob) for blob in blobs}
     is_dim = sketch.is_rough.mean() > 0.5 and not any(map(_is_sharp, seen.values()))
     if stencil.noise is None and not any(map(outcome.is_faulty, blobs)):
-        if survey.is_unlocated or (is_dim and differences.measure_noise().source != "stored"):
+        if survey.is_unlocated or (is_dim and differences.measure_noise().due_to != "stored"):
             differences.measure_noise()
             return _examine(judge, blobs, outcome)
     if len(blobs) == 1 and survey.is_blind and not outcome.is_faulty(blobs[0]):
@@ -74,7 +74,7 @@ def _examine(judge: Judge, blobs: Sequence[FlatBlob], outcome: Outcome) -> None:
     return outcome.coverage.update(seen)
 
 
-def _compare_with_twin(judge: Judge, twin: TwinGap, blob: FlatBlob, outcome: Outcome) -> None:
+def _compare_with_twin(judge: Judge, twin: ReferenceGap, blob: FlatBlob, outcome: Outcome) -> None:
     """Look for a fault that only the narrower format has, and bound what its rounding may hide."""
     seen, precision = outcome.coverage[blob.name], judge.gradients.function.precision
     rounding = precision.floor * twin.sizes[blob.name]
@@ -117,6 +117,8 @@ def _visit_own_fault(judge: Judge, top_diff: Array, column: int, outcome: Outcom
     move = judge.differences.random_move(judge.rng, [judge.inputs.locate(column)[0]])
     slopes = stencil.at(move, stencil.step)
     top_diff = top_diff * np.isfinite(slopes.bar)
-    projection = Projection(move, slopes, top_diff, gradient_of(own, top_diff), own.precision.floor)
+    projection = DotProductTest(
+        move, slopes, top_diff, gradient_of(own, top_diff), own.precision.floor
+    )
     if fault := confirm(judge, row, column, projection):
         outcome.add(fault)

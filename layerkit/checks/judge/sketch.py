@@ -7,8 +7,8 @@ import numpy as np
 
 from ...support.streams import signed
 from ..flat import Array, FlatBlob, largest
+from ..measure.dot_product import DotProductTest, levelled, norm
 from ..measure.gradients import SMALL_ENTRY
-from ..measure.projection import Projection, levelled, norm
 from ..measure.stencil import Estimate, Stencil
 from ..precision import FLOAT64
 from ..run.function import OneHot, gradient_of
@@ -51,7 +51,7 @@ class Sketch:
         self.wanted = target * effect / (4 * len(slopes.bar) ** 0.5)
         stencil.improve(direction, slopes, self.wanted)
         one = Estimate(slopes.value[row], slopes.bar[row])
-        sparse = Projection(direction, one, 1.0 * np.isfinite(one.bar), gradient, judge.floor)
+        sparse = DotProductTest(direction, one, 1.0 * np.isfinite(one.bar), gradient, judge.floor)
         self.wrong_row = int(row[0]) if one.bar[0] < np.inf and sparse.excess() > 1 else None
         del sparse, gradient
 
@@ -82,12 +82,12 @@ class Sketch:
         return bool(np.count_nonzero(gap > _BENT_FAR**2 * usual) > _MANY * len(gap))
 
 
-def project(judge: Judge, stencil: Stencil, direction: Array, slopes: Estimate) -> Projection:
+def project(judge: Judge, stencil: Stencil, direction: Array, slopes: Estimate) -> DotProductTest:
     """Pull back a random top diff in which each output counts by how well its slope is known."""
     top_diff = signed(judge.rng, len(slopes.bar))
     top_diff = levelled(top_diff, slopes.bar, judge.outputs, stencil.function.precision)
     gradient = gradient_of(stencil.function, top_diff)
-    return Projection(direction, slopes, top_diff, gradient, judge.floor)
+    return DotProductTest(direction, slopes, top_diff, gradient, judge.floor)
 
 
 def clear_by_sketch(judge: Judge) -> dict[str, Coverage]:
@@ -123,7 +123,7 @@ def _clear(judge: Judge, blobs: list[FlatBlob]) -> dict[str, Coverage]:
 
 
 def _twin_agrees(judge: Judge, blob: FlatBlob, size: float) -> bool:
-    if judge.twin_gap is None:
+    if judge.reference_gap is None:
         return True
     allowed = judge.gradients.function.precision.own_fault * SMALL_ENTRY * size
-    return bool(np.abs(judge.twin_gap.gap[blob.span]).max() <= allowed)
+    return bool(np.abs(judge.reference_gap.gap[blob.span]).max() <= allowed)

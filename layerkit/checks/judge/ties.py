@@ -11,11 +11,11 @@ import numpy as np
 
 from ...support.streams import Stream, signed
 from ..flat import Array, FlatBlob
+from ..intervals import Intervals
 from ..measure.differences import Differences
 from ..measure.gradients import Gradients
 from ..precision import FLOAT32
 from ..run.function import gradient_of
-from ..slopes import Slopes
 
 _NUDGES = 48  # finds each of nine tied inputs as their median, all but 3 times in 1000
 _JUMP = 2**-8  # of a gradient: a nudge changes no smooth one by that much
@@ -42,7 +42,7 @@ class BadTie:
 class Ties:
     def __init__(self, differences: Differences, gradients: Gradients) -> None:
         self._differences, self._gradients = differences, gradients
-        self._measured: dict[bytes, Slopes] = {}
+        self._measured: dict[bytes, Intervals] = {}
 
     @cached_property
     def tied(self) -> Array:
@@ -61,7 +61,7 @@ class Ties:
         return tied
 
     def slope_occurs_nearby(
-        self, direction: Array, rows: Array, values: Array, slack: Array, here: Slopes
+        self, direction: Array, rows: Array, values: Array, slack: Array, here: Intervals
     ) -> Array:
         """Decide whether each value lies among its output's slopes where the ties are broken.
 
@@ -76,12 +76,12 @@ class Ties:
             slopes = differences.along(
                 direction, step=size / _STEPS_IN_A_BREAK, around=x, shrinks=2, rows=rows
             )
-            sure = slopes.bar < np.maximum(np.abs(values), np.abs(slopes.middle)) * _ROUGHLY
+            sure = slopes.radius < np.maximum(np.abs(values), np.abs(slopes.middle)) * _ROUGHLY
             sure |= (slopes.middle == 0) & ~slopes.kink
             # The slope itself drifts over the distance of the nudge.
             drift = np.abs(slopes.middle) * min(size * _CURVATURE, _ROUGHLY)
             # A slope that is known from the tie itself is known better there.
-            known = here.distance(slopes.middle) <= drift + slopes.bar
+            known = here.distance(slopes.middle) <= drift + slopes.radius
             low = np.fmin(low, np.where(sure & ~known, slopes.low - drift, np.nan))
             high = np.fmax(high, np.where(sure & ~known, slopes.high + drift, np.nan))
             inside = (low - slack <= values) & (values <= high + slack)
@@ -89,7 +89,7 @@ class Ties:
                 break
         return inside
 
-    def check_together(self, row: int, computed: Array, slopes: Slopes) -> BadTie | None:
+    def check_together(self, row: int, computed: Array, slopes: Intervals) -> BadTie | None:
         """Move the inputs on which one output has a kink, several at a time."""
         for columns, moves in self._joint_moves(computed, slopes):
             direction = np.zeros(len(computed))
@@ -120,19 +120,21 @@ class Ties:
         blob, _ = self._differences.inputs.locate(columns[0])
         return BadTie(blob, row, columns, value[0] / unit, nearest[0] / unit)
 
-    def _joint_moves(self, computed: Array, slopes: Slopes) -> Iterator[tuple[Array, Array]]:
-        columns = np.flatnonzero(slopes.kink & np.isfinite(slopes.bar) & (slopes.bar > 0))
-        columns = columns[slopes.bar[columns] > FLOAT32.floor * slopes.bar[columns].max(initial=0)]
+    def _joint_moves(self, computed: Array, slopes: Intervals) -> Iterator[tuple[Array, Array]]:
+        columns = np.flatnonzero(slopes.kink & np.isfinite(slopes.radius) & (slopes.radius > 0))
+        columns = columns[
+            slopes.radius[columns] > FLOAT32.floor * slopes.radius[columns].max(initial=0)
+        ]
         for group in _equal_groups(
             columns, self._differences.x, self._differences.precision.first_step
         ):
             yield group, np.ones(len(group))
         # Ties between derived values, such as two distances. If each input claims the steeper of
         # its two slopes, or each the flatter, this is the move that asks most of them together.
-        lean = (computed[columns] - slopes.middle[columns]) / slopes.bar[columns]
+        lean = (computed[columns] - slopes.middle[columns]) / slopes.radius[columns]
         columns, lean = columns[np.abs(lean) > 0.5], lean[np.abs(lean) > 0.5]
         if len(columns) > 1:
-            yield columns, np.sign(lean) / slopes.bar[columns]
+            yield columns, np.sign(lean) / slopes.radius[columns]
 
     def _around(self, size: float, random: int) -> Iterator[Array]:
         """Give inputs with their ties broken: in index order, against it, and at random."""

@@ -35,13 +35,13 @@ def check_values(judge: Judge, jacobian: Jacobian, plan: Plan) -> tuple[Outcome,
         return outcome, judge
     if _may_be_backwards_noise(outcome, judge):
         return _undecided(outcome, "noisy-backward"), judge
-    on_stairs = differences.noise.source == "stairs"
+    on_stairs = differences.noise.due_to == "quantisation"
     if not (on_stairs or all(map(is_slight, outcome.faults))):
         return outcome, judge
     other = differences.on_the_treads() if on_stairs else differences.with_far_stairs()
     if other is None:
         return outcome, judge
-    second_judge = Judge(other, judge.gradients, judge.twin_gap)
+    second_judge = Judge(other, judge.gradients, judge.reference_gap)
     second = _check(second_judge, Jacobian(other), plan)
     if not on_stairs:
         return second, second_judge
@@ -81,7 +81,7 @@ def _check(judge: Judge, jacobian: Jacobian, plan: Plan) -> Outcome:
         outcome.coverage[name].resolution, outcome.coverage[name].is_invisible = None, False
     settle_blobs(judge, outcome)
     own = judge.gradients.function.precision
-    least = max(judge.gradients.rtol, own.own_fault if judge.gradients.twin else 0)
+    least = max(judge.gradients.rtol, own.own_fault if judge.gradients.reference else 0)
     for seen in outcome.coverage.values():
         seen.resolution = None if seen.resolution is None else max(seen.resolution, least)
     return outcome

@@ -8,11 +8,11 @@ import numpy as np
 
 from ...support.streams import Stream, signed
 from ..flat import Array, FlatBlob, FlatLayout, largest, looks_like_labels, typical
+from ..intervals import Intervals
 from ..precision import FLOAT32, Precision
 from ..report.evidence import StepCurve
-from ..run.function import Function, Singles, gradient_of
-from ..slopes import Slopes
-from . import stairs
+from ..run.function import Function, OneAtATime, gradient_of
+from . import quantisation as stairs
 from .noise import Noise, assumed_noise, measure_noise
 from .step_search import StepSearch
 
@@ -80,7 +80,9 @@ class Differences:
     def measure_noise(self) -> Noise:
         """Add to the rounding any stairs that a long step shows, once."""
         if self.known_noise is None:
-            is_fine = self.rounding.source == "stairs" or self.rounding.precision.eps <= FLOAT32.eps
+            is_fine = (
+                self.rounding.due_to == "quantisation" or self.rounding.precision.eps <= FLOAT32.eps
+            )
             self.known_noise = (is_fine and self._stairs(stairs.NEAR)) or self.rounding
         return self.known_noise
 
@@ -96,7 +98,7 @@ class Differences:
 
     def on_the_treads(self) -> "Differences":
         """The same with no stairs as noise, so that steps shrink until they stay on one tread."""
-        stored = self.rounding.source != "stairs" and self.rounding
+        stored = self.rounding.due_to != "quantisation" and self.rounding
         noise = stored or assumed_noise(self.y, largest(self.y), self.function.precision)
         return Differences(self.function, noise)
 
@@ -140,18 +142,18 @@ class Differences:
     def at(self, x: Array) -> Array:
         return np.asarray(self.function.evaluate([x])[0])
 
-    def moved(self, columns: Array, steps: Array) -> tuple[Array, Array]:
+    def perturb_each(self, columns: Array, steps: Array) -> tuple[Array, Array]:
         """Move each input alone. Gives the steps as they were really stored, and the outputs."""
         values = self.function.precision.rounded(self.x[columns] + steps)
-        tops = self.function.evaluate(Singles(columns, values))
+        tops = self.function.evaluate(OneAtATime(columns, values))
         # A mask of NaN or infinity stays what it is under any step, so its slope is zero.
         return np.where(np.isfinite(values), values - self.x[columns], steps)[:, None], tops
 
-    def columns(self, columns: Array, wanted: Array) -> Slopes:
+    def columns(self, columns: Array, wanted: Array) -> Intervals:
         """Measure columns of the Jacobian, as rows."""
         scale = self.scale[columns]
         return StepSearch(
-            sample=lambda lines, steps: self.moved(columns[lines], steps),
+            sample=lambda lines, steps: self.perturb_each(columns[lines], steps),
             origin=self.y,
             noise=self.noise,
             start=np.minimum(scale * self.precision.first_step, self.reach[columns] / _ROOM_ALONE),
@@ -168,7 +170,7 @@ class Differences:
         around: Array | None = None,
         shrinks: int = 20,
         rows: Array | slice = slice(None),
-    ) -> Slopes:
+    ) -> Intervals:
         """Measure `rows` along `direction`, whose elements have about the inputs' sizes."""
         x, eps = self.x if around is None else around, self.function.precision.eps
         longest = 1 / max(float(np.max(np.abs(direction) / self.reach)), _LEAST_SCALE)
@@ -201,6 +203,8 @@ class Differences:
         if step:
             steps[np.abs(np.log(steps / step)).argmin()] = step
         columns = np.full(_CURVE_STEPS, column)
-        (up, above), (down, below) = (self.moved(columns, moves) for moves in (steps, -steps))
+        (up, above), (down, below) = (
+            self.perturb_each(columns, moves) for moves in (steps, -steps)
+        )
         estimates = (objective(above) - objective(below)) / (up - down)[:, 0]
         return StepCurve(computed, steps, estimates, step, allowed)

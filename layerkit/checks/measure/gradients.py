@@ -26,7 +26,7 @@ class Gradients:
     """
 
     def __init__(self, own: Differences, twin: Function | None, rtol: float | None) -> None:
-        self.own, self.function, self.twin = own, own.function, twin
+        self.own, self.function, self.reference = own, own.function, twin
         self.exact = twin or self.function
         self.user_rtol = rtol or 0.0
         self.rtol = max(self.user_rtol, self.function.precision.rtol)
@@ -37,9 +37,9 @@ class Gradients:
     def rows(self, top_diffs: TopDiffs) -> tuple[Array, Array]:
         """Give a row for each top diff: as backward gave it, and without its format's rounding."""
         given = self.function.pull_back(top_diffs)
-        if not self.twin:
+        if not self.reference:
             return given, given
-        exact, precision = self.twin.pull_back(top_diffs), self.function.precision
+        exact, precision = self.reference.pull_back(top_diffs), self.function.precision
         gap = given - exact
         slack = precision.own_fault * (np.abs(exact) + self.own.inputs.largest(exact) * SMALL_ENTRY)
         faults = ~(np.abs(gap) <= slack + precision.tiny) & np.isfinite(given)
@@ -71,13 +71,13 @@ class Gradients:
 
         A fault's is. That of rounding, or of a branch that rounding flips, is not.
         """
-        assert self.twin
+        assert self.reference
         suspects = suspects.copy()
         for factor, x in self.nearby():
             if not suspects.any():
                 break
             near = gradient_of(self.function, factor * top_diff, x)
-            near -= gradient_of(self.twin, factor * top_diff, x)
+            near -= gradient_of(self.reference, factor * top_diff, x)
             suspects &= ~(np.abs(near - gap) > np.abs(gap) * _SAME_GAP)
         return np.asarray(suspects)
 
@@ -96,13 +96,13 @@ class Gradients:
         return noise.precision
 
 
-def is_twin(own: Differences, tops: Array, other: Function) -> bool:
+def is_reference(own: Differences, tops: Array, other: Function) -> bool:
     """Decide whether `other` is the same function as `own`, which gave `tops`, but for rounding."""
     if other.y.shape != tops.shape:
         return False
     # The error of a plain float32 sum grows with its length.
     precision = own.function.precision
-    share = max(precision.twin_gap, min(FLOAT32.eps * own.inputs.size / 8, _TWIN_GAP))
+    share = max(precision.reference_gap, min(FLOAT32.eps * own.inputs.size / 8, _TWIN_GAP))
     gap = np.abs(other.y - tops)
     for top in own.outputs:
         gap[top.span] -= share * largest(tops[top.span])

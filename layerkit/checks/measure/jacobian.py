@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..flat import Array, FlatBlob, chunks
-from ..slopes import Slopes
+from ..intervals import Intervals
 from .differences import Differences
 
 _NOISE_GAIN = 4  # about six standard deviations of a central difference, in noise / step
@@ -19,11 +19,11 @@ class Jacobian:
         self.differences, self._measured = differences, set[str]()
 
     @cached_property
-    def slopes(self) -> Slopes:
+    def slopes(self) -> Intervals:
         shape = self.differences.inputs.size, self.differences.outputs.size
         self._refined, self.bent = np.zeros((2, shape[0]), bool)
         self.widest = np.zeros(shape[0])  # each column's largest error bar
-        return Slopes(np.zeros(shape), np.zeros(shape), np.zeros(shape, bool))
+        return Intervals(np.zeros(shape), np.zeros(shape), np.zeros(shape, bool))
 
     def measure(self, blob: FlatBlob) -> None:
         """Take one central difference for each of a blob's inputs."""
@@ -34,7 +34,9 @@ class Jacobian:
         for columns in chunks(np.arange(blob.span.start, blob.span.stop), len(noise)):
             steps = 2 * differences.precision.first_step * differences.scale[columns]
             steps = np.minimum(steps, differences.reach[columns])
-            (up, above), (down, below) = (differences.moved(columns, s) for s in (steps, -steps))
+            (up, above), (down, below) = (
+                differences.perturb_each(columns, s) for s in (steps, -steps)
+            )
             bend = above + below
             bend -= 2 * differences.y
             middle = np.subtract(above, below, out=above)
@@ -54,4 +56,4 @@ class Jacobian:
             better = self.differences.columns(chunk, np.full(len(chunk), wanted))
             self.slopes.low[chunk], self.slopes.high[chunk] = better.low, better.high
             self.slopes.kink[chunk], self._refined[chunk] = better.kink, True
-            self.widest[chunk] = better.bar.max(axis=1)
+            self.widest[chunk] = better.radius.max(axis=1)

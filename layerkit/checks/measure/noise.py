@@ -38,11 +38,11 @@ class Noise:
     eps: Array  # the precision in which each is stored
     precision: Precision  # the steps and margins that suit the noisiest
     # "stored": the run's own rounding. "format": the outputs are numbers of a narrower format.
-    # "like float32": only the noise's size says so. "stairs": coarser, as a solver's tolerance is.
-    source: Literal["stored", "format", "like float32", "stairs"]
+    # "like float32": only the noise's size says so. "quantisation": coarser still.
+    due_to: Literal["stored", "format", "like float32", "quantisation"]
 
     def of(self, rows: Array | slice) -> "Noise":
-        return Noise(self.level[rows], self.eps[rows], self.precision, self.source)
+        return Noise(self.level[rows], self.eps[rows], self.precision, self.due_to)
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,9 @@ def measure_noise(
         for name in outputs.names(noisy):
             eps[outputs[name].span] = FLOAT32.eps
         if (share := typical(level[noisy] / magnitude[noisy])) > FLOAT32.eps:
-            noise = Noise(level, eps, coarsest(precision, precision_for_noise(share)), "stairs")
+            noise = Noise(
+                level, eps, coarsest(precision, precision_for_noise(share)), "quantisation"
+            )
         elif precision is stored:
             noise = Noise(level, eps, FLOAT32, "like float32")
     np.maximum(level, eps * magnitude / 2, out=level)

@@ -28,7 +28,7 @@ _WEIGHTS, _NOISE_GAIN = _weights()
 
 
 class Estimate(NamedTuple):
-    """Slopes. One that could not be measured is 0, with an infinite bar."""
+    """Intervals. One that could not be measured is 0, with an infinite bar."""
 
     value: Array
     bar: Array

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..flat import Array
+from ..intervals import Intervals
 from ..precision import FLOAT64
-from ..slopes import Slopes
 from .noise import Noise
 
 # From the numbers of some lines and a step for each, to the steps as stored and rows of outputs.
@@ -44,22 +44,22 @@ class StepSearch:
     largest: Array
     wanted: Array  # an error bar so small that a larger step is not worth its calls
 
-    def measure(self) -> Slopes:
+    def measure(self) -> Intervals:
         (right, right_bar, right_ends), (left, left_bar, left_ends) = self._side(1), self._side(-1)
         low, high = np.fmin(right_ends[0], left_ends[0]), np.fmax(right_ends[1], left_ends[1])
         # A kink nearby shows as one side that is far less sure than the other.
         kink = ~(high - low <= _LOPSIDED * np.fmin(right_bar, left_bar)) | np.isinf(high - low)
         kink |= np.abs(right - left) > right_bar + left_bar
-        slopes = Slopes(low, high, kink)
+        slopes = Intervals(low, high, kink)
         if self.noise.precision is not FLOAT64:
             self._narrow(slopes)
         return slopes
 
-    def _narrow(self, slopes: Slopes) -> None:
+    def _narrow(self, slopes: Intervals) -> None:
         """Use both sides at once. That bears longer steps, as coarse noise calls for."""
-        rising = ~slopes.kink & (slopes.bar > self.wanted)
+        rising = ~slopes.kink & (slopes.radius > self.wanted)
         # Shorter steps than these could not do better, for their noise alone.
-        least = np.where(rising, _NOISE_GAIN * self.noise.level / slopes.bar, 0).max(axis=1)
+        least = np.where(rising, _NOISE_GAIN * self.noise.level / slopes.radius, 0).max(axis=1)
         steps = 2.0 ** np.ceil(np.log2(np.maximum(1.5 * least, self.smallest)))
         lines = np.arange(len(steps))
         samples: list[_Sample] = []
@@ -79,7 +79,7 @@ class StepSearch:
                 self.noise.level / steps[lines, None] + self.noise.eps * np.abs(slope)
             )
             old = slopes[lines]
-            rising[lines] = better = rising[lines] & (bar < old.bar) & (old.distance(slope) == 0)
+            rising[lines] = better = rising[lines] & (bar < old.radius) & (old.distance(slope) == 0)
             slopes.low[lines] = np.where(better, slope - bar, old.low)
             slopes.high[lines] = np.where(better, slope + bar, old.high)
             rising[lines] &= bar > self.wanted[lines]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..flat import Array, FlatLayout
-from ..slopes import Slopes
+from ..intervals import Intervals
 
 ENTRIES_KEPT = 2**22  # more than a picture has pixels
 
@@ -21,12 +21,12 @@ class Block:
     rows: Array  # positions in the flat outputs
     columns: Array  # positions in the flat inputs
     computed: Array
-    estimated: Array | Slopes
+    estimated: Array | Intervals
     wrong: Array | None  # None if no entry is
 
     def estimates(self) -> Array:
         slopes = self.estimated
-        return slopes.nearest(self.computed) if isinstance(slopes, Slopes) else slopes
+        return slopes.nearest(self.computed) if isinstance(slopes, Intervals) else slopes
 
     def part(self, rows: Array, columns: Array) -> Block:
         """A copy, which lets the whole be freed."""

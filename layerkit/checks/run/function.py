@@ -12,8 +12,8 @@ from ..precision import Precision
 
 
 @dataclass(frozen=True)
-class Singles:
-    """Moves of one input each: x[columns[k]] becomes values[k]."""
+class OneAtATime:
+    """Points that differ from x in one input each: x[columns[k]] becomes values[k]."""
 
     columns: Array
     values: Array
@@ -38,7 +38,7 @@ class OneHot:
         return top_diff
 
 
-Moves = Singles | Sequence[Array] | Array  # or whole vectors, each in place of x
+Points = OneAtATime | Sequence[Array] | Array  # or whole vectors, each in place of x
 TopDiffs = OneHot | Sequence[Array]
 
 
@@ -60,8 +60,8 @@ class Function(Protocol):
     @property
     def y(self) -> Array: ...
 
-    def evaluate(self, moves: Moves) -> Array:
-        """Give a row of outputs for each move, which is NaN if the move is refused."""
+    def evaluate(self, points: Points) -> Array:
+        """Give a row of outputs for each point, which is NaN if the point is refused."""
 
     def pull_back(self, top_diffs: TopDiffs, at: Array | None = None) -> Array:
         """Give a row of input gradients for each top diff, at x. A refused `at` gives NaN."""
@@ -79,12 +79,12 @@ class Shifted:
             function.refusal,
         )
 
-    def evaluate(self, moves: Moves) -> Array:
-        if not isinstance(moves, Singles):
-            return self._function.evaluate(moves)
-        points = np.tile(self.x, (len(moves), 1))
-        points[np.arange(len(moves)), moves.columns] = moves.values
-        return self._function.evaluate(points)
+    def evaluate(self, points: Points) -> Array:
+        if not isinstance(points, OneAtATime):
+            return self._function.evaluate(points)
+        vectors = np.tile(self.x, (len(points), 1))
+        vectors[np.arange(len(points)), points.columns] = points.values
+        return self._function.evaluate(vectors)
 
     def pull_back(self, top_diffs: TopDiffs, at: Array | None = None) -> Array:
         rows = self._function.pull_back(top_diffs, self.x if at is None else at)

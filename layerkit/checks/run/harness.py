@@ -17,7 +17,7 @@ from ...support.wording import add_context
 from ...traits import traits_of
 from ..flat import ENTRIES_AT_ONCE, Array, FlatBlob, FlatLayout, Slot, flatten
 from ..precision import precision_of
-from .function import Moves, OneHot, Singles, TopDiffs
+from .function import OneAtATime, OneHot, Points, TopDiffs
 
 _Pass = Callable[..., object]
 _Place = tuple[int, int] | None  # a blob among the inputs or the outputs, and an offset in it
@@ -122,11 +122,11 @@ class Harness:
         self._start, self._mirrored, self._input_values = [], [], []
         self._input_blobs, self._output_blobs = [], []
 
-    def evaluate(self, moves: Moves) -> Array:
-        tops = np.empty((len(moves), self.outputs.size))
-        todo = iter(range(len(moves)))
+    def evaluate(self, points: Points) -> Array:
+        tops = np.empty((len(points), self.outputs.size))
+        todo = iter(range(len(points)))
         # After a refusal, the loop goes on from the next move.
-        while refusal := attempt(self._evaluate, moves, todo, tops):
+        while refusal := attempt(self._evaluate, points, todo, tops):
             if self.as_caffe:
                 raise refusal.error
             self.refusal = refusal
@@ -162,10 +162,10 @@ class Harness:
     def _read_tops(self) -> Array:
         return flatten([blob.data for blob, _ in self._output_blobs], self.dtype)
 
-    def _evaluate(self, moves: Moves, todo: Iterator[int], tops: Array) -> None:
-        singles = moves if isinstance(moves, Singles) else None
-        places = self.inputs.locate_all(singles.columns) if singles else [None] * len(moves)
-        values: Any = singles.values.tolist() if singles else moves
+    def _evaluate(self, points: Points, todo: Iterator[int], tops: Array) -> None:
+        singles = points if isinstance(points, OneAtATime) else None
+        places = self.inputs.locate_all(singles.columns) if singles else [None] * len(points)
+        values: Any = singles.values.tolist() if singles else points
         targets, forward, k = _by_blob(tops, self.outputs), self._passes()[0], 0
         try:
             for k in todo:

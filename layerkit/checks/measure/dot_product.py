@@ -16,7 +16,7 @@ _LEVELLING = 2**16  # the most by which a top diff makes up for a quiet output
 
 
 @dataclass
-class Projection:
+class DotProductTest:
     direction: Array  # u
     slopes: Estimate  # J u
     top_diff: Array  # v, which is 0 where a slope is unknown

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..flat import Array, FlatBlob, largest, typical
-from ..measure.projection import Projection
+from ..measure.dot_product import DotProductTest
 from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
@@ -39,7 +39,7 @@ class Survey:
             top_diff = only(np.ones(len(self._free)), np.array([sketch.wrong_row]))
             gradient = gradient_of(sketch.stencil.function, top_diff)
             parts = sketch.direction, sketch.dense.slopes, top_diff, gradient, self._judge.floor
-            self._margins(sketch.stencil, Projection(*parts))
+            self._margins(sketch.stencil, DotProductTest(*parts))
         # A tie can also pass for smooth, as the median of equal inputs does, and then disagree.
         dim = self._free > SHARP * max(map(sketch.unit, sketch.blobs))
         dim &= sketch.is_rough | self.is_unlocated
@@ -71,7 +71,7 @@ class Survey:
             return Coverage(is_invisible=True)
         return Coverage(np.inf, np.inf, np.inf, kinks=held)
 
-    def _sharp_margins(self, stencil: Stencil, projection: Projection) -> Array:
+    def _sharp_margins(self, stencil: Stencil, projection: DotProductTest) -> Array:
         """The noise of many outputs adds up. Where it would hide too much, test them in parts."""
         margins = self._margins(stencil, projection)
         unit = max(map(self._sketch.unit, self._sketch.blobs))
@@ -85,7 +85,7 @@ class Survey:
                 margins[rows] = self._margins(stencil, part)[rows]
         return margins
 
-    def _margins(self, stencil: Stencil, projection: Projection) -> Array:
+    def _margins(self, stencil: Stencil, projection: DotProductTest) -> Array:
         """If the projection disagrees, look for the fault, and give margins that bound nothing."""
         rtol = self._judge.gradients.user_rtol
         if projection.excess(rtol) > 1:
@@ -101,7 +101,7 @@ class Survey:
         np.divide(2 * projection.bar, weights, out=margins, where=weights > 0)
         return margins
 
-    def _locate(self, stencil: Stencil, projection: Projection) -> Fault | None:
+    def _locate(self, stencil: Stencil, projection: DotProductTest) -> Fault | None:
         is_beside = stencil.function is not self._sketch.stencil.function
         judge = self._judge.around(stencil.function) if is_beside else self._judge
         fault, error = locate(judge, stencil, projection), projection.error
@@ -112,7 +112,7 @@ class Survey:
             self._outcome.remarks += [Observation("found-beside", fault.blob.name)] * is_beside
         return fault
 
-    def _is_rounding(self, projection: Projection) -> bool:
+    def _is_rounding(self, projection: DotProductTest) -> bool:
         """Decide whether float32's constants, or backward's own noise, explain a disagreement."""
         if projection.excess(self._judge.gradients.rtol) <= 1:
             return True

@@ -9,7 +9,7 @@ from .flat import Array
 
 
 @dataclass(frozen=True)
-class Slopes:
+class Intervals:
     """Intervals that hold the derivative. On a kink, they span the slopes of both sides."""
 
     low: Array
@@ -21,23 +21,23 @@ class Slopes:
         return np.asarray((self.low + self.high) / 2)
 
     @property
-    def bar(self) -> Array:
+    def radius(self) -> Array:
         return np.asarray((self.high - self.low) / 2)
 
     def distance(self, values: Array) -> Array:
         """How far `values` lie outside. An interval that could not be measured holds anything."""
         return np.asarray(np.fmax(np.fmax(self.low - values, values - self.high), 0))
 
-    def times(self, factor: float) -> "Slopes":
+    def times(self, factor: float) -> "Intervals":
         """For a `factor` above zero."""
-        return Slopes(self.low * factor, self.high * factor, self.kink)
+        return Intervals(self.low * factor, self.high * factor, self.kink)
 
-    def __getitem__(self, index: Any) -> "Slopes":
-        return Slopes(self.low[index], self.high[index], self.kink[index])
+    def __getitem__(self, index: Any) -> "Intervals":
+        return Intervals(self.low[index], self.high[index], self.kink[index])
 
     def nearest(self, values: Array) -> Array:
         """Estimate the derivative. On a kink, take the acceptable one nearest to `values`."""
         return np.where(self.kink, np.clip(np.nan_to_num(values), self.low, self.high), self.middle)
 
-    def transposed(self) -> "Slopes":
-        return Slopes(self.low.T, self.high.T, self.kink.T)
+    def transposed(self) -> "Intervals":
+        return Intervals(self.low.T, self.high.T, self.kink.T)

@@ -59,7 +59,7 @@ def find_stairs(
             top = level[outputs.locate(row)[0].span]
             np.maximum(top, height / 2, out=top)
             precision = coarsest(precision_for_noise(height / size), noise.precision)
-            return Noise(level, noise.eps, precision, "stairs")
+            return Noise(level, noise.eps, precision, "quantisation")
     return None
 
 

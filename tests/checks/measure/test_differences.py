@@ -32,7 +32,7 @@ def diagonal_slopes(forward, x):
 )
 def test_an_interval_is_narrow_and_holds_the_derivative(forward, slope, x):
     slopes, true = diagonal_slopes(forward, x), slope(np.array(x))
-    assert not slopes.distance(true).any() and (slopes.bar < 1e-6 * np.abs(true)).all()
+    assert not slopes.distance(true).any() and (slopes.radius < 1e-6 * np.abs(true)).all()
 
 
 def test_a_kink_spans_the_slopes_of_both_sides():
