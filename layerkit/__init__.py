@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .api.check import check
     from .api.compare import compare
     from .api.gradcheck import gradcheck
+    from .api.sweep import sweep
     from .blob import Blob
     from .checks import Finding, GradientChecker, Mismatch, Report
     from .errors import GradientError, InconclusiveError
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from .net.build import layer_from_prototxt
     from .pycaffe import PythonLayer
     from .registry import register
-    from .sweeps.sweep import sweep
 
 __all__ = [
     "Blob",
@@ -62,7 +62,7 @@ _HOMES = {
     "gradcheck": "api.gradcheck",
     "layer_from_prototxt": "net.build",
     "register": "registry",
-    "sweep": "sweeps.sweep",
+    "sweep": "api.sweep",
 }
 
 if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of these

@@ -116,7 +116,7 @@ class LayerTest:
 
     def _test_sweep(self, layer_dtype: Any, layer_device: str) -> None:
         __tracebackhide__ = True
-        from .sweeps.sweep import sweep  # and coverage.py with it, which the other tests do without
+        from .api.sweep import sweep  # and coverage.py with it, which the other tests do without
 
         _require_code(self._layer(), layer_device)
         keywords = {**self.options, **self.sweep, "dtype": layer_dtype, "device": layer_device}

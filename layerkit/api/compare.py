@@ -1,6 +1,5 @@
 """`compare`: is this layer, or this model, the same as that one?"""
 
-import sys
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -8,9 +7,7 @@ from numpy.typing import DTypeLike
 
 from ..checks import Case, Options, Report, compare_layers
 from ..layer import Layer, require_layer
-from ..models.model import compare_model
-from ..models.net_port import NetPort
-from ..models.values import Port
+from ..models.model import compare_models
 from ..net import Net
 
 
@@ -40,22 +37,10 @@ def compare(
     """
     __tracebackhide__ = True
     options = Options(params, tops, skip, dtype, device, rtol=rtol, seed=seed)
-    if isinstance(layer, Net):
-        report = compare_model(layer, _port(reference, options), bottom, options, True)
-    elif isinstance(reference, Net):
-        report = compare_model(reference, _port(layer, options), bottom, options, False)
+    if isinstance(layer, Net) or isinstance(reference, Net):
+        report = compare_models(layer, reference, bottom, options)
     else:
         require_layer(layer)
         require_layer(reference)
         report = compare_layers(layer, reference, Case.of(bottom, options))
     return report._conclude(raise_exception)
-
-
-def _port(model: object, options: Options) -> Port:
-    if isinstance(model, Net):
-        return NetPort(model, options)
-    if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
-        from ..models.torch_port import TorchPort
-
-        return TorchPort(model, options.seed)
-    raise TypeError(f"a Net is compared with a torch Module or a Net, not {type(model).__name__}")

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..blob import FLOATS, Blob, as_array
+from ..inputs.drawing import draw
+from ..inputs.patterns import Pattern
 from ..layer_rules import checked_count
 from ..support.options import NonNegative, checked, finite, non_negative
 from ..support.streams import SEEDS, Stream
@@ -83,7 +85,7 @@ class Case:
         arrays = [as_array(f"bottom[{i}]", item) for i, item in enumerate(bottom)]
         for i in drawn:
             rng = rng or Stream.BOTTOMS.of(options.seed)
-            arrays[i] = rng.standard_normal(Blob(bottom[i]).shape)
+            arrays[i] = draw(Pattern(bottom[i]), rng)
         integers = {i: x.dtype for i, x in enumerate(arrays) if x.dtype.kind != "f"}
         floats = {i: x.dtype for i, x in enumerate(arrays) if i not in (*drawn, *integers)}
         dtype = _common_dtype(floats) if options.dtype is None else np.dtype(options.dtype)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..blob import Array, Shape
 from ..checks import checked_seed
+from ..inputs.drawing import draw
 from ..inputs.patterns import Pattern, is_file, read_file
 from ..support.streams import Stream
 
@@ -14,7 +15,7 @@ Bottom = Array | Shape
 
 
 def read_bottoms(specs: list[str], dtype: str | None, seed: int) -> list[tuple[str, Bottom]]:
-    """Each bottom with its name, which is empty unless the spec or an .npz file gives one."""
+    """Give each bottom with its name, which is empty unless the spec or an .npz file has one."""
     rng = Stream.COMMAND_LINE.of(checked_seed(seed))
     named = [_split_name(spec) for spec in specs]
     files = {spec: read_file(spec, "--bottom") for _, spec in named if is_file(spec)}
@@ -35,10 +36,12 @@ def _split_name(spec: str) -> tuple[str, str]:
 
 
 def _draw(spec: str, dtype: np.dtype[np.generic], rng: np.random.Generator) -> Bottom:
+    """Draw labels or a range. A plain shape stays a shape, for the check to draw."""
     pattern = Pattern.parse(spec, "--bottom")
     if pattern.letters:
         raise ValueError(f"--bottom {spec!r} has letters for sizes, which are for `layerkit sweep`")
-    shape = pattern.checked_shape({})
     if pattern.classes:
-        return np.asarray(rng.integers(int(pattern.classes), size=shape))
-    return np.asarray(rng.uniform(*pattern.bounds, shape), dtype) if pattern.bounds else shape
+        return draw(pattern, rng)
+    if pattern.bounds:
+        return draw(pattern, rng).astype(dtype)
+    return pattern.checked_shape({})

@@ -10,8 +10,8 @@ from typing import Any
 from ..checks import Options, Report
 from ..layer import Layer
 from ..sweeps.bottoms import Bottoms
+from ..sweeps.run import run
 from ..sweeps.space import choices_of
-from ..sweeps.sweep import run
 from . import advice, targets
 from .request import Request
 

@@ -20,7 +20,10 @@ _FORMS = "a shape (2x10x3), a range (2x3:0..1), labels (8:labels=10), or a .npy 
 
 @dataclass(frozen=True)
 class Pattern:
-    """A capital letter stands for a size that a sweep varies."""
+    """A bottom's shape, with the range of its floats or the number of its classes.
+
+    A capital letter stands for a size that a sweep varies.
+    """
 
     dims: tuple[int | str, ...]
     bounds: tuple[float, float] | None = None
@@ -28,7 +31,7 @@ class Pattern:
 
     @classmethod
     def parse(cls, text: str, label: str) -> Self:
-        """Errors start with `label`."""
+        """Read text such as "NxCx3", "2x3:0..1" or "N:labels=C". Errors start with `label`."""
         malformed = ValueError(
             f"{label} {text!r} is malformed: give {_FORMS}. In a sweep, a size may be one capital "
             "letter, as in NxCx3 or N:labels=C"
@@ -56,8 +59,12 @@ class Pattern:
     def shape(self, sizes: Mapping[str, int]) -> Shape:
         return tuple(sizes[dim] if isinstance(dim, str) else dim for dim in self.dims)
 
+    def class_count(self, sizes: Mapping[str, int]) -> int | None:
+        """Give the number of classes, or None if the bottom holds no labels."""
+        return sizes[self.classes] if isinstance(self.classes, str) else self.classes
+
     def checked_shape(self, sizes: Mapping[str, int]) -> Shape:
-        """The shape, unless it is over a blob's limit."""
+        """Give the shape, or raise if it is over a blob's limit."""
         return Blob(self.shape(sizes)).shape
 
 

@@ -1,5 +1,6 @@
 """Comparing a net with its port: the tops, layer by layer, and then the gradients."""
 
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -28,6 +29,7 @@ from ..support.recorder import Crash, recording
 from . import locate, words
 from .backward import Backward
 from .forward import Forward
+from .net_port import NetPort
 from .side import Side
 from .table import rows
 from .values import Port, Value, gaps
@@ -42,7 +44,24 @@ class _Shown(NamedTuple):
     allowed: float
 
 
-def compare_model(
+def compare_models(first: Any, second: Any, given: Mapping[str, Any], options: Options) -> Report:
+    """Compare two models, of which at least one is a Net. The other is its port."""
+    if isinstance(first, Net):
+        return _compare(first, _as_port(second, options), given, options, net_is_first=True)
+    return _compare(second, _as_port(first, options), given, options, net_is_first=False)
+
+
+def _as_port(model: object, options: Options) -> Port:
+    if isinstance(model, Net):
+        return NetPort(model, options)
+    if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
+        from .torch_port import TorchPort
+
+        return TorchPort(model, options.seed)
+    raise TypeError(f"a Net is compared with a torch Module or a Net, not {type(model).__name__}")
+
+
+def _compare(
     net: Net, port: Port, given: Mapping[str, Any], options: Options, net_is_first: bool
 ) -> Report:
     if options.params is not None or options.tops is not None:

@@ -51,11 +51,9 @@ class Bottoms:
         floats = (x.dtype for x in arrays if not isinstance(x, Pattern) and x.dtype.kind == "f")
         dtype = np.dtype(self._dtype or next(floats, np.float64))
         for i, each in enumerate(arrays):
-            if isinstance(each, Pattern) and (classes := each.classes):
-                classes = sizes[classes] if isinstance(classes, str) else classes
-                arrays[i] = values.labels(rng, each.checked_shape(sizes), classes)
-            elif isinstance(each, Pattern):
-                arrays[i] = values.floats(rng, each.checked_shape(sizes), each.bounds).astype(dtype)
+            if isinstance(each, Pattern):
+                array = values.drawn(each, rng, sizes)
+                arrays[i] = array if each.classes else array.astype(dtype)
         return arrays
 
 

@@ -1,11 +1,14 @@
 """The values that a sweep gives its bottoms. Each setting shows bugs that the others hide."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from ..blob import Array, Shape
+from ..inputs.drawing import draw
+from ..inputs.patterns import Pattern
 
 _ZEROS = 3  # one element in this many, so that a row has both zeros and others
 _LEVELS = (-1.0, 0.5, 1.0, 2.0)  # few, to tie often; round, as the seams of formulas are
@@ -27,12 +30,19 @@ class Values(NamedTuple):
     kind: Kind
     scale: float = 1
 
-    def floats(
-        self, rng: np.random.Generator, shape: Shape, bounds: tuple[float, float] | None
-    ) -> Array:
-        """Within `bounds`, an element stays as it was drawn if this setting would take it out."""
-        drawn = rng.uniform(*bounds, shape) if bounds else rng.standard_normal(shape)
-        x = np.array(drawn, ndmin=1)
+    def drawn(self, pattern: Pattern, rng: np.random.Generator, sizes: Mapping[str, int]) -> Array:
+        """Draw a bottom in this setting. A setting for floats leaves labels plain, and so back."""
+        if classes := pattern.class_count(sizes):
+            return self._labels(rng, pattern.checked_shape(sizes), classes)
+        plain = draw(pattern, rng, sizes)
+        altered = self._altered(plain, rng)
+        if not pattern.bounds:
+            return altered
+        low, high = pattern.bounds  # an element stays plain if the setting would take it outside
+        return np.where((low <= altered) & (altered <= high), altered, plain)
+
+    def _altered(self, plain: Array, rng: np.random.Generator) -> Array:
+        x = np.array(plain, ndmin=1)
         match self.kind:
             case Kind.POSITIVE:
                 x = np.abs(x)
@@ -46,10 +56,9 @@ class Values(NamedTuple):
                 x[:1] = 1
             case Kind.ZERO_ROW:
                 x[:1] = 0
-        x = np.asarray(self.scale * x).reshape(shape)
-        return np.where((bounds[0] <= x) & (x <= bounds[1]), x, drawn) if bounds else x
+        return np.asarray(self.scale * x).reshape(plain.shape)
 
-    def labels(self, rng: np.random.Generator, shape: Shape, classes: int) -> Array:
+    def _labels(self, rng: np.random.Generator, shape: Shape, classes: int) -> Array:
         """Plain labels repeat only when they must, so that a bug can be put down to repeats."""
         count = int(np.prod(shape))
         distinct = {Kind.REPEATED_LABELS: max(count // 2, 1), Kind.EQUAL_LABELS: 1}

@@ -8,6 +8,8 @@ import numpy as np
 
 from ...blob import Blob, as_array
 from ...fillers import drawn_parameter
+from ...inputs.drawing import draw
+from ...inputs.patterns import Pattern
 from ...net import Net
 from ...net.flow import label_limits
 from ...net.sharing import reshape_shared, sharers
@@ -59,11 +61,8 @@ def filled(
     labels |= limits.keys() & set(net.inputs)
     drawn = [name for name in net.inputs if name not in given and name in rig.net.blobs]
     for name in drawn:
-        shape = rig.net.blobs[name].shape
-        values = (
-            rng.integers(limits[name], size=shape) if name in limits else rng.normal(size=shape)
-        )
-        inputs[name] = np.asarray(values, case.dtype)
+        pattern = Pattern(rig.net.blobs[name].shape, classes=limits.get(name))
+        inputs[name] = np.asarray(draw(pattern, rng), case.dtype)
     for step in rig.steps:
         if step.bottom and not step.layer.blobs and labels.issuperset(step.bottom_names):
             labels.update(step.top_names)

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from ..blob import Array
-from .trees import leaves
+from ...blob import Array
+from ..trees import leaves
 
 Strides = tuple[int, ...]
 

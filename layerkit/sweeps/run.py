@@ -1,14 +1,11 @@
-"""`sweep`: `check` over a layer's shapes, options and ranges, with each failure at its smallest."""
+"""A sweep from start to end: plan the cases, run them, shrink the failures, and report."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import Any
 
-from numpy.typing import DTypeLike
-
-from ..checks import Case, Details, Mode, Options, Report
+from ..checks import Case, Details, Options, Report
 from ..layer_rules import count_range
 from ..support.options import Positive, checked
 from ..support.prints import few_prints
@@ -26,45 +23,6 @@ from .summary import Replay, Summary
 from .trials import Status, Trials
 
 _MOST_CASES = 1000  # unless `cases` says; only long lists of choices come near it
-
-
-def sweep(
-    make_layer: Any,
-    bottom: Any,
-    *,
-    options: Mapping[str, Any] | None = None,
-    sizes: Mapping[str, int | Sequence[int]] | None = None,
-    cases: int | None = None,
-    params: Any = None,
-    tops: int | None = None,
-    skip: Collection[str] = (),
-    dtype: DTypeLike | None = None,
-    device: str | Sequence[str] | None = None,
-    mode: Mode = "auto",
-    loss_weight: float = 2.0,
-    rtol: float | None = None,
-    in_place: bool = False,
-    seed: int = 1701,
-    raise_exception: bool = True,
-) -> Report:
-    """Check a layer over its shapes, options and ranges, and shrink each bug to its smallest case.
-
-    make_layer: `make_layer(**options)` gives a layer. A class will do, and so will a layer.
-    bottom: a list of patterns such as "NxCx3", "NxC:0..1" or "N:labels=C", whose capital letters
-        are the sizes that vary. A bottom may also be an array, or a `function(rng, sizes)`.
-    options: each option's choices, the plainest first. A lone value fixes it. The booleans and
-        enums of a built-in or C++ layer are swept unless they are fixed.
-    sizes: a letter's only sizes, as in {"N": [1, 4]}.
-    cases: the most to run, not counting those that shrink a failure.
-
-    The other keywords, and what is raised, are `check`'s. The report's `case` is that of the
-    smallest failure, and its `unreached` lists the lines of forward and backward that no case ran.
-    """
-    __tracebackhide__ = True
-    common = Options(params, tops, skip, dtype, device, mode, loss_weight, rtol, in_place, seed)
-    given = {"options": options or {}, "sizes": sizes or {}, "cases": cases, "seed": common.seed}
-    replay = partial(_call, make_layer, bottom, common)
-    return run(make_layer, Bottoms(bottom, dtype), given, common, replay)._conclude(raise_exception)
 
 
 def run(
@@ -112,7 +70,8 @@ def _raise_what_no_case_escaped(trials: Trials, points: list[Point]) -> None:
                 raise trial.error
 
 
-def _call(make_layer: Any, bottom: Any, common: Options, given: Mapping[str, Any]) -> str:
+def python_call(make_layer: Any, bottom: Any, common: Options, given: Mapping[str, Any]) -> str:
+    """Write the call of `lk.sweep` that runs the `given` cases again."""
     name = getattr(make_layer, "__name__", "")
     if name.isidentifier() and make_layer.__module__.startswith("layerkit.layers."):
         name = f"lk.layers.{name}"

@@ -6,7 +6,7 @@ import torch
 from torch.autograd.function import BackwardCFunction
 from torch.autograd.graph import GradientEdge, _engine_run_backward
 
-from .torch_tensors import format_of
+from .tensors import format_of
 
 
 class Graph:

@@ -68,8 +68,9 @@ def test_python():
         "unreached-code"
     ]
     lines = ",".join(str(line) for _, line in report.unreached)
-    assert f"No case ran 2 lines of forward and backward: test_reach.py:{lines}." in one_line(
-        report
+    assert (
+        f"No case ran 2 lines of forward and backward: test_line_coverage.py:{lines}."
+        in one_line(report)
     )
     assert swept(Branches).unreached == sorted(marked("in Python") + marked("without flip"))
 

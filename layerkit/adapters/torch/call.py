@@ -6,15 +6,15 @@ from typing import Any
 
 import torch
 
-from ..running.state import undo_all
-from . import sentences
-from .call import Call, Caller, Input, Kind, Request
-from .function import name_of
-from .reach import reachable
-from .torch_loan import Loan, default_generators, with_gradients
-from .torch_tape import Feed, TorchTape
-from .torch_tensors import format_of, to_array
-from .trees import leaves, mapped
+from ...running.state import undo_all
+from .. import sentences
+from ..call import Call, Caller, Input, Kind, Request
+from ..function import name_of
+from ..trees import leaves, mapped
+from .borrowing import Loan, default_generators, with_gradients
+from .referents import reachable
+from .tape import Feed, TorchTape
+from .tensors import format_of, to_array
 
 
 class TorchCall(Call):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from ..running.state import undo_all
+from ...running.state import undo_all
 
 T = TypeVar("T")
 

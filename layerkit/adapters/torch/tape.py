@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from ..blob import Array
-from ..support.wording import counted, listed
-from .call import Kind, Output, Request, Way
-from .torch_graph import Graph
-from .torch_loan import Loan, default_generators, with_gradients
-from .torch_tensors import Strides, format_of, laid_out, real_tensors, scattered, to_array
+from ...blob import Array
+from ...support.wording import counted, listed
+from ..call import Kind, Output, Request, Way
+from .borrowing import Loan, default_generators, with_gradients
+from .graph import Graph
+from .tensors import Strides, format_of, laid_out, real_tensors, scattered, to_array
 
 if TYPE_CHECKING:
-    from .torch import TorchCall
+    from .call import TorchCall
 
 _CPU = torch.device("cpu")
 
