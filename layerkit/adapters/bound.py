@@ -30,7 +30,10 @@ class _BoundTraits(FrameworkTraits):
     def remarks(self) -> Sequence[str]:
         arguments, skip = self.layer._call.arguments, self.layer._given.skip
         flat = [x.name for x in arguments if x.name not in skip and _is_constant(x.values)]
-        return [*self.layer._tape.remarks(), *[_CONSTANT.format(few(flat))] * bool(flat)]
+        remarks = list(self.layer._tape.remarks())
+        if flat:
+            remarks.append(_CONSTANT.format(few(flat)))
+        return remarks
 
     def blob_name(self, role: str, number: int) -> str:
         call = self.layer._call
@@ -40,27 +43,29 @@ class _BoundTraits(FrameworkTraits):
 
     def placement(self, dtype: np.dtype[Any], devices: Sequence[str]) -> tuple[str, Sequence[str]]:
         own = list(dict.fromkeys(x.device for x in self.layer._call.inputs))
-        return self.format_of(dtype), devices if self.layer._moves else own
+        return self.format_of(dtype), devices if self.layer._sets_device else own
 
 
 class BoundLayer(FrameworkLayer):
-    """Each input keeps its own format and device, unless `format` or `moves` says otherwise.
+    """A `Call` as a layer whose bottoms are the call's own arguments.
 
-    Its blobs are of `dtype`. On blobs of another, as for a float64 twin, every float is cast.
+    On blobs of `dtype`, each input keeps its own format and device, unless `format` or
+    `sets_device` says otherwise. On blobs of another dtype, as for the float64 reference, every
+    float is cast to that.
     """
 
     _traits = _BoundTraits
 
-    def __init__(self, call: Call, format: str | None, moves: bool) -> None:
+    def __init__(self, call: Call, format: str | None, sets_device: bool) -> None:
         super().__init__(call.function)
         self._adopt(call)
         self.rng = np.random.default_rng(_ANY_SEED)
-        self._name, self._format, self._moves = call.name, format, moves
+        self._name, self._format, self._sets_device = call.name, format, sets_device
         formats = {format} if format else {x.format for x in call.inputs if not x.is_frozen}
         self.dtype = np.dtype(np.float64 if formats == {"float64"} else np.float32)
 
-    def _trial(self, bottom: Blobs) -> Sequence[Any]:
-        values = super()._trial(bottom)
+    def _probe_outputs(self, bottom: Blobs) -> Sequence[Any]:
+        values = super()._probe_outputs(bottom)
         self._call.outputs = self._results
         if not any(y.is_differentiable and 0 not in y.shape for y in self._results):
             raise self._refusal("nothing to differentiate: it returns no floating-point values")
@@ -68,11 +73,17 @@ class BoundLayer(FrameworkLayer):
 
     def _target(self, dtype: np.dtype[Any]) -> tuple[str | None, str | None]:
         format, device = super()._target(dtype)
-        return self._format if dtype == self.dtype else format, device if self._moves else None
+        return (
+            self._format if dtype == self.dtype else format,
+            device if self._sets_device else None,
+        )
 
 
 def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
-    """Find the framework whose arrays these are. One that is not imported has made none."""
+    """Make the `Call` of the framework whose arrays these are.
+
+    A framework that has not been imported has made no array, so it is not imported here.
+    """
     if not callable(function):
         raise TypeError(f"gradcheck takes a function, not {function!r}")
     for name, kind in (("torch", "BoundTorchCall"), ("jax", "BoundJaxCall")):
@@ -91,7 +102,10 @@ def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
 
 
 def name_by_signature(call: Call, keywords: Sequence[str]) -> dict[str, str]:
-    """Give the arguments that are inputs themselves their own names. Returns those by the old."""
+    """Rename inputs such as `args[0]` after the function's parameters, and give {old: new}.
+
+    An input inside a container keeps its path, and a name that is in use is not given again.
+    """
     names = {f"kwargs{subscript(key)}": key for key in keywords}
     with suppress(ValueError, TypeError):  # builtins have no signature
         for i, each in enumerate(inspect.signature(call.function).parameters.values()):
@@ -99,11 +113,12 @@ def name_by_signature(call: Call, keywords: Sequence[str]) -> dict[str, str]:
                 break
             names[f"args[{i}]"] = each.name
     taken = {"output", "grad_output", *(x.name for x in call.inputs)}
-    names = {
-        x.name: names[x.name] for x in call.arguments if names.get(x.name, x.name) not in taken
-    }
-    call.arguments = [x._replace(name=names.get(x.name, x.name)) for x in call.arguments]
-    return names
+    renamed = {}
+    for x in call.arguments:
+        if x.name in names and names[x.name] not in taken:
+            renamed[x.name] = names[x.name]
+    call.arguments = [x._replace(name=renamed.get(x.name, x.name)) for x in call.arguments]
+    return renamed
 
 
 def _is_constant(values: Array) -> bool:

@@ -1,4 +1,13 @@
-"""What a layer asks of a framework: to call a function on arrays, and to differentiate that."""
+"""What a layer asks of a framework: to call a function on arrays, and to differentiate that.
+
+    caller = call.caller(request)           once for each format, device and way of calling
+    tape = caller(arrays, seed)             y = f(x), in `tape.values`
+    tape.pull_back(grad_outputs, seed)      the VJP at that x: v -> J^T v
+
+Only numpy arrays cross this boundary, and a format is a float type by its name. The inputs are
+numbered from 0: first the bottoms, then the parameters. To add a framework, subclass `Call` and
+give it a `Tape`.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import StrEnum
@@ -10,7 +19,7 @@ from ..traits import Sentences
 FORMATS = ("float64", "float32", "float16", "bfloat16")  # from fine to coarse
 
 
-class Kind(StrEnum):
+class VariantKind(StrEnum):
     """The ways in which training makes one and the same call."""
 
     USUAL = "usual"
@@ -26,23 +35,27 @@ class Kind(StrEnum):
 
 
 class Way(NamedTuple):
-    kind: Kind = Kind.USUAL
+    """One way to make a call. Every way must give the gradient of the usual one."""
+
+    kind: VariantKind = VariantKind.USUAL
     inputs: Collection[int] = ()  # those that it is about
-    keeps_outputs: bool = True
+    keeps_outputs: bool = True  # false if the outputs may rightly differ from the usual ones
 
 
 class Request(NamedTuple):
-    """How to make calls. The inputs are the bottoms, then the parameters."""
+    """The settings that many calls have in common."""
 
     wanted: list[bool]  # which inputs need a gradient
     format: str | None  # for every float, or None to leave each as it was given
     device: str | None  # likewise
-    strides: Mapping[int, tuple[int, ...]]
-    is_test: bool
+    strides: Mapping[int, tuple[int, ...]]  # in elements, of the inputs that are not contiguous
+    is_test: bool  # Caffe's phase TEST, which is a Module's eval mode
     way: Way
 
 
 class Input(NamedTuple):
+    """An array by which the function can be differentiated, under its name in the report."""
+
     name: str
     values: Array  # as float32, if its format is narrower
     format: str
@@ -51,6 +64,8 @@ class Input(NamedTuple):
 
 
 class Output(NamedTuple):
+    """What is known of one of the function's results, but for its values."""
+
     name: str
     shape: tuple[int, ...]
     format: str
@@ -58,14 +73,19 @@ class Output(NamedTuple):
 
 
 class Tape(Protocol):
-    """A call that was made."""
+    """One forward that has run, with all that its backward needs."""
 
     values: list[Array]  # of the outputs
 
     def pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
-        """Give each input's gradient. What backward does to a grad_output is done to its array."""
+        """Give the VJP: each input's gradient, or None where there is none.
 
-    def outputs(self) -> list[Output]: ...
+        `grad_outputs` holds the outputs in use, by number. If backward writes to a grad_output,
+        the array changes too, so that the checks see it.
+        """
+
+    def outputs(self) -> list[Output]:
+        """Describe the outputs."""
 
     def formats(self) -> set[str]:
         """Name the formats that the gradient is known to pass through."""
@@ -76,15 +96,17 @@ class Tape(Protocol):
     def separable(self) -> list[int]:
         """List the inputs whose gradients can be asked for one without another."""
 
-    def is_random(self) -> bool: ...
+    def is_random(self) -> bool:
+        """Say whether forward drew from the framework's global generators."""
 
     def is_reusable(self) -> bool:
-        """Whether the framework makes sure that a pull-back leaves the tape as it was."""
+        """Say whether the framework guarantees that a pull-back leaves the tape as it was."""
 
     def ways(self) -> Iterator[Way]:
         """List the other ways to make this call, but for FLAGS, which all frameworks have."""
 
-    def remarks(self) -> Iterator[str]: ...
+    def remarks(self) -> Iterator[str]:
+        """Say what the report should add about this call, such as what was not checked."""
 
 
 Caller = Callable[[list[Array], int], Tape]  # takes the inputs, which it keeps, and a seed
@@ -105,14 +127,18 @@ class Call:
     grad_outputs: Mapping[int, int] = {}  # for order 2, the output that each new input is for
 
     def caller(self, request: Request) -> Caller:
-        """Do once what many calls have in common."""
+        """Prepare calls with these settings, doing once the work that they share."""
         raise NotImplementedError
 
     def rewind(self) -> None:
         """Undo what calls have done to the arguments that are no inputs."""
 
     def differentiate(self, grad_outputs: Mapping[int, Input]) -> None:
-        """Become the backward: a function that also takes grad_outputs, and gives gradients."""
+        """Replace the function f(x) by its backward g(x, v) = J(x)^T v.
+
+        The grad_outputs v, given by output number, become more arguments. A check of g's first
+        derivatives is then a check of f's second.
+        """
         self.order, self.will_differentiate = 2, False
         self.grad_outputs = dict(enumerate(grad_outputs, len(self.arguments)))
         self.arguments = [*self.arguments, *grad_outputs.values()]

@@ -1,4 +1,13 @@
-"""Layers whose backward is a framework's: TorchLayer and JaxLayer."""
+"""Layers whose backward is a framework's: TorchLayer and JaxLayer.
+
+Forward makes a `Tape`, and backward pulls the top diffs back through the latest one. The function
+sees only copies of the blobs, and what it does to those is then done to the blobs, where the
+checks look for it.
+
+Training makes the same call in many ways: with only some gradients asked for, on strided tensors,
+with a second backward. `FrameworkTraits.variants` offers each to the checks, which hold it against
+the usual call.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,15 +21,16 @@ import numpy as np
 from ..blob import Array, Blob
 from ..layer import Blobs, Flags
 from ..traits import Given, Sentences, Variant
-from .call import FORMATS, Call, Kind, Output, Request, Tape, Way
+from .call import Call, Output, Request, Tape, VariantKind, Way
 from .function import Adapter, AdapterTraits
 
+_HALF_FORMATS = "bfloat16", "float16"  # the coarser first
 _FORWARD_SEED, _BACKWARD_SEED = 0, 1  # with one seed, a mask drawn anew would seem to be reused
 
 
 @dataclass
 class Session:
-    """What lasts through one check, which rewinds the layer's own attributes at each setup."""
+    """What the layer keeps through one check, which rewinds its other attributes at each setup."""
 
     way: Way = field(default_factory=Way)
     outputs: list[Output] = field(default_factory=list)  # of its first call
@@ -29,6 +39,8 @@ class Session:
 
 
 class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
+    """What the checks need to know of torch or JAX code, mostly read from its first call."""
+
     handles_blobs = False
 
     @property
@@ -57,10 +69,12 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
         return range(tops)
 
     def format_of(self, dtype: np.dtype[Any]) -> str:
-        """Blobs of float32 stand for the half formats too."""
+        """Name the coarsest format on the gradient's way. Blobs of float32 carry the half ones."""
         formats = self.layer._session.formats if self.layer._session else ()
-        halves = (name for name in FORMATS[:1:-1] if dtype == np.float32 and name in formats)
-        return next(halves, super().format_of(dtype))
+        halves = [name for name in _HALF_FORMATS if name in formats]
+        if halves and dtype == np.float32:
+            return halves[0]
+        return super().format_of(dtype)
 
     def expect(self, given: Given) -> None:
         super().expect(given)
@@ -77,17 +91,18 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
         return bool(is_usual) and layer._tape.is_reusable()
 
     def variants(self) -> Iterator[Variant]:
+        """List the other ways in which training may make this call."""
         names, tape, session = self.input_names(), self.layer._tape, self.layer._session
         assert session
         for way in (*self._ways_to_ask(tape.separable()), *tape.ways()):
-            is_flags = way.kind is Kind.FLAGS
+            is_flags = way.kind is VariantKind.FLAGS
             yield Variant(
                 way.kind,
-                partial(self._made, way),
+                partial(self._calling_in, way),
                 names=[names[i] for i in way.inputs],
                 unasked=[name for i, name in enumerate(names) if is_flags and i not in way.inputs],
                 keeps_tops=way.keeps_outputs and not session.is_random,
-                is_remedy=way.kind is Kind.CONTIGUOUS,
+                is_remedy=way.kind is VariantKind.CONTIGUOUS,
             )
 
     def input_slots(self) -> list[tuple[str, int]]:
@@ -98,7 +113,10 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
         return [self.blob_name(*slot) for slot in self.input_slots()]
 
     def wanted(self) -> list[bool]:
-        """Decide which inputs need a gradient. Forward must know, and only backward is told."""
+        """Say for each input whether it needs a gradient.
+
+        A framework must know that in forward, while Caffe's propagate_down comes only in backward.
+        """
         no_gradient, given = self.no_gradient, self.layer._given
         return [
             not (k in given.integers or f"{role}[{i}]" in no_gradient)
@@ -107,15 +125,16 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
         ]
 
     def _ways_to_ask(self, inputs: list[int]) -> list[Way]:
-        """Ask for each gradient alone, and for all but each bottom's."""
+        """List subsets of the gradients to ask for: each alone, and all but each bottom's."""
         if len(inputs) < 2 or self.layer._call.order == 2:
             return []
         groups: list[tuple[int, ...]] = [(i,) for i in inputs]
         groups += [tuple(i for i in inputs if i != k) for k in inputs if k < self.layer._bottoms]
-        return [Way(Kind.FLAGS, group) for group in dict.fromkeys(groups)]
+        return [Way(VariantKind.FLAGS, group) for group in dict.fromkeys(groups)]
 
     @contextmanager
-    def _made(self, way: Way) -> Iterator[None]:
+    def _calling_in(self, way: Way) -> Iterator[None]:
+        """Make the layer's calls in this way for the length of the block."""
         session = self.layer._session
         assert session
         try:
@@ -126,6 +145,8 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
 
 
 class FrameworkLayer(Adapter):
+    """A `Call` as a layer."""
+
     _traits: type[FrameworkTraits] = FrameworkTraits
     _session: Session | None = None
     _prepared: tuple[object, ...] | None = None  # all that `_request` and `_caller` depend on
@@ -133,13 +154,15 @@ class FrameworkLayer(Adapter):
     _tape: Tape
 
     def _adopt(self, call: Call) -> None:
+        """Take the call's function as the layer's, and its parameters as the layer's blobs."""
         self._call, self._users_state = call, call.state  # a check restores what a layer holds
         self.blobs = [Blob.from_array(parameter.values) for parameter in call.parameters]
 
-    def _trial(self, bottom: Blobs) -> Sequence[Any]:
-        self._bottoms, self._prepared, session = len(bottom), None, self._session or Session()
+    def _probe_outputs(self, bottom: Blobs) -> Sequence[Any]:
+        self._bottoms, self._prepared = len(bottom), None
+        session = self._session or Session()
         if not session.outputs:
-            super()._trial(bottom)
+            super()._probe_outputs(bottom)
             session.outputs, session.formats = self._tape.outputs(), self._tape.formats()
             session.is_random = self._tape.is_random()
             self._call.rewind()
@@ -155,14 +178,15 @@ class FrameworkLayer(Adapter):
         self._show_overwritten(bottom)
 
     def _show_overwritten(self, bottom: Blobs) -> None:
-        """The function works on copies, so do to the blobs what it did to those."""
+        """Do to the blobs what the function did to its copies of them."""
         for i, values in self._tape.overwritten():
             (*bottom, *self.blobs)[i].data = values
 
     def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
         way = self._session.way if self._session else Way()
         dtypes = [x.dtype for x in inputs]
-        if self._prepared != (settings := (dtypes, way, self._runs_on, self.phase)):
+        settings = dtypes, way, self._runs_on, self.phase
+        if settings != self._prepared:
             self._prepare(next((d for d in dtypes if d.kind == "f"), np.dtype(float)), way)
             self._prepared = settings
         self._last = [x.copy() for x in inputs], self._seed(_FORWARD_SEED)
@@ -170,9 +194,10 @@ class FrameworkLayer(Adapter):
         return self._tape.values
 
     def _prepare(self, dtype: np.dtype[Any], way: Way) -> None:
+        """Make the request and the caller for blobs of this dtype."""
         traits = self._traits(self)
         wanted = traits.wanted()
-        if way.kind is Kind.FLAGS:
+        if way.kind is VariantKind.FLAGS:
             wanted = [i in way.inputs for i in range(len(wanted))]
         format, device = self._target(dtype)
         request = Request(wanted, format, device, self._given.strides, self.phase == "TEST", way)
@@ -185,7 +210,7 @@ class FrameworkLayer(Adapter):
     def _gradients(self, top: Blobs, wanted: Flags, bottom: Blobs) -> Sequence[Any]:
         tape, request = self._tape, self._request
         wanted = [flag and asked for flag, asked in zip(request.wanted, wanted, strict=True)]
-        if wanted != request.wanted:
+        if wanted != request.wanted:  # the framework must know in forward, so that runs again
             tape = self._call.caller(request._replace(wanted=wanted))(*self._last)
         used = {i: blob.diff for i, blob in enumerate(top)}
         if skip := self._given.skip:
@@ -194,17 +219,25 @@ class FrameworkLayer(Adapter):
         return tape.pull_back(used, self._seed(_BACKWARD_SEED))
 
     def _seed(self, fixed: int) -> int:
-        """Only a random function draws from `rng`, which a check must then rewind at each pass."""
+        """Give a pass's seed: `fixed`, or one from `rng` if the function is random.
+
+        A check must rewind `rng` at each pass once it is used, which takes time.
+        """
         if self._session and not self._session.is_random:
             return fixed
         return int(self.rng.bit_generator.random_raw())
 
     def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
-        (self.forward_cpu if self._runs_on == "cuda" else super().forward_gpu)(bottom, top)
+        if self._runs_on == "cuda":  # the same code, since the request names the device
+            self.forward_cpu(bottom, top)
+        else:
+            super().forward_gpu(bottom, top)
 
     def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        hook = self.backward_cpu if self._runs_on == "cuda" else super().backward_gpu
-        hook(top, propagate_down, bottom)
+        if self._runs_on == "cuda":
+            self.backward_cpu(top, propagate_down, bottom)
+        else:
+            super().backward_gpu(top, propagate_down, bottom)
 
 
 class TorchLayer(FrameworkLayer):
@@ -227,6 +260,7 @@ class JaxLayer(FrameworkLayer):
 
 
 def _module_for(name: str) -> Any:
+    """Import a framework's adapter, or say what to install."""
     try:
         import_module(name)
     except ModuleNotFoundError as error:

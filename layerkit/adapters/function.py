@@ -10,24 +10,30 @@ from ..layer import Blobs, Flags, Layer
 from ..support.wording import counted
 from ..traits import Given, Traits
 
-Kind = TypeVar("Kind", bound="Adapter")
+AdapterType = TypeVar("AdapterType", bound="Adapter")
 
 
-class AdapterTraits(Traits[Kind]):
+class AdapterTraits(Traits[AdapterType]):
+    """What the checks need to know of a function, which declares nothing about itself."""
+
     is_function = True
 
     def has_code_for(self, device: str) -> bool:
         return device in ("cpu", "cuda") and super().has_code_for(device)
 
     def implied_tops(self, bottom: Blobs) -> int:
-        return len(self.layer._trial(bottom))
+        return len(self.layer._probe_outputs(bottom))
 
     def expect(self, given: Given) -> None:
         self.layer._given = given
 
 
 class Adapter(Layer):
-    """A function of the bottoms, then the parameters. Integers given to a check stay so."""
+    """A layer that calls a function on the bottoms, followed by the parameters.
+
+    Blobs hold only floats, so a bottom that the user gave as integers is cast back for the call.
+    As in Caffe, backward overwrites the bottoms' diffs and adds to the parameters'.
+    """
 
     _traits: type[Traits[Any]] = AdapterTraits
     _given = Given()
@@ -39,10 +45,11 @@ class Adapter(Layer):
         self._name = f"{type(self).__name__}({name_of(function)})"
 
     def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
+        """Call the function."""
         raise NotImplementedError
 
     def _gradients(self, top: Blobs, wanted: Flags, bottom: Blobs) -> Sequence[Any]:
-        """One for each input, or None."""
+        """Give the VJP with the top diffs: for each input its gradient, or None for zeros."""
         raise NotImplementedError
 
     def _inputs(self, bottom: Blobs) -> list[Array]:
@@ -53,17 +60,18 @@ class Adapter(Layer):
         ]
 
     def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
-        self._write(self._trial(bottom), top)
+        self._write(self._probe_outputs(bottom), top)
 
-    def _trial(self, bottom: Blobs) -> Sequence[Any]:
-        """The outputs, from a call that leaves the bottoms alone."""
-        if not (blobs := (*bottom, *self.blobs)):
+    def _probe_outputs(self, bottom: Blobs) -> Sequence[Any]:
+        """Give arrays in the outputs' shapes, from a call that cannot change the bottoms."""
+        blobs = (*bottom, *self.blobs)
+        if not blobs:
             raise self._refusal("a function needs at least one bottom")
         self._runs_on = blobs[0].device
         return self._outputs([x.copy() for x in self._inputs(bottom)])
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        """Only the function knows its shapes, so forward sets them."""
+        """Do nothing: only the function knows its shapes, so forward sets them."""
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         self._write(self._outputs(self._inputs(bottom)), top)
@@ -87,7 +95,8 @@ class Adapter(Layer):
                 f"the function returns {found}, but it has {counted(len(top), 'top')}"
             )
         for blob, values in zip(top, outputs, strict=True):
-            if (shape := np.shape(values)) != blob.shape:
+            shape = np.shape(values)
+            if shape != blob.shape:
                 blob.reshape(shape)
             blob.data = values
 
@@ -128,7 +137,7 @@ def name_of(function: object) -> str:
 
 
 def _as_tuple(result: Any) -> tuple[Any, ...]:
-    """The arrays in a result, which may nest. A list of plain numbers is one array."""
+    """Flatten a result, which may nest, into its arrays. A list of plain numbers is one array."""
     is_array = isinstance(result, list) and all(isinstance(x, (int, float, list)) for x in result)
     if is_array or not isinstance(result, (tuple, list)):
         return (result,)

@@ -1,4 +1,9 @@
-"""A JAX function, with its arguments."""
+"""A JAX function as a `Call`, and one call of it as a `Tape`.
+
+Forward calls the function itself, and backward goes through `jax.vjp`. So a `custom_vjp`'s
+backward rule is held against the function's own value, and its forward rule is a separate variant.
+JAX is pure, so there is nothing to borrow and nothing to restore.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -12,7 +17,7 @@ import numpy as np
 from ..blob import Array
 from ..support.wording import few
 from . import sentences
-from .call import Call, Caller, Input, Kind, Output, Request, Way
+from .call import Call, Caller, Input, Output, Request, VariantKind, Way
 from .function import name_of
 from .trees import subscript
 
@@ -30,9 +35,11 @@ class JaxCall(Call):
         return partial(JaxTape, self, request)
 
     def apply(self, arrays: list[Any]) -> Any:
+        """Call the function on these inputs."""
         return self.function(*arrays)
 
-    def width(self, request: Request) -> AbstractContextManager[object]:
+    def x64_mode(self, request: Request) -> AbstractContextManager[object]:
+        """Give a context in which JAX has float64 if the request needs it."""
         return jax.enable_x64(request.format == "float64")  # type: ignore[no-any-return]
 
 
@@ -69,7 +76,7 @@ class BoundJaxCall(JaxCall):
         args, *values = jax.tree.unflatten(self._tree, leaves)
         return self.function(*args, **dict(zip(self._keywords, values, strict=True)))
 
-    def width(self, request: Request) -> AbstractContextManager[object]:
+    def x64_mode(self, request: Request) -> AbstractContextManager[object]:
         formats = [request.format] if request.format else [x.format for x in self.arguments]
         return jax.enable_x64("float64" in formats or jax.enable_x64.value)  # type: ignore[no-any-return]
 
@@ -79,11 +86,13 @@ class BoundJaxCall(JaxCall):
 
 
 class JaxTape:
+    """One call. It is linearised only once a gradient is asked for."""
+
     def __init__(self, call: JaxCall, request: Request, arrays: list[Array], seed: int) -> None:
         self._call, self._request, self._arrays = call, request, arrays
         self._wanted = [i for i, flag in enumerate(request.wanted) if flag]
-        with call.width(request):
-            if request.way.kind is Kind.FORWARD_RULE:
+        with call.x64_mode(request):
+            if request.way.kind is VariantKind.FORWARD_RULE:
                 self._results = self._linearised[0]
             else:
                 self._results = self._apply(self._inputs())
@@ -99,6 +108,7 @@ class JaxTape:
         return arrays
 
     def _apply(self, inputs: list[Any]) -> list[Any]:
+        """Give the function's outputs, or at order 2 the gradients that its backward gives."""
         call = self._call
         if call.order == 1:
             return self._first_order(inputs)
@@ -108,7 +118,10 @@ class JaxTape:
         return pull_back({k: inputs[i] for i, k in call.grad_outputs.items()})
 
     def _first_order(self, inputs: list[Any]) -> list[Any]:
-        named = [(name, y) for name, y in _named("output", self._call.apply(inputs)) if _is_real(y)]
+        """Give the outputs as real arrays. A complex one gets a last axis for its two parts."""
+        named = [
+            (name, y) for name, y in _named("output", self._call.apply(inputs)) if _is_numeric(y)
+        ]
         self._names = [name for name, _ in named]
         results = (jnp.asarray(y) for _, y in named)
         return [jnp.stack([y.real, y.imag], -1) if jnp.iscomplexobj(y) else y for y in results]
@@ -118,7 +131,7 @@ class JaxTape:
         return _vjp(self._apply, self._inputs(), self._wanted)
 
     def pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
-        with self._call.width(self._request):
+        with self._call.x64_mode(self._request):
             found = map(_array, self._linearised[1](grad_outputs))
             gradients = dict(zip(self._wanted, found, strict=True))
         return list(map(gradients.get, range(len(self._arrays))))
@@ -144,7 +157,7 @@ class JaxTape:
         return True
 
     def ways(self) -> Iterator[Way]:
-        yield Way(Kind.FORWARD_RULE)
+        yield Way(VariantKind.FORWARD_RULE)
 
     def remarks(self) -> Iterator[str]:
         if names := self._call.unchecked:
@@ -154,7 +167,10 @@ class JaxTape:
 def _vjp(
     function: Callable[[list[Any]], list[Any]], inputs: list[Any], numbers: Sequence[int]
 ) -> tuple[list[Any], Callable[[Mapping[int, Any]], list[Any]]]:
-    """Differentiate by some inputs alone. The pull-back takes the cotangents that there are."""
+    """Give a function's results, and its VJP with respect to the inputs that `numbers` lists.
+
+    The VJP takes cotangents by output number, and fills in zeros for the others.
+    """
 
     def of_some(*chosen: Any) -> list[Any]:
         replaced = dict(zip(numbers, chosen, strict=True))
@@ -175,6 +191,7 @@ def _vjp(
 
 
 def _named(root: str, tree: Any) -> Iterator[tuple[str, Any]]:
+    """Give a pytree's leaves, each with its path, such as `args[0]["w"]`."""
     for path, leaf in jax.tree.leaves_with_path(tree):
         keys = (subscript(k.key) if isinstance(k, jax.tree_util.DictKey) else str(k) for k in path)
         yield root + "".join(keys), leaf
@@ -185,18 +202,19 @@ def _is_float(leaf: Any) -> bool:
 
 
 def _is_foreign_float(leaf: Any) -> bool:
-    """check_grads takes these for inputs."""
+    """Say whether this is a float of Python or numpy: an input for check_grads, but not here."""
     is_plain = isinstance(leaf, (float, np.ndarray, np.generic))
     return is_plain and np.asarray(leaf).dtype.kind == "f"
 
 
-def _is_real(leaf: Any) -> bool:
-    """Random keys and other objects may be among a function's results."""
+def _is_numeric(leaf: Any) -> bool:
+    """Say whether a result holds numbers, unlike a random key or another object."""
     if isinstance(leaf, jax.Array):
         return not jnp.issubdtype(leaf.dtype, jax.dtypes.extended)
     return isinstance(leaf, (np.ndarray, np.generic, int, float))
 
 
 def _array(array: Any) -> Array:
+    """Convert to numpy. Half formats become float32."""
     values = np.asarray(array)
     return values.astype(np.float32) if _is_float(array) and values.itemsize < 4 else values

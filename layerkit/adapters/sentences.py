@@ -1,7 +1,7 @@
 """The words of a report on torch or JAX code, where those for a Caffe layer would mislead."""
 
 from ..traits import Sentences
-from .call import Kind
+from .call import VariantKind as Kind
 
 _NONLINEAR = (
     "backward must be linear in grad_output, but the gradient of {blobs} is not: %s. Multiply by "

@@ -24,12 +24,17 @@ def mapped(change: Callable[[str, Any], Any], name: str, value: Any) -> Any:
     new = {key: mapped(change, name + label(key), part) for key, part in parts.items()}
     if all(new[key] is part for key, part in parts.items()):
         return value
-    if isinstance(value, (tuple, list)):
-        return getattr(value, "_make", type(value))(new.values())
-    other = dict(value) if not hasattr(value, "__setitem__") and label is subscript else value
-    other = copy.copy(other)
-    for key, part in new.items():
-        if label is subscript:
+    return _with_parts(value, new, are_items=label is subscript)
+
+
+def _with_parts(container: Any, parts: dict[Any, Any], are_items: bool) -> Any:
+    """Copy a container with other parts, which are its items or else its attributes."""
+    if isinstance(container, (tuple, list)):
+        return getattr(container, "_make", type(container))(parts.values())  # a named tuple's too
+    is_read_only = are_items and not hasattr(container, "__setitem__")
+    other = dict(container) if is_read_only else copy.copy(container)
+    for key, part in parts.items():
+        if are_items:
             other[key] = part
         else:
             object.__setattr__(other, key, part)  # even if it is frozen
@@ -37,6 +42,7 @@ def mapped(change: Callable[[str, Any], Any], name: str, value: Any) -> Any:
 
 
 def leaves(name: str, value: Any) -> list[tuple[str, Any]]:
+    """List the leaves, each with its path from `name`, such as `args[0]["w"].bias`."""
     found = []
 
     def note(name: str, leaf: Any) -> Any:
@@ -48,6 +54,7 @@ def leaves(name: str, value: Any) -> list[tuple[str, Any]]:
 
 
 def subscript(key: object) -> str:
+    """Write a key as in source code: `[0]` or `["w"]`."""
     return f"[{json.dumps(key, ensure_ascii=False) if isinstance(key, str) else repr(key)}]"
 
 

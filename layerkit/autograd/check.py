@@ -60,7 +60,7 @@ def check_call(
 
 
 def _check(call: Call, format: str | None, options: Options) -> Report:
-    layer = BoundLayer(call, format, moves=options.device is not None)
+    layer = BoundLayer(call, format, sets_device=options.device is not None)
     arrays = [
         precision_of(format).rounded(x.values) if format else x.values for x in call.arguments
     ]

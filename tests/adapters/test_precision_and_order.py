@@ -22,7 +22,7 @@ def sine(in_torch, factor, only=""):
 
 
 @HALVES
-def test_a_half_format_is_held_against_its_twin(in_torch, dtype):
+def test_a_half_format_is_held_against_float64(in_torch, dtype):
     report = lk.gradcheck(sine(in_torch, 1), x := in_torch.leaf(dtype=dtype))
     assert report.findings == [] and f"(exhaustive, {dtype}, cpu)" in str(report)
     assert "is 1.02 times the true one" in only_finding(report_on(sine(in_torch, 1.02), x))
@@ -42,7 +42,7 @@ def test_a_fault_of_the_half_code_alone(torch, in_torch, dtype):
 
 
 @HALVES
-def test_with_no_twin_only_a_gross_error_is_a_verdict(in_torch, dtype):
+def test_with_no_float64_reference_only_a_gross_error_is_a_verdict(in_torch, dtype):
     report = report_on(sine(in_torch, 1, dtype), x := in_torch.leaf(dtype=dtype))
     assert (report.verdict, report.findings) == ("inconclusive", [])
     assert f"undecided: {dtype} is too coarse for differences" in str(report)
@@ -63,8 +63,8 @@ def test_half_formats_in_jax(jax, in_jax, dtype):
     assert lk.gradcheck(jax.jit(jax.nn.softmax), x).findings == []
     wrong = in_jax.custom(jnp.sin, lambda g, x: (1.02 * g * jnp.cos(x),))
     assert "is 1.02 times the true one" in only_finding(report_on(wrong, x))
-    no_twin = jax.jit(lambda x: jax.lax.mul(x, jnp.full(x.shape, 1.3, dtype)))
-    assert f"undecided: {dtype} is too coarse for differences" in str(report_on(no_twin, x))
+    never_float64 = jax.jit(lambda x: jax.lax.mul(x, jnp.full(x.shape, 1.3, dtype)))
+    assert f"undecided: {dtype} is too coarse for differences" in str(report_on(never_float64, x))
 
 
 def test_autocast(torch, in_torch):

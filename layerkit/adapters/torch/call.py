@@ -1,4 +1,9 @@
-"""A torch function, `autograd.Function` or `nn.Module`, with its arguments."""
+"""A torch function, `autograd.Function` or `nn.Module` as a `Call`.
+
+The tensors that it uses are of three sorts. Inputs get the check's values, and are differentiated.
+Buffers get a fresh copy in each forward, so that all start from the same running statistics.
+Constants are the rest: tensors that need no gradient, or that the function merely refers to.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,13 +13,13 @@ import torch
 
 from ...running.state import undo_all
 from .. import sentences
-from ..call import Call, Caller, Input, Kind, Request
+from ..call import Call, Caller, Input, Request, VariantKind
 from ..function import name_of
 from ..trees import leaves, mapped
-from .borrowing import Loan, default_generators, with_gradients
-from .referents import reachable
+from .borrowing import Borrowing, default_generators, with_gradients
+from .referents import referents
 from .tape import Feed, TorchTape
-from .tensors import format_of, to_array
+from .tensors import format_of, is_swappable, to_array
 
 
 class TorchCall(Call):
@@ -34,40 +39,45 @@ class TorchCall(Call):
         elif isinstance(function, torch.nn.Module):
             self.function = function.forward
 
-        found = reachable([function, *others], (torch.nn.Module, torch.Tensor, torch.Generator))
-        tops = (each for each in found if isinstance(each, torch.nn.Module))
-        self._modules = list({id(m): m for top in tops for m in top.modules()}.values())
+        self._find_state([function, *others])
+        is_module = isinstance(function, torch.nn.Module)
+        self._modules_to_cast = set(map(id, function.modules())) if is_module else set()
+        self._take_parameters(dict(function.named_parameters()) if is_module else {})
+
+    def _find_state(self, roots: list[Any]) -> None:
+        """Collect the modules, generators and constants that a call may change."""
+        found = referents(roots, (torch.nn.Module, torch.Tensor, torch.Generator))
+        outer = (each for each in found if isinstance(each, torch.nn.Module))
+        self._modules = list({id(m): m for each in outer for m in each.modules()}.values())
         self.state = [vars(module) for module in self._modules]
         self._generators = [each for each in found if isinstance(each, torch.Generator)]
         for module in self._modules:
             found += [*module._parameters.values(), *vars(module).values()]
-        self._constants = list({id(x): x for x in found if _is_plain(x)}.values())
-
-        is_module = isinstance(function, torch.nn.Module)
-        self._casts = {id(module) for module in function.modules()} if is_module else set()
-        self._take_parameters(dict(function.named_parameters()) if is_module else {})
+        self._constants = list({id(x): x for x in found if is_swappable(x)}.values())
 
     def _take_parameters(self, named: Mapping[str, torch.Tensor]) -> None:
         floats = {name: x for name, x in named.items() if x.is_floating_point()}
-        self._owners: list[torch.Tensor | None] = list(floats.values())  # of the last inputs
+        # The tensor behind each input, counted from the last. Bottoms come first, and have none.
+        self._users_tensors: list[torch.Tensor | None] = list(floats.values())
         self.parameters = [_input(name, x) for name, x in floats.items()]
 
     def caller(self, request: Request) -> Caller:
-        owners = [*[None] * (len(request.wanted) - len(self._owners)), *self._owners]
+        owners = [None for _ in request.wanted[len(self._users_tensors) :]] + self._users_tensors
         feeds = [self._feed(i, owner, request) for i, owner in enumerate(owners)]
         return partial(with_gradients, TorchTape, self, request, feeds)
 
     def _feed(self, i: int, owner: torch.Tensor | None, request: Request) -> Feed:
+        """Decide how input i reaches the function. `owner` is the user's tensor for it, if any."""
         format, device = self.placement(i, request)
-        kind = request.way.kind if i in request.way.inputs else Kind.USUAL
+        kind = request.way.kind if i in request.way.inputs else VariantKind.USUAL
         is_strided = owner is not None and not owner.is_contiguous()
         strides = owner.stride() if owner is not None and is_strided else request.strides.get(i)
         return Feed(
             owner if owner is not None and owner.is_leaf else None,
             getattr(torch, format),
             torch.device(device),
-            None if kind is Kind.CONTIGUOUS else strides,
-            kind in (Kind.SCATTERED, Kind.SCATTERED_IN_TORCH),
+            None if kind is VariantKind.CONTIGUOUS else strides,
+            kind in (VariantKind.SCATTERED, VariantKind.SCATTERED_IN_TORCH),
             request.wanted[i],
         )
 
@@ -80,24 +90,23 @@ class TorchCall(Call):
         return []
 
     def apply(self, tensors: list[torch.Tensor]) -> Any:
+        """Call the function on these inputs. Parameters are borrowed, and not passed."""
         return self._callable(*tensors)
 
-    def lend_the_rest(self, loan: Loan, request: Request) -> None:
-        """Keep a call from the user's buffers and gradients. Each starts from the same buffers."""
+    def borrow_the_rest(self, borrowing: Borrowing, request: Request) -> None:
+        """Add the modules' modes, the buffers and the constants to what a pass borrows."""
+        cast = partial(_cast, request=request)
         for module in self._modules:
             if request.is_test:
-                loan.set(module, "training", False)
-            if buffers := [x for x in module._buffers.values() if _is_plain(x)]:
-                if isinstance(module._buffers, dict):  # forward may assign another tensor
-                    loan.set(module, "_buffers", module._buffers.copy())
-                for x in buffers:
-                    copy = _cast(x, request) if id(module) in self._casts else x.detach().clone()
-                    loan.lend(x, copy, x.requires_grad)
+                borrowing.set(module, "training", False)
+            if module._buffers:
+                is_cast = id(module) in self._modules_to_cast
+                borrowing.substitute_buffers(module, cast if is_cast else _clone)
         for x in self._constants:
             if self._casts_constants and (request.format or request.device):
-                loan.lend(x, _cast(x, request), x.requires_grad)
+                borrowing.substitute(x, cast(x), x.requires_grad)
             else:  # in place, it may get a history even if it had no gradient
-                loan.lend(x, x.data, x.requires_grad)
+                borrowing.substitute(x, x.data, x.requires_grad)
 
 
 class BoundTorchCall(TorchCall):
@@ -121,11 +130,15 @@ class BoundTorchCall(TorchCall):
             _require_plain_floats(name, tensor)
         self._take_parameters({k: x for k, x in everything.items() if k not in tensors})
         self.arguments = [_input(name, x) for name, x in tensors.items()]
-        self._owners[:0] = tensors.values()
+        self._users_tensors[:0] = tensors.values()
         self._places = {id(x): i for i, x in enumerate(tensors.values())}
-        self._nests = {id(x) for x in args if not isinstance(x, torch.Tensor)}
-        self._casts = set(map(id, self._modules))
-        inputs = set(map(id, self._owners))
+        self._containers = {id(x) for x in args if not isinstance(x, torch.Tensor)}
+        self._modules_to_cast = set(map(id, self._modules))
+        self._save_constants(named)
+
+    def _save_constants(self, named: list[tuple[str, Any]]) -> None:
+        """Note the constants' values and the random state, for `rewind` to put back."""
+        inputs = set(map(id, self._users_tensors))
         self._constants = [x for x in self._constants if id(x) not in inputs]
         saved = {id(x): (x, x.data, x.detach().clone()) for x in self._constants}
         self._named_constants = {name: saved[id(x)] for name, x in named if id(x) in saved}
@@ -134,7 +147,7 @@ class BoundTorchCall(TorchCall):
 
     def changed_constants(self) -> list[str]:
         named = self._named_constants.items()
-        return [name for name, (_, memory, values) in named if not _holds(memory, values)]
+        return [name for name, (_, memory, values) in named if not _is_equal(memory, values)]
 
     def generators(self) -> list[torch.Generator]:
         return self._generators  # the global ones can wait for `rewind`
@@ -144,11 +157,13 @@ class BoundTorchCall(TorchCall):
             return tensors[self._places[id(leaf)]] if id(leaf) in self._places else leaf
 
         args, kwargs = self._given
-        args = [mapped(passed, "", x) if id(x) in self._nests else passed("", x) for x in args]
-        return self._callable(*args, **(kwargs and mapped(passed, "", kwargs)))
+        args = [mapped(passed, "", x) if id(x) in self._containers else passed("", x) for x in args]
+        if kwargs:
+            kwargs = mapped(passed, "", kwargs)
+        return self._callable(*args, **kwargs)
 
     def differentiate(self, grad_outputs: Mapping[int, Input]) -> None:
-        self._owners[len(self.arguments) : len(self.arguments)] = [None] * len(grad_outputs)
+        self._users_tensors[len(self.arguments) : len(self.arguments)] = [None] * len(grad_outputs)
         super().differentiate(grad_outputs)
         self.sentences = sentences.TORCH_SECOND_ORDER
 
@@ -157,25 +172,23 @@ class BoundTorchCall(TorchCall):
 
 
 def _restore(tensor: torch.Tensor, memory: torch.Tensor, values: torch.Tensor) -> None:
+    """Give a tensor its own memory back, with the values that it held."""
     with torch.inference_mode(tensor.is_inference()):
         tensor.data = memory
-        if not _holds(memory, values):
+        if not _is_equal(memory, values):
             memory.copy_(values)
 
 
-def _holds(memory: torch.Tensor, values: torch.Tensor) -> bool:
+def _is_equal(memory: torch.Tensor, values: torch.Tensor) -> bool:
     return bool(torch.allclose(memory, values, rtol=0, atol=0, equal_nan=True))
 
 
-def _is_plain(value: Any) -> bool:
-    """Decide whether this is a tensor whose memory can be exchanged for another."""
-    if not isinstance(value, torch.Tensor) or torch.nn.parameter.is_lazy(value):
-        return False
-    is_special = value.is_nested or value.is_quantized or value.is_meta
-    return bool(value.is_leaf and value.layout is torch.strided and not is_special)
+def _clone(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().clone()
 
 
 def _cast(tensor: torch.Tensor, request: Request) -> torch.Tensor:
+    """Copy a tensor to the request's device, and to its format if it is a float."""
     casts = request.format and tensor.is_floating_point()
     dtype = getattr(torch, str(request.format)) if casts else tensor.dtype
     return tensor.detach().to(request.device or tensor.device, dtype, copy=True)
@@ -189,7 +202,7 @@ def _input(name: str, tensor: torch.Tensor) -> Input:
 
 
 def _each_once(named: list[tuple[str, torch.Tensor]]) -> dict[str, torch.Tensor]:
-    """A tensor that is given twice is one input, under its first name."""
+    """Keep each tensor under its first name: one that is given twice is one input."""
     first = {id(tensor): name for name, tensor in reversed(named)}
     return {name: tensor for name, tensor in named if first[id(tensor)] == name}
 

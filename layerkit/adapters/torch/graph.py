@@ -10,21 +10,27 @@ from .tensors import format_of
 
 
 class Graph:
-    """It goes by the graph's own nodes: a leaf that changes its dtype gets another one."""
+    """The nodes behind `results`, found breadth first, and the backward through them.
+
+    Gradients are asked for by the graph's own edges, not by the leaves: a leaf gets a new node when
+    its dtype changes, as it does between the passes of a check.
+    """
 
     def __init__(self, results: list[torch.Tensor], leaves: list[torch.Tensor]) -> None:
         self._leaves, numbers = leaves, {id(leaf): i for i, leaf in enumerate(leaves)}
         self.edges: dict[int, GradientEdge] = {}  # of the leaves that it reaches, by number
-        self.strangers: list[torch.Tensor] = []  # the other tensors at which it ends
+        self.other_leaves: list[torch.Tensor] = []  # the other tensors at which it ends
         self._nodes = list(dict.fromkeys(y.grad_fn for y in results if y.requires_grad))
         seen = {None, *self._nodes}
         self.has_custom_function = self.is_reentrant = False
         for node in self._nodes:
-            if (kind := type(node).__name__) == "AccumulateGrad":
-                if id(leaf := node.variable) in numbers:
+            kind = type(node).__name__
+            if kind == "AccumulateGrad":
+                leaf = node.variable
+                if id(leaf) in numbers:
                     self.edges[numbers[id(leaf)]] = GradientEdge(node, 0)
                 else:
-                    self.strangers.append(leaf)
+                    self.other_leaves.append(leaf)
             elif isinstance(node, BackwardCFunction) or kind == "CppFunction":
                 self.has_custom_function = True
                 self.is_reentrant |= kind.startswith("CheckpointFunction")
@@ -34,6 +40,7 @@ class Graph:
                     self._nodes.append(inner)
 
     def has_node(self, prefix: str) -> bool:
+        """Say whether the name of some node's type starts with `prefix`."""
         return any(type(node).__name__.startswith(prefix) for node in self._nodes)
 
     def formats(self) -> set[str]:
@@ -41,7 +48,10 @@ class Graph:
         return {format_of(each) for node in self._nodes for each in node._input_metadata}
 
     def backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
-        """Give each leaf's `grad`, where even a backward within a backward leaves it."""
+        """Give each leaf's gradient, or None, and keep the graph.
+
+        They are read from `grad`, since a backward within a backward leaves them only there.
+        """
         for leaf in self._leaves:
             leaf.grad = None
         if not (self.edges or self.is_reentrant):  # as behind once_differentiable
@@ -61,8 +71,10 @@ class Graph:
         return [leaf.grad for leaf in self._leaves]
 
     def recorded_backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
+        """Do as `backward`, but with create_graph=True."""
         edges = list(self.edges.values())
         found = torch.autograd.grad(
             results, edges, grad_outputs, create_graph=True, allow_unused=True
         )
-        return list(map(dict(zip(self.edges, found, strict=True)).get, range(len(self._leaves))))
+        gradients = dict(zip(self.edges, found, strict=True))
+        return [gradients.get(i) for i in range(len(self._leaves))]

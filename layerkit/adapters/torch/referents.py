@@ -1,4 +1,10 @@
-"""Finding the objects that a function can reach, such as the model that a lambda calls."""
+"""Finding the objects that a function refers to, such as the model that a lambda calls.
+
+Their state must be given back after a check, though they are no arguments. The search is a
+depth-first walk through containers, closures and partials. Of a module's globals and an object's
+attributes it follows only those whose names stand in the user's code, and it reads no library's
+code. That keeps it small. It is a heuristic: an object behind `getattr(x, name)` is not found.
+"""
 
 import sys
 from collections.abc import Collection, Iterator
@@ -10,8 +16,8 @@ _LIBRARIES = {*sys.stdlib_module_names, "layerkit", "numpy", "torch"}
 _PLAIN = (int, float, str, bytes, type, type(None), ModuleType)
 
 
-def reachable(roots: list[Any], kinds: tuple[type, ...]) -> list[Any]:
-    """List the instances of `kinds` in containers, closures, globals, and attributes in use."""
+def referents(roots: list[Any], kinds: tuple[type, ...]) -> list[Any]:
+    """List the instances of `kinds` that `roots` refer to, without looking inside those."""
     found, seen = [], {}
     todo: list[tuple[Any, Collection[str]]] = [(root, ()) for root in roots]
     while todo:
@@ -28,6 +34,7 @@ def reachable(roots: list[Any], kinds: tuple[type, ...]) -> list[Any]:
 
 
 def _parts(value: Any, names: Collection[str]) -> Iterator[Any]:
+    """Give what a value refers to directly. Of an object's attributes, only those in `names`."""
     if isinstance(value, (tuple, list, dict)):
         yield from value.values() if isinstance(value, dict) else value
     elif isinstance(value, partial):

@@ -1,4 +1,9 @@
-"""One torch forward, and the backward of it, as training would run them."""
+"""One torch forward, and the backward of it, as training would run them.
+
+Each input is a leaf, at which its gradient is read. The function gets a copy of that leaf, as it
+would get an activation in training: it may work on it in place, and the copy can have any strides.
+Only a Parameter is passed as itself. Both passes run inside one `Borrowing`.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +15,8 @@ import torch
 
 from ...blob import Array
 from ...support.wording import counted, listed
-from ..call import Kind, Output, Request, Way
-from .borrowing import Loan, default_generators, with_gradients
+from ..call import Output, Request, VariantKind, Way
+from .borrowing import Borrowing, default_generators, with_gradients
 from .graph import Graph
 from .tensors import Strides, format_of, laid_out, real_tensors, scattered, to_array
 
@@ -24,7 +29,7 @@ _CPU = torch.device("cpu")
 class Feed(NamedTuple):
     """How one input reaches the function."""
 
-    owner: torch.Tensor | None  # the user's own leaf, to which the values are lent
+    owner: torch.Tensor | None  # the user's own leaf, which is borrowed to hold the values
     dtype: torch.dtype  # if it is a float
     device: torch.device
     strides: Strides | None  # None if contiguous
@@ -32,39 +37,45 @@ class Feed(NamedTuple):
     wanted: bool
 
     def tensor(self, array: Array) -> torch.Tensor:
+        """Convert an array to the input's dtype and device, in the same memory if it can."""
         tensor = torch.from_numpy(array)
         if tensor.dtype is self.dtype and self.device == _CPU:
             return tensor
         return tensor.to(self.device, self.dtype if array.dtype.kind == "f" else tensor.dtype)
 
-    def lent(self, array: Array) -> torch.Tensor:
-        """Only a Parameter is itself passed on, and so needs memory apart from the array's."""
+    def substitute(self, array: Array) -> torch.Tensor:
+        """Give the memory that the owner has during a pass.
+
+        A Parameter is itself passed to the function, so it must not share the array's memory.
+        """
         is_copied = self.strides or self.is_scattered or isinstance(self.owner, torch.nn.Parameter)
         return self.copy(self.tensor(array)) if is_copied else self.tensor(array)
 
     def copy(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Copy a tensor into the input's strides, differentiably."""
         return laid_out(tensor, scattered(tensor.shape) if self.is_scattered else self.strides)
 
 
 class TorchTape:
+    """A `Tape`. Making one runs the forward."""
+
     def __init__(
         self, call: TorchCall, request: Request, feeds: list[Feed], arrays: list[Array], seed: int
     ) -> None:
         self._call, self._request, self._feeds = call, request, feeds
-        self._arrays, self._seed, self._loan = arrays, seed, Loan(call.generators())
+        self._arrays, self._seed, self._borrowing = arrays, seed, Borrowing(call.generators())
         self._leaves = []
         for feed, array in zip(feeds, arrays, strict=True):
             if feed.owner is None:
                 self._leaves.append(feed.tensor(array).requires_grad_(feed.wanted))
             else:
                 self._leaves.append(feed.owner)
-                self._loan.lend(feed.owner, feed.lent(array), feed.wanted)
-        call.lend_the_rest(self._loan, request)
-        self._loan.run(seed, self._forward)
+                self._borrowing.substitute(feed.owner, feed.substitute(array), feed.wanted)
+        call.borrow_the_rest(self._borrowing, request)
+        self._borrowing.run(seed, self._forward)
 
     def _forward(self) -> None:
         count = len(self._leaves) - len(self._call.parameters)
-        # An activation is no leaf, so a function may work on it in place.
         self._passed = [
             leaf if isinstance(leaf, torch.nn.Parameter) else feed.copy(leaf)
             for leaf, feed in zip(self._leaves[:count], self._feeds, strict=False)
@@ -73,12 +84,13 @@ class TorchTape:
         self._names, self._results = real_tensors(self._call.apply(self._passed))
         if self._call.order == 2:
             self._names, self._results = self._first_derivatives()
-        # A lent tensor loses its history when the pass ends.
-        self._results = [y.clone() if self._loan.holds(y) else y for y in self._results]
+        # A borrowed tensor loses its history when the pass ends.
+        self._results = [y.clone() if self._borrowing.holds(y) else y for y in self._results]
         self._drawn = [generator.get_state() for generator in default_generators()]
         self.values = list(map(to_array, self._results))
 
     def _first_derivatives(self) -> tuple[list[str], list[torch.Tensor]]:
+        """Run backward as a recorded function. At order 2, its gradients are the outputs."""
         call, wanted = self._call, self._request.wanted
         inputs = [i for i, flag in enumerate(wanted) if flag and i not in call.grad_outputs]
         gradients = torch.autograd.grad(
@@ -98,25 +110,28 @@ class TorchTape:
         kind = self._request.way.kind
         if not (used and any(self._request.wanted)):
             return [None] * len(self._leaves)
-        if kind is Kind.ONE_OUTPUT:
+        if kind is VariantKind.ONE_OUTPUT:  # the VJP is linear: the sum of one for each output
             again = partial(self._call.caller(self._request._replace(way=Way())), self._arrays)
             parts = [again(self._seed).pull_back({k: used[k]}, seed) for k in used]
             return [_sum(each) for each in zip(*parts, strict=True)]
         graph = self._graph
-        for leaf in graph.strangers:
-            self._loan.lend(leaf, leaf.data, leaf.requires_grad)
-        if kind is Kind.TWICE:
-            self._loan.run(seed, partial(self._backward, graph, {k: used[k].copy() for k in used}))
-        return self._loan.run(seed, partial(self._backward, graph, used))
+        for leaf in graph.other_leaves:
+            self._borrowing.substitute(leaf, leaf.data, leaf.requires_grad)
+        if kind is VariantKind.TWICE:
+            self._borrowing.run(
+                seed, partial(self._backward, graph, {k: used[k].copy() for k in used})
+            )
+        return self._borrowing.run(seed, partial(self._backward, graph, used))
 
     def _backward(self, graph: Graph, used: Mapping[int, Array]) -> list[Array | None]:
         results, kind = [self._results[k] for k in used], self._request.way.kind
         given = list(map(torch.from_numpy, used.values()))
         passed = [x.to(y) for x, y in zip(given, results, strict=True)]
-        if kind is Kind.SCATTERED_GRAD:
+        if kind is VariantKind.SCATTERED_GRAD:
             passed = [laid_out(x, scattered(x.shape)) for x in passed]
-        run = graph.recorded_backward if kind is Kind.CREATE_GRAPH else graph.backward
+        run = graph.recorded_backward if kind is VariantKind.CREATE_GRAPH else graph.backward
         gradients = run(results, passed)
+        # If backward wrote to a converted grad_output, the checks must see it in the array.
         for before, after in zip(given, passed, strict=True):
             if after is not before and not torch.equal(before.to(after), after):
                 before.copy_(after)
@@ -129,34 +144,37 @@ class TorchTape:
     def outputs(self) -> list[Output]:
         # As in torch: outputs with no gradient are meant so, unless all are like that.
         has_any = self._call.order == 1 and any(y.requires_grad for y in self._results)
-        return [
-            Output(
-                n,
-                tuple(y.shape),
-                format_of(y),
-                y.requires_grad if has_any else y.is_floating_point(),
-            )
-            for n, y in zip(self._names, self._results, strict=True)
-        ]
+        outputs = []
+        for name, y in zip(self._names, self._results, strict=True):
+            is_differentiable = y.requires_grad if has_any else y.is_floating_point()
+            outputs.append(Output(name, tuple(y.shape), format_of(y), is_differentiable))
+        return outputs
 
     def formats(self) -> set[str]:
         inputs = (feed for feed in self._feeds if feed.wanted)
         return {*map(format_of, (*inputs, *self._results)), *self._graph.formats()}
 
     def overwritten(self) -> Iterator[tuple[int, Array]]:
-        """Autograd gives a tensor a new history when it knows of a change in place."""
+        """Give the inputs that changed without autograd's knowledge.
+
+        A change that autograd knows of gives the tensor a new `grad_fn`, and is no fault.
+        """
         for i, (x, history) in enumerate(self._histories):
             if self._feeds[i].wanted and x.grad_fn is history:
-                now = self._loan.data_of(x)
+                now = self._borrowing.data_of(x)
                 if not torch.equal(now, self._feeds[i].tensor(self._arrays[i])):
                     yield i, to_array(now)
 
     def separable(self) -> list[int]:
-        """What a reentrant backward reaches gets a gradient only if its inputs need one too."""
+        """List the inputs that the graph reaches, or none behind a reentrant checkpoint.
+
+        There, a parameter gets a gradient only if the checkpoint's inputs need one too.
+        """
         graph = self._graph
         return [] if graph.is_reentrant else sorted(graph.edges)
 
     def is_random(self) -> bool:
+        """Say whether forward left a global generator in another state than its seed gives."""
         unused = (torch.Generator(g.device).manual_seed(self._seed) for g in default_generators())
         return not all(map(torch.equal, self._drawn, (g.get_state() for g in unused)))
 
@@ -166,27 +184,31 @@ class TorchTape:
     def ways(self) -> Iterator[Way]:
         feeds = list(enumerate(self._feeds[: len(self._passed)]))
         if strided := [i for i, feed in feeds if feed.strides]:
-            yield Way(Kind.CONTIGUOUS, strided, keeps_outputs=False)
+            yield Way(VariantKind.CONTIGUOUS, strided, keeps_outputs=False)
         # as_strided is about the layout. At order 2 the outputs are gradients, judged at order 1.
         keeps_outputs = self._call.order == 1 and not self._graph.has_node("AsStrided")
-        kind = Kind.SCATTERED if self._graph.has_custom_function else Kind.SCATTERED_IN_TORCH
+        kind = (
+            VariantKind.SCATTERED
+            if self._graph.has_custom_function
+            else VariantKind.SCATTERED_IN_TORCH
+        )
         for i, feed in feeds:
             if feed.wanted and self._arrays[i].size > 1:
                 yield Way(kind, [i], keeps_outputs)
         results = [y for y in self._results if y.requires_grad]
         if any(y.numel() > 1 for y in results):
-            yield Way(Kind.SCATTERED_GRAD)
+            yield Way(VariantKind.SCATTERED_GRAD)
         if len(results) > 1:
-            yield Way(Kind.ONE_OUTPUT)
+            yield Way(VariantKind.ONE_OUTPUT)
         if not self.is_reusable():  # or the check has run many a backward on one graph already
-            yield Way(Kind.TWICE)
+            yield Way(VariantKind.TWICE)
         if self._call.will_differentiate:
-            yield Way(Kind.CREATE_GRAPH)
+            yield Way(VariantKind.CREATE_GRAPH)
 
     def remarks(self) -> Iterator[str]:
         if names := self._call.changed_constants():
             yield f"It changes {listed(names)} in place. The check puts the values back."
-        if count := len(self._graph.strangers):
+        if count := len(self._graph.other_leaves):
             yield (
                 f"Not checked: {counted(count, 'other tensor')} with requires_grad that the "
                 "function uses. Add such a tensor, or its Module, to args."
@@ -194,5 +216,6 @@ class TorchTape:
 
 
 def _sum(gradients: tuple[Array | None, ...]) -> Any:
+    """Add the gradients that are not None, or give None if there are none."""
     given = [each for each in gradients if each is not None]
     return sum(given[1:], given[0]) if given else None

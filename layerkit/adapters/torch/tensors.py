@@ -39,7 +39,10 @@ def real_tensors(result: Any) -> tuple[list[str], list[torch.Tensor]]:
 
 
 def laid_out(tensor: torch.Tensor, strides: Strides | None) -> torch.Tensor:
-    """Copy a tensor, differentiably. Gaps hold zeros, and strides that overlap are not kept."""
+    """Copy a tensor into these strides, differentiably. Gaps hold zeros.
+
+    The copy is contiguous if there are no strides, or if they would make elements share memory.
+    """
     copy = tensor.clone(memory_format=torch.contiguous_format)
     if strides is not None and not _overlaps(tensor.shape, strides):
         memory = torch.empty_strided(tensor.shape, strides, dtype=copy.dtype, device=copy.device)
@@ -57,9 +60,18 @@ def scattered(shape: Strides) -> Strides:
 
 
 def _overlaps(shape: Strides, strides: Strides) -> bool:
+    """Say whether elements may share memory: a stride must pass all that smaller ones span."""
     extent = 0
     for stride, size in sorted(zip(strides, shape, strict=True)):
         if size > 1 and stride <= extent:
             return True
         extent += stride * (size - 1)
     return min(strides, default=0) < 0
+
+
+def is_swappable(value: Any) -> bool:
+    """Say whether this is a dense leaf tensor, whose memory can be exchanged for another."""
+    if not isinstance(value, torch.Tensor) or torch.nn.parameter.is_lazy(value):
+        return False
+    is_special = value.is_nested or value.is_quantized or value.is_meta
+    return bool(value.is_leaf and value.layout is torch.strided and not is_special)
