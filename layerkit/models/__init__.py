@@ -1,9 +1,20 @@
-"""Proving a port. For a whole model, the two sides' values are paired by what they are.
+"""Proving that a port computes what a net does, or naming the first layer at which it does not.
 
-compare                 the entry point, for layers too
-model, table, words     the order of a model's comparison, and its report
-locate, causes          the first layer that differs, and why
-forward, backward       the net's tops and gradients, looked for among the port's values
-torch_port, net_port    the port's side
-values                  plain data
+A port seldom keeps the net's names or its layers: it fuses some and splits others. So the two
+sides are paired by value. Every array that the port computes is recorded, and each of the net's
+tops is looked for among them. A top with no match is only a suspect. It is a difference if no
+later top on the way to an output has a match either, or if a known mistake reproduces the port's
+value. Once the outputs agree, one random VJP is compared.
+
+A line imports only from those below it.
+
+model                   the order of a comparison
+table, words            its report
+locate                  the first layer that differs
+causes                  which well-known mistake the port makes there
+backward                the gradients, and their tolerances
+forward                 the tops and parameters, their tolerances, and their matches
+torch_port, net_port    the kinds of `Port`
+side                    a net made ready to run
+values                  what a port recorded, and when two arrays agree
 """

@@ -32,7 +32,7 @@ from .forward import Forward
 from .net_port import NetPort
 from .side import Side
 from .table import rows
-from .values import Port, Value, gaps
+from .values import Port, Value, disagreeing
 
 
 class _Shown(NamedTuple):
@@ -64,6 +64,7 @@ def _as_port(model: object, options: Options) -> Port:
 def _compare(
     net: Net, port: Port, given: Mapping[str, Any], options: Options, net_is_first: bool
 ) -> Report:
+    """Run the comparison and build its report, which names the sides in the user's order."""
     if options.params is not None or options.tops is not None:
         raise ValueError("params and tops are for layers; each side of a model keeps its own")
     if not isinstance(options.device, str | None) and len(set(options.device)) > 1:
@@ -81,31 +82,33 @@ def _compare(
     shown: list[_Shown] = []
     with lent(net), progress(), recording() as recorder, suppress(Crash):
         side = Side(net, given, replace(options, dtype=dtype))
-        proof = _Proof(side, port, options.rtol or 0)
-        findings, shown = proof.findings, proof.shown
-        remarks = words.remarks(proof.forward, proof.backward, not (findings or proof.doubts))
+        comparison = _Comparison(side, port, options.rtol or 0)
+        findings, shown = comparison.findings, comparison.shown
+        remarks = words.remarks(
+            comparison.forward, comparison.backward, not (findings or comparison.doubts)
+        )
         details = replace(
             details,
             method=f"{details.method}, {side.rig.device}",
-            parts=rows(proof.forward, proof.backward, proof.first),
+            parts=rows(comparison.forward, comparison.backward, comparison.first),
             skipped=side.skips.reasons,
-            doubts=proof.doubts,
+            doubts=comparison.doubts,
             remarks=[*remarks, *remarks_on(net, side.filled.drawn)],
-            resolution=proof.forward.resolution,
+            resolution=comparison.forward.resolution,
         )
     blobs = FlatLayout((each.slot, k, each.ours.shape) for k, each in enumerate(shown))
     compared = []
     for blob, (_, ours, theirs, allowed) in zip(blobs, shown, strict=True):
         first, second = (ours.ravel(), theirs.ravel())[::order]
-        compared.append(Compared(blob, first, second, gaps(ours, theirs) > allowed, None))
+        compared.append(Compared(blob, first, second, disagreeing(ours, theirs, allowed), None))
     details = replace(details, inputs=blobs, outputs=blobs)
     calls = [each.counts for each in recorder.calls]
     findings = [*findings, *recorded_findings(recorder)]
     return comparison_report(details, findings, calls, [compared] if compared else [])
 
 
-class _Proof:
-    """Making one runs the comparison."""
+class _Comparison:
+    """The findings and doubts about a port. Making one runs the comparison."""
 
     def __init__(self, side: Side, port: Port, rtol: float) -> None:
         self.findings: list[Finding] = []
@@ -119,7 +122,11 @@ class _Proof:
             self._compare_gradients(Backward(self.forward, port))
 
     def _compare_tops(self) -> None:
-        forward, side = self.forward, self.forward.side
+        """Report the first top that differs, or why that cannot be decided.
+
+        An error that the port raised is raised again, unless a difference before it can be shown.
+        """
+        forward = self.forward
         differs, refusal = locate.first_top(forward), forward.recording.refusal
         if refusal and not (differs and differs.theirs):
             raise refusal.error
@@ -131,8 +138,15 @@ class _Proof:
             self.findings.append(words.top_finding(forward, differs))
             self.first = differs.step.name
             self._show_top(differs.top, differs.theirs)
-        for top in () if differs else side.outputs:
-            if not (output := forward.returned(top)):
+        else:
+            self._require_returned()
+
+    def _require_returned(self) -> None:
+        """Require that the port returns each output: that it computes one is not enough."""
+        forward = self.forward
+        for top in forward.side.outputs:
+            output = forward.returned(top)
+            if not output:
                 self.findings.append(words.unreturned_finding(forward, top))
                 output = next(iter(forward.extra_outputs), None)
             self._show_top(top, output)
@@ -143,12 +157,13 @@ class _Proof:
             self.shown.append(_Shown(slot, ours, theirs.array, self.forward.allowed[top]))
 
     def _compare_gradients(self, backward: Backward) -> None:
+        """Report the first gradient that differs, or that all are lost in rounding."""
         self.backward, forward = backward, self.forward
         shown = list(backward.of_inputs.values())
         if differs := locate.first_gradient(forward, backward):
             self.findings.append(words.gradient_finding(differs, backward))
             self.first, shown = differs.step.name, [differs.shown_by]
-        elif backward.compared and all(each.is_drowned for each in backward.compared):
+        elif backward.compared and all(each.is_noise for each in backward.compared):
             self.doubts.append(words.FLAT_DOUBT)
         for it in shown:
             self.shown.append(_Shown(Slot(it.name, "bottom", 0), it.ours, it.theirs, it.allowed))

@@ -18,7 +18,7 @@ from .values import PortGradients, Recording, Value
 
 
 class NetPort:
-    """`skip` leaves out the layers of those names that this net has too."""
+    """A `Port` whose values are its tops. `skip` leaves out its layers of those names too."""
 
     def __init__(self, net: Net, options: Options) -> None:
         self.name, self.dtype = f"Net {net.name}".strip(), next(iter(net.blobs.values())).dtype
@@ -38,10 +38,10 @@ class NetPort:
         self._outputs = {Value(top[0], trace.tops[top]): top for top in side.outputs}
         return Recording(list(values.values()), list(self._outputs), self._parameters)
 
-    def backward(self, seeds: Mapping[Value, Array]) -> PortGradients:
+    def backward(self, top_diffs: Mapping[Value, Array]) -> PortGradients:
         with self._side() as side:
             tops = {
-                self._outputs[value]: x.reshape(value.array.shape) for value, x in seeds.items()
+                self._outputs[value]: x.reshape(value.array.shape) for value, x in top_diffs.items()
             }
             side.plan(tops)
             diffs, parameters = side.gradients(tops)
@@ -62,11 +62,12 @@ class NetPort:
 
     @contextmanager
     def _side(self) -> Iterator[Side]:
+        """Borrow the net for one pass."""
         with lent(self._net):
             yield Side(self._net, self._inputs, self._options)
 
     def _own_names(self, names: Collection[str]) -> dict[str, str]:
-        """Pair the inputs by name, or else in order."""
+        """Map the other net's input names to this one's: the same names, or else in order."""
         own = self._net.inputs
         if set(names) <= set(own):
             return {name: name for name in names}

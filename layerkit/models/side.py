@@ -15,7 +15,7 @@ from ..net.wiring import Step, Top
 
 
 class Side:
-    """The net must be `lent`. Skipped layers at its end do not run: it ends before them."""
+    """A borrowed net with its inputs filled in. It ends before any skipped layers at its end."""
 
     def __init__(self, net: Net, given: Mapping[str, Any], options: Options) -> None:
         self.skips = Skips(net, options.skipped)
@@ -31,10 +31,11 @@ class Side:
         ]
 
     def step_of(self, top: Top) -> Step:
+        """Give the layer that writes a top."""
         return self.steps[top[0]]
 
     def inputs(self) -> dict[str, Array]:
-        """Those that some layer reads, in the net's order, with labels as integers."""
+        """Give the inputs that some layer reads, in the net's order, with labels as integers."""
         read = (name for name, top in input_tops(self.rig.net).items() if top in self.readers)
         arrays = {name: self.rig.inputs[name] for name in read}
         labels = self.filled.labels
@@ -52,11 +53,11 @@ class Side:
         self.rig.plan(starts, True, stops)
 
     def gradients(
-        self, seeds: Mapping[Top, Array], after_forward: Watch = id
+        self, top_diffs: Mapping[Top, Array], after_forward: Watch = id
     ) -> tuple[dict[Top, Array], dict[str, Array]]:
-        """Give those of the tops, and those of the parameters that can learn."""
-        trace = Trace(diffs=dict(seeds))
-        self.rig.run(after_forward, seeds, trace.note_diffs)
+        """Run forward and backward, and give the gradients of the tops and of learnt parameters."""
+        trace = Trace(diffs=dict(top_diffs))
+        self.rig.run(after_forward, top_diffs, trace.note_diffs)
         learning = with_gradient(self.rig.steps)
         params = {name: blobs[0] for name, blobs in sharers(self.rig.steps).items()}
         return trace.diffs, {
@@ -65,6 +66,7 @@ class Side:
 
 
 def _without_skipped_end(steps: list[Step], skipped: Collection[str]) -> list[Step]:
+    """Drop the skipped layers, and the splits that feed them, whose tops nothing else reads."""
     kept, read = [], set[Top]()
     for step in reversed(steps):
         is_idle = step.name in skipped or (step.automatic and not any(step.loss_weights))
@@ -75,5 +77,8 @@ def _without_skipped_end(steps: list[Step], skipped: Collection[str]) -> list[St
 
 
 def _is_result(step: Step, top: Top) -> bool:
-    """An input that nothing reads is none, nor is the copy that a skipped layer would have read."""
+    """Say whether a top that no layer reads is an output of the net.
+
+    An unused input is not, nor is the split's copy that a skipped layer would have read.
+    """
     return bool(step.loss_weights[top[1]] if step.automatic else step.sources or step.layer.blobs)

@@ -1,21 +1,31 @@
-"""A torch Module as a port. Every operator's result is recorded, so no hook need see it."""
+"""A torch Module as a port.
+
+A dispatch mode records the result of every operator, so a value is seen though it is no
+submodule's output. Hooks serve only to name it after the submodule that was running.
+"""
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from ..adapters.torch.borrowing import Borrowing, default_generators, with_gradients
 from ..blob import Array
 from ..support.attempt import Refusal, attempt
 from .values import PortGradients, Recording, Value
 
+T = TypeVar("T")
+
 
 class TorchPort:
+    """A `Port`. Its parameters are the Module's floating parameters and buffers."""
+
     def __init__(self, module: torch.nn.Module, seed: int) -> None:
         self._module, self._seed, self.name = module, seed, type(module).__name__
         named = [*module.named_parameters(), *module.named_buffers()]
@@ -25,32 +35,53 @@ class TorchPort:
 
     def forward(self, inputs: Mapping[str, Array], dtype: np.dtype[Any]) -> Recording:
         self._inputs, self._dtype = inputs, getattr(torch, dtype.name)
-        recording = Recording([Value(name, array) for name, array in inputs.items()])
-        with self._borrowed() as place:
-            recording.parameters = [Value(name, _array(x)) for name, x in self._state.items()]
-            leaves = self._leaves()
-            with _Recorder(recording.values, place, self._state.values()):
-                outputs = attempt(self._call, leaves)
+        self._recording = self._borrowing(self._record_forward)
+        return self._recording
+
+    def backward(self, top_diffs: Mapping[Value, Array]) -> PortGradients:
+        return self._borrowing(partial(self._record_backward, top_diffs))
+
+    def _borrowing(self, work: Callable[[], T]) -> T:
+        """Run one seeded pass on copies of the module's state, with every parameter learning."""
+
+        def cast(x: torch.Tensor) -> torch.Tensor:
+            return x.detach().to(self._dtype if x.is_floating_point() else x.dtype, copy=True)
+
+        def run() -> T:
+            borrowing = Borrowing(default_generators())
+            for x in self._module.parameters():
+                borrowing.substitute(x, cast(x), requires_grad=x.is_floating_point())
+            for part in self._module.modules():
+                borrowing.substitute_buffers(part, cast)
+            return borrowing.run(self._seed, work)
+
+        return with_gradients(run)
+
+    def _record_forward(self) -> Recording:
+        recording = Recording([Value(name, array) for name, array in self._inputs.items()])
+        recording.parameters = [Value(name, _array(x)) for name, x in self._state.items()]
+        leaves, state = self._leaves(), self._state.values()
+        with _running_part(self._module) as place, _Recorder(recording.values, place, state):
+            outputs = attempt(self._call, leaves)
         if isinstance(outputs, Refusal):
             recording.refusal = outputs
         else:
             recording.outputs = [Value(f"output {i}", _array(y)) for i, y in enumerate(outputs)]
-        self._recording = recording
         return recording
 
-    def backward(self, seeds: Mapping[Value, Array]) -> PortGradients:
-        recording, values = self._recording, [Value("", seed) for seed in seeds.values()]
-        with self._borrowed():
-            leaves = self._leaves()
-            outputs = dict(zip(recording.outputs, self._call(leaves), strict=True))
-            roots = {outputs[v]: seed for v, seed in seeds.items() if outputs[v].requires_grad}
-            state = dict(zip(recording.parameters, self._state.values(), strict=True))
-            wanted = {key: x for key, x in (leaves | state).items() if x.requires_grad}
-            diffs = [y.new_tensor(seed).reshape(y.shape) for y, seed in roots.items()]
-            sizes = {value.array.size for value in recording.values}
-            with _Recorder(values, lambda: "", (), sizes):
-                found = _gradients(list(roots), diffs, list(wanted.values()))
-            gradients = dict(zip(wanted, map(_array, found), strict=True))
+    def _record_backward(self, top_diffs: Mapping[Value, Array]) -> PortGradients:
+        """Run forward again, since its graph was not kept, and then backward."""
+        recording, leaves = self._recording, self._leaves()
+        outputs = dict(zip(recording.outputs, self._call(leaves), strict=True))
+        roots = {outputs[v]: diff for v, diff in top_diffs.items() if outputs[v].requires_grad}
+        state = dict(zip(recording.parameters, self._state.values(), strict=True))
+        wanted = {key: x for key, x in (leaves | state).items() if x.requires_grad}
+        diffs = [y.new_tensor(diff).reshape(y.shape) for y, diff in roots.items()]
+        values = [Value("", diff) for diff in top_diffs.values()]
+        sizes = {value.array.size for value in recording.values}  # no other is a top's gradient
+        with _Recorder(values, lambda: "", (), sizes):
+            found = _gradients(list(roots), diffs, list(wanted.values()))
+        gradients = dict(zip(wanted, map(_array, found), strict=True))
         return PortGradients(
             {name: gradients[name] for name in leaves if name in gradients},
             {value: gradients[value] for value in state if value in gradients},
@@ -65,7 +96,7 @@ class TorchPort:
         }
 
     def _call(self, leaves: dict[str, torch.Tensor]) -> list[torch.Tensor]:
-        """By name if forward has the net's names, and otherwise in the net's order."""
+        """Call the module: by keyword if its forward has the net's names, or else in order."""
         inputs = {name: x.clone() for name, x in leaves.items()}  # forward may work in place
         signature = attempt(inspect.signature, self._module.forward)
         names = () if isinstance(signature, Refusal) else signature.parameters
@@ -73,31 +104,28 @@ class TorchPort:
         result = self._module(**inputs) if by_name else self._module(*inputs.values())
         return list(_tensors(result))
 
-    @contextmanager
-    def _borrowed(self) -> Iterator[Callable[[], str]]:
-        """Run the module on copies of its state. Gives a way to ask which of its parts runs."""
-        running = [""]
-        with ExitStack() as undo, torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-            undo.enter_context(torch.enable_grad())
-            torch.default_generator.manual_seed(self._seed)
-            for name, part in self._module.named_modules():
-                for key, buffer in part.named_buffers(recurse=False):
-                    undo.callback(setattr, part, key, buffer)  # forward may assign another
-                if not isinstance(part, torch.jit.ScriptModule):  # which takes no hooks
-                    undo.enter_context(part.register_forward_pre_hook(_entering(running, name)))
-                    undo.enter_context(part.register_forward_hook(_leaving(running)))
-            for tensor in (*self._module.parameters(), *self._module.buffers()):
-                undo.callback(setattr, tensor, "data", tensor.data)
-                dtype = self._dtype if tensor.is_floating_point() else tensor.dtype
-                tensor.data = tensor.data.to(dtype, copy=True)
-            for tensor in filter(torch.is_floating_point, self._module.parameters()):
-                undo.callback(tensor.requires_grad_, tensor.requires_grad)
-                tensor.requires_grad_()
-            yield lambda: running[-1]
+
+@contextmanager
+def _running_part(module: torch.nn.Module) -> Iterator[Callable[[], str]]:
+    """Give a function that names the innermost submodule which is running."""
+    running = [""]
+
+    def enter(name: str, *_: object) -> None:
+        running.append(name)
+
+    def leave(*_: object) -> None:
+        running.pop()
+
+    with ExitStack() as hooks:
+        for name, part in module.named_modules():
+            if not isinstance(part, torch.jit.ScriptModule):  # which takes no hooks
+                hooks.enter_context(part.register_forward_pre_hook(partial(enter, name)))
+                hooks.enter_context(part.register_forward_hook(leave))
+        yield lambda: running[-1]
 
 
 class _Recorder(TorchDispatchMode):  # type: ignore[misc]
-    """Adds to `values`. Views of `state` are passed over, and so is any size but `sizes`."""
+    """Adds each operator's results to `values`, but no view of `state`, and only those `sizes`."""
 
     def __init__(
         self,
@@ -117,14 +145,17 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         operator = func.overloadpacket.__name__
+        if "empty" in operator:  # its memory holds no values yet
+            return result
         name = f"{self._place()} ({operator})" if self._place() else operator
-        for tensor in () if "empty" in operator else _tensors(result):  # that has no values yet
+        for tensor in _tensors(result):
             is_wanted = self._sizes is None or tensor.numel() in self._sizes
             if is_wanted and not (func.is_view and self._adds_nothing(tensor, args[0])):
                 self._values.append(Value(name, _array(tensor)))
         return result
 
     def _adds_nothing(self, view: torch.Tensor, base: torch.Tensor) -> bool:
+        """Say whether a view is a mere reshape, or a view of a parameter or a buffer."""
         is_reshape = view.numel() == base.numel() and view.is_contiguous() and base.is_contiguous()
         return is_reshape or view.data_ptr() in self._state
 
@@ -135,15 +166,8 @@ def _gradients(outputs: list[Any], diffs: list[Any], leaves: list[Any]) -> Any:
     return torch.autograd.grad(outputs, leaves, diffs, materialize_grads=True)
 
 
-def _entering(running: list[str], name: str) -> Callable[..., None]:
-    return lambda *_: running.append(name)
-
-
-def _leaving(running: list[str]) -> Callable[..., None]:
-    return lambda *_: running.__delitem__(-1)
-
-
 def _tensors(result: object) -> Iterator[torch.Tensor]:
+    """Give the dense, real tensors in a result, which may nest."""
     tensors = (leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor))
     return (x for x in tensors if x.layout == torch.strided and not x.is_complex())
 

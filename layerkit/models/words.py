@@ -10,7 +10,7 @@ from ..traits import traits_of
 from .backward import Backward
 from .forward import Forward
 from .locate import GradientDiffers, TopDiffers
-from .values import distance, share
+from .values import distance, relative
 
 FLAT_DOUBT = (
     "Every gradient is zero in both, or lost in rounding. Choose inputs at which the net is not "
@@ -40,7 +40,7 @@ def unreturned_finding(forward: Forward, top: Top) -> Finding:
     returns = f"other values, or another shape: {shapes}" if shapes else "no tensor"
     message = (
         f"The port computes the output of {_titled(forward.side.step_of(top))}, of shape "
-        f"{forward.tops[top].shape}, in {forward.found[top][0].name}. But it returns {returns}."
+        f"{forward.tops[top].shape}, in {forward.matches[top][0].name}. But it returns {returns}."
     )
     return Finding("forward-mismatch", "error", top_name(top), message)
 
@@ -51,10 +51,12 @@ def gradient_finding(found: GradientDiffers, backward: Backward) -> Finding:
         where = f"where the gradients of the layers that read {_titled(step)} are added"
     else:
         fused = [it.name for it in found.fused if not it.automatic]
-        where = f"in {few(fused)}, between which the port has none of the net's values"
-        where = where if len(fused) > 1 else f"in {_titled(step)}"
+        if len(fused) > 1:
+            where = f"in {few(fused)}, between which the port has none of the net's values"
+        else:
+            where = f"in {_titled(step)}"
     if witness.theirs.any():
-        how = f"differs by {_share(witness.ours, witness.theirs)}"
+        how = f"differs by {_relative_gap(witness.ours, witness.theirs)}"
     else:
         how = "is zero in the port: look for detach or no_grad"
     names = few([each.name for each in backward.compared if each.differs])
@@ -82,7 +84,7 @@ def remarks(forward: Forward, backward: Backward | None, passes: bool) -> Iterat
         yield "The gradients were not compared."
         return
     if passes:
-        tested = [each.resolution for each in backward.compared if not each.is_drowned]
+        tested = [each.resolution for each in backward.compared if not each.is_noise]
         tops = f"{forward.resolution:.0e} of a top's largest value"
         gradients = f", and {max(tested):.0e} of a gradient's" if tested else ""
         yield f"A difference would have shown at {tops}{gradients}."
@@ -90,13 +92,14 @@ def remarks(forward: Forward, backward: Backward | None, passes: bool) -> Iterat
         yield f"The net has nothing like the port's {extra}."
     if unpaired := few(backward.unpaired):
         yield f"The port learns no equal of {unpaired}, so no gradient was compared there."
-    if drowned := few([each.name for each in backward.compared if each.is_drowned]):
+    if drowned := few([each.name for each in backward.compared if each.is_noise]):
         yield f"The gradient of {drowned} is zero in both, or lost in rounding."
     if backward.left_out:
         yield f"The gradient of {few(backward.left_out)} was left out."
 
 
 def _difference(found: TopDiffers, ours: Array) -> str:
+    """Say what the port has in place of a top, and how far that is from ours."""
     theirs = found.theirs
     own = "its top" if found.top in found.step.tops else f"the top of {found.top[0]}"
     start = f"Its bottoms agree, but {own}"
@@ -105,14 +108,15 @@ def _difference(found: TopDiffers, ours: Array) -> str:
     there = f"In its place the port has {theirs.name}"
     if theirs.array.size != ours.size:
         return f"{start} does not. {there}, of shape {theirs.array.shape} for {ours.shape}."
-    return f"{start} does not. {there}, which is off by {_share(ours, theirs.array)}."
+    return f"{start} does not. {there}, which is off by {_relative_gap(ours, theirs.array)}."
 
 
 def _hints(forward: Forward, found: TopDiffers) -> Iterator[str]:
+    """Say where to look, when no mistake was reproduced."""
     step, unset = found.step, forward.side.rig.net.unset
     if others := [it.name for it in found.fused if it is not step]:
         yield f"If the port fuses it with {listed(others)}, the cause may lie there."
-    if lacking := forward.lacking_parameters(step):
+    if lacking := forward.unmatched_parameters(step):
         yield f"No parameter of the port equals its {' or '.join(lacking)}."
         if any(blob in unset and not blob.data.any() for blob in step.layer.blobs):
             yield "It still holds the zeros of its filler: give the net its weights."
@@ -124,6 +128,6 @@ def _titled(step: Step) -> str:
     return f"{step.name} ({traits_of(step.layer).name})"
 
 
-def _share(ours: Array, theirs: Array) -> str:
-    size = share(distance(ours, theirs), ours if ours.any() else theirs)
+def _relative_gap(ours: Array, theirs: Array) -> str:
+    size = relative(distance(ours, theirs), ours if ours.any() else theirs)
     return f"{size:.2g} of its largest value"

@@ -82,3 +82,20 @@ def test_constants_that_the_function_writes_to(torch, in_torch):
     assert "It changes args[1] and args[2] in place." in one_line(report)
     assert lk.gradcheck(lambda x: out.copy_(x.sin()), in_torch.leaf()).findings == []
     assert all((t == 1).all() and not t.requires_grad for t in (mean, variance, out))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_script_gets_back_the_buffer_that_it_replaces(torch):
+    class Counting(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", torch.zeros(1, dtype=torch.float64))
+
+        def forward(self, x):
+            self.calls = self.calls + 1
+            return x * self.calls
+
+    script = torch.jit.script(Counting())
+    calls = script.calls
+    assert lk.gradcheck(script, torch.tensor(X, requires_grad=True))
+    assert script.calls is calls and calls.item() == 0
