@@ -56,8 +56,8 @@ def cap(request, monkeypatch):
     """Lets a limit on a sweep stand, unless sweeps are whole. Only those count lines, too."""
     if request.config.getoption("--whole-sweeps"):
         return lambda limit: None
-    monkeypatch.setattr("layerkit.sweeps.line_coverage.Reach.follow", lambda *_: None)
-    monkeypatch.setattr("layerkit.sweeps.line_coverage.Reach._lines", {})
+    monkeypatch.setattr("layerkit.sweeps.line_coverage.LineCoverage.follow", lambda *_: None)
+    monkeypatch.setattr("layerkit.sweeps.line_coverage.LineCoverage._lines", {})
     return lambda limit: limit
 
 

@@ -11,19 +11,23 @@ from ..blob import Array, Blob, as_array
 from ..checks import is_shape
 from ..inputs.patterns import Pattern, is_file, read_file
 from ..support.wording import add_context
-from .values import FOR_FLOATS, FOR_LABELS, PLAIN, Values
+from .values import FOR_FLOATS, FOR_LABELS, PLAIN, ValueSetting
 
 Bottom = Pattern | Array | Blob | Callable[..., Any]
 
 
 class Sizes(dict[str, int]):
+    """The size of each letter in one case, as a user's function receives them."""
+
     def __missing__(self, letter: str) -> int:
         raise ValueError(f"no pattern has the letter {letter}, so sizes must give its choices")
 
 
 class Bottoms:
+    """The user's description of the bottoms, read once, from which each case's arrays are made."""
+
     def __init__(self, given: Any, dtype: DTypeLike | None, label: str = "") -> None:
-        """Errors start with `label`, or else with the bottom's name."""
+        """Read what was given. Errors start with `label`, or else with the bottom's name."""
         if not isinstance(given, (list, tuple)) or (given and is_shape(given)):
             given = [given]
         self._items = [
@@ -33,9 +37,11 @@ class Bottoms:
         self._patterns = [item for item in self._items if isinstance(item, Pattern)]
         self.letters = list(dict.fromkeys(k for each in self._patterns for k in each.letters))
         self.has_function = any(map(callable, self._items))
-        self.values = [PLAIN]
-        self.values += FOR_FLOATS if any(not each.classes for each in self._patterns) else ()
-        self.values += FOR_LABELS if any(each.classes for each in self._patterns) else ()
+        self.values = [PLAIN]  # the settings that make a difference to these bottoms
+        if any(not each.classes for each in self._patterns):
+            self.values += FOR_FLOATS
+        if any(each.classes for each in self._patterns):
+            self.values += FOR_LABELS
 
     def __len__(self) -> int:
         return len(self._items)
@@ -45,8 +51,11 @@ class Bottoms:
         patterns = ((i, item) for i, item in enumerate(self._items) if isinstance(item, Pattern))
         return {i: math.prod(pattern.shape(sizes)) for i, pattern in patterns}
 
-    def drawn(self, rng: np.random.Generator, sizes: Sizes, values: Values) -> list[Any]:
-        """Patterns take the dtype of the floats that the user made, as shapes do in `check`."""
+    def drawn(self, rng: np.random.Generator, sizes: Sizes, values: ValueSetting) -> list[Any]:
+        """Make one case's arrays.
+
+        Patterns take the dtype of the floats that the user made, as shapes do in `check`.
+        """
         arrays = [_made(i, item, rng, sizes) for i, item in enumerate(self._items)]
         floats = (x.dtype for x in arrays if not isinstance(x, Pattern) and x.dtype.kind == "f")
         dtype = np.dtype(self._dtype or next(floats, np.float64))
@@ -58,6 +67,7 @@ class Bottoms:
 
 
 def _read(item: Any, label: str) -> list[Bottom]:
+    """Read one item as bottoms: an .npz file may hold several."""
     if isinstance(item, str) and is_file(item):
         return [array for _, array in read_file(item, label)]
     if isinstance(item, str):
@@ -68,6 +78,7 @@ def _read(item: Any, label: str) -> list[Bottom]:
 
 
 def _made(i: int, item: Bottom, rng: np.random.Generator, sizes: Sizes) -> Any:
+    """Call the item if it is a user's function. Any other stays as it is."""
     if not callable(item):
         return item
     try:

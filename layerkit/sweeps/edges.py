@@ -1,4 +1,12 @@
-"""Failures that a right layer has too, at the extremes that a sweep goes to."""
+"""Failures that a right layer has too, at the extremes that a sweep goes to.
+
+The edge of a domain: the derivative of sqrt at 0 is infinite, so a right backward is not finite
+there. An input is on such an edge if forward is not finite on one side of it, and on the other the
+difference quotient |f(x + h) - f(x)| / h grows as h shrinks.
+
+Saturation: a backward such as 1 - y * y loses every digit once y has rounded to 1 in float32. That
+is so if each wrong entry is within a few roundings of zero, and the check passes in float64.
+"""
 
 from dataclasses import replace
 
@@ -11,7 +19,7 @@ from ..support.attempt import Refusal, attempt
 
 _STEPS = np.array([2.0**-20, 2.0**-8])  # float32 holds the shorter beside 1
 _STEEPER = 4  # a square root is 64 times as steep over the shorter step, and a line as steep
-_ROUNDINGS = 8  # of a top near 1, in a slope such as 1 - y * y, and in the products after it
+_ROUNDINGS = 8  # of a top near 1, in a derivative such as 1 - y * y, and in the products after it
 
 
 def is_on_an_edge(layer: Layer, case: Case, report: Report) -> bool:
@@ -39,11 +47,12 @@ def is_saturated(layer: Layer, case: Case, report: Report) -> bool:
 
 
 def _ends_steeply(function: Function, column: int) -> bool:
+    """Say whether the domain ends at this input, with an unbounded derivative inside it."""
     x = function.x[column]
 
-    def slopes(sign: int) -> list[float]:
+    def quotients(sign: int) -> list[float]:
         moves = OneAtATime(np.array([column, column]), x + sign * _STEPS * (abs(x) or 1))
         return list(np.abs(function.evaluate(moves) - function.y).max(axis=1) / _STEPS)
 
-    inside = [side for side in map(slopes, (1, -1)) if np.isfinite(side[0])]
+    inside = [side for side in map(quotients, (1, -1)) if np.isfinite(side[0])]
     return len(inside) < 2 and all(near > _STEEPER * far for near, far in inside)

@@ -1,23 +1,35 @@
-"""Which cases to run.
+"""Which cases to run: combinatorial testing around a base case.
 
-Home is a case of a few dozen plain values, with sizes that all differ. A situation differs from it
-in its sizes or in its values. At home the options meet each other, and in each situation every
-value of every option is met. A case that the layer refuses covers nothing, so a goal that is
-refused at home is tried near it.
+The full product of the axes is far too large, and most bugs need only one or two things at once.
+So the plan starts, as base-choice testing does, from one base case: a few dozen plain values, in
+sizes that all differ. A situation departs from the base in one respect: its sizes (all 1, equal,
+falling, one of them long, ...) or its values (large, tied, zero, ...). The plan then holds
+
+- at the base, every combination of the options and of the sizes that the user listed; or if those
+  are over 64, every pair of their values, which is a covering array of strength 2;
+- in each situation, every value of every option.
+
+What must be covered is a list of goals, each of which fixes some axes. Cases are built greedily,
+one at a time: take the first goal that is left, and add each later one that does not conflict.
+
+The layer's constraints are not known in advance. They are learnt by running a forward, and a case
+that is refused covers nothing. So a goal that is refused at the base is tried near it.
 """
 
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, combinations, count, product
+from typing import NamedTuple
 
 import numpy as np
 
 from .space import ANY_SIZE, Axis, Goal, Point, Space, nearest
 from .trials import Trials
 
-_HOME = 30  # elements: enough that a branch which one in ten takes is as a rule taken
+_BASE_ELEMENTS = 30  # elements: enough that a branch which one in ten takes is as a rule taken
 _MANY = 1025  # elements: more than the largest CUDA block has threads
+_EQUAL = 4  # the size of every letter in the case where all are equal: small, and none of 1 to 3
 _ROUND = 32  # a whole number of warps and of vectors, which fast paths ask for
 _LONG = 263  # a prime, so that no last tile is full; and more than a byte can index
 _LONG_ON_A_GPU = 1031  # the same beyond a block, for a kernel with a thread for each sample
@@ -26,19 +38,26 @@ _EVERY_COMBINATION = 64  # of the options, if there are no more; and else every 
 _NEAR_SIZES, _NEAR_CHOICES = 8, 16  # on each axis, so many are tried for a goal that is refused
 
 
+class _Situation(NamedTuple):
+    fixed: Goal
+    preferred: Sequence[Goal] = ()  # sizes for the other letters, to try before those of the base
+
+
 class Plan:
+    """The cases of a sweep, found as they are asked for."""
+
     def __init__(self, trials: Trials, seed: int, has_gpu: bool) -> None:
         self._accepts, self._space = trials.accepts, trials.space
         self._rng = np.random.default_rng(seed)
         self._long = _LONG_ON_A_GPU if has_gpu else _LONG
-        # The layer may refuse the first home, and then that moves to the nearest it accepts.
-        self._home = self._space.smallest.but(ascending(self._space))
-        self._rows = self._other_sizes()
-        self._home = self._placed({})
-        self._rows = self._other_sizes()
+        # If the layer refuses this base, the nearest case that it accepts becomes the base.
+        self._base = self._space.smallest.but(ascending(self._space))
+        self._size_rows = self._other_sizes()
+        self._base = self._placed({})
+        self._size_rows = self._other_sizes()
 
     def __iter__(self) -> Iterator[Point]:
-        """Every situation comes once before any comes again, so that a cap loses least."""
+        """Give the cases, each situation once before any comes again, so a cap loses least."""
         space, seen = self._space, set()
         given = [axis for axis in space.letters if axis.choices is not ANY_SIZE]
         choices: list[Goal] = [
@@ -48,52 +67,57 @@ class Plan:
         choices = [goal for goal in choices if goal not in refused]
         options = [goal for goal in choices if goal.keys() <= {*space.options}]
         smallest, *situations = self._situations()
-        rows = [
+        streams = [
             self._covering(*smallest, options),
             self._covering({}, (), _combined(choices)),
             *(self._covering(*each, self._shuffled(options)) for each in situations),
         ]
-        for point in chain(_in_turn(rows), map(self._placed, refused)):
+        for point in chain(_in_turn(streams), map(self._placed, refused)):
             if point not in seen:
                 seen.add(point)
                 yield point
 
-    def _situations(self) -> list[tuple[Goal, Sequence[Goal]]]:
-        """Each has its goal, and the sizes that it would rather have than those of home."""
-        space, home = self._space, self._home
-        at_home = {letter: home.at(letter) for letter in space.letters}
-        goals = [_row(space, [1] * len(at_home)), *self._rows]
-        goals += [at_home | {letter: 0} for letter in space.letters]
+    def _situations(self) -> list[_Situation]:
+        """List the situations, the smallest first."""
+        space, base = self._space, self._base
+        base_sizes = {letter: base.at(letter) for letter in space.letters}
+        goals = [_row(space, [1] * len(base_sizes)), *self._size_rows]
+        goals += [base_sizes | {letter: 0} for letter in space.letters]
         goals += [{space.values: k} for k in range(len(space.values.choices))]
-        found: list[tuple[Goal, Sequence[Goal]]] = [(goal, ()) for goal in goals]
-        thin = [_row(space, [size] * len(at_home)) for size in (2, 3)]
+        found = [_Situation(goal) for goal in goals]
+        # One long letter, with the others short so that the case stays cheap.
+        thin = [_row(space, [size] * len(base_sizes)) for size in (2, 3)]
         for letter, size in product(space.letters, (_ROUND, self._long)):
-            found.append(({letter: nearest(letter, size)}, thin))
+            found.append(_Situation({letter: nearest(letter, size)}, thin))
 
-        def elements(situation: tuple[Goal, Sequence[Goal]]) -> int:
-            goal, rather = situation
-            return space.elements(home.but(rather[0] if rather else {}).but(goal))
+        def elements(situation: _Situation) -> int:
+            start = base.but(situation.preferred[0]) if situation.preferred else base
+            return space.elements(start.but(situation.fixed))
 
-        most = max(_TOO_MANY, space.elements(home))
+        most = max(_TOO_MANY, space.elements(base))
         return sorted((each for each in found if elements(each) <= most), key=elements)
 
     def _other_sizes(self) -> list[Goal]:
-        """Sizes that rise, fall, are equal, are odd where home's are even, and are many."""
+        """List sizes that rise, fall, are equal, differ from the base's in parity, or are large."""
         letters = self._space.letters
-        rising, home = range(2, len(letters) + 2), [self._home.of(letter) for letter in letters]
-        swapped = [home[k ^ 1] if k ^ 1 < len(home) else home[k] + 1 for k in range(len(home))]
-        rows = rising, rising[::-1], [4] * len(letters), swapped
+        rising, equal = range(2, len(letters) + 2), [_EQUAL] * len(letters)
+        rows = rising, rising[::-1], equal, _other_parity([self._base.of(a) for a in letters])
         return [*(_row(self._space, row) for row in rows), ascending(self._space, _MANY)]
 
-    def _covering(self, fixed: Goal, rather: Sequence[Goal], goals: list[Goal]) -> Iterator[Point]:
-        """Give cases that all meet `fixed`, and that between them meet every goal."""
-        point = self._placed(fixed, rather)
+    def _covering(
+        self, fixed: Goal, preferred: Sequence[Goal], goals: list[Goal]
+    ) -> Iterator[Point]:
+        """Give cases that all meet `fixed`, and that between them meet every goal.
+
+        A case that is refused is given too, so that the report counts it.
+        """
+        point = self._placed(fixed, preferred)
         if not (goals and self._accepts(point)):
             yield point
             return
         while goals:
             held = {**fixed, **goals[0]}
-            point, goals = self._placed(held, rather), goals[1:]
+            point, goals = self._placed(held, preferred), goals[1:]
             if self._accepts(point):
                 for goal in goals:
                     is_free = all(held.get(axis, k) == k for axis, k in goal.items())
@@ -102,20 +126,27 @@ class Plan:
                 goals = [goal for goal in goals if not point.meets(goal)]
             yield point
 
-    def _placed(self, goal: Goal, rather: Sequence[Goal] = ()) -> Point:
-        """Give the first case near home that meets the goal and is accepted, or else home's."""
+    def _placed(self, goal: Goal, preferred: Sequence[Goal] = ()) -> Point:
+        """Find an accepted case that meets the goal, or else give the base with that goal.
+
+        It tries the preferred sizes, the base, the other rows of sizes, and then the base with one
+        more axis changed.
+        """
         space = self._space
         axes = *space.options, space.values, *space.letters[::-1]
         steps = ({axis: k} for axis in axes for k in range(len(axis.choices))[: _near(axis)])
-        points = (self._home.but(each).but(goal) for each in chain(rather, [{}], self._rows, steps))
-        return next(filter(self._accepts, points), self._home.but(goal))
+        points = (
+            self._base.but(each).but(goal)
+            for each in chain(preferred, [{}], self._size_rows, steps)
+        )
+        return next(filter(self._accepts, points), self._base.but(goal))
 
     def _shuffled(self, goals: list[Goal]) -> list[Goal]:
-        """So each situation combines the options in another way."""
+        """Shuffle goals, so that each situation combines the options in another way."""
         return [goals[k] for k in self._rng.permutation(len(goals))]
 
 
-def ascending(space: Space, elements: int = _HOME) -> Goal:
+def ascending(space: Space, elements: int = _BASE_ELEMENTS) -> Goal:
     """Give the least run of sizes, such as 3, 4, 5, that makes so many elements if any does."""
     for first in range(2, elements + 1):
         row = _row(space, count(first))
@@ -125,23 +156,36 @@ def ascending(space: Space, elements: int = _HOME) -> Goal:
 
 
 def _row(space: Space, sizes: Iterable[int]) -> dict[Axis, int]:
+    """Give the goal in which the letters have these sizes, or the nearest that are allowed."""
     return {axis: nearest(axis, n) for axis, n in zip(space.letters, sizes, strict=False)}
 
 
-def _in_turn(rows: list[Iterator[Point]]) -> Iterator[Point]:
-    """Take one from each, round after round. Finding one costs forwards, so none comes early."""
-    waiting = deque(rows)
+def _other_parity(sizes: list[int]) -> list[int]:
+    """Swap the sizes in pairs, and add 1 to one left over. In a run, that changes each parity."""
+    swapped = [size + 1 for size in sizes]
+    for k in range(1, len(sizes), 2):
+        swapped[k - 1], swapped[k] = sizes[k], sizes[k - 1]
+    return swapped
+
+
+def _in_turn(streams: list[Iterator[Point]]) -> Iterator[Point]:
+    """Take a case from each stream, round robin, and only when asked: each costs forwards."""
+    waiting = deque(streams)
     while waiting:
-        if (point := next(row := waiting.popleft(), None)) is not None:
-            waiting.append(row)
+        stream = waiting.popleft()
+        point = next(stream, None)
+        if point is not None:
+            waiting.append(stream)
             yield point
 
 
 def _near(axis: Axis) -> int:
+    """Say how many of an axis's choices to try for a goal that is refused."""
     return _NEAR_SIZES if axis.choices is ANY_SIZE else _NEAR_CHOICES
 
 
 def _combined(choices: list[Goal]) -> list[Goal]:
+    """Combine goals on single axes: in every way if those are few, and else in every pair."""
     by_axis: dict[Axis, list[tuple[Axis, int]]] = {}
     for axis, k in (item for goal in choices for item in goal.items()):
         by_axis.setdefault(axis, []).append((axis, k))

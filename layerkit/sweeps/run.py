@@ -15,12 +15,12 @@ from ..support.wording import counted, listed
 from ..traits import traits_of
 from .bottoms import Bottoms
 from .bugs import bugs_behind
-from .line_coverage import Reach
+from .line_coverage import LineCoverage
 from .making import Maker
 from .plan import Plan
 from .space import Point, Space
 from .summary import Replay, Summary
-from .trials import Status, Trials
+from .trials import Trials, TrialStatus
 
 _MOST_CASES = 1000  # unless `cases` says; only long lists of choices come near it
 
@@ -28,7 +28,10 @@ _MOST_CASES = 1000  # unless `cases` says; only long lists of choices come near 
 def run(
     make_layer: Any, bottoms: Bottoms, given: Mapping[str, Any], common: Options, replay: Replay
 ) -> Report:
-    """`given` holds options, sizes, cases and seed, as does all that `replay` is asked to write."""
+    """Run a sweep, and build its report.
+
+    `given` holds options, sizes, cases and seed, as does all that `replay` is asked to write.
+    """
     most = _MOST_CASES if given["cases"] is None else checked("cases", Positive, given["cases"])
     for name in ("options", "sizes"):
         if not isinstance(given[name], Mapping):
@@ -40,7 +43,7 @@ def run(
     if not least <= len(bottoms) <= most_bottoms:
         raise traits.refusal(f"it cannot take {counted(len(bottoms), 'bottom')}")
     first = Case.of(space.arrays_at(space.smallest), common)
-    trials, reach = Trials(maker, space, common), Reach(maker.example)
+    trials, lines = Trials(maker, space, common), LineCoverage(maker.example)
 
     with progress() as status, few_prints(), recording() as recorder:
         plan = iter(Plan(trials, common.seed, has_gpu=first.devices != ["cpu"]))
@@ -49,20 +52,24 @@ def run(
             points.append(point)
             status.doing = f"Sweeping {traits.name}, case {len(points):,}"
             if trials.run(point).is_decided:
-                reach.follow(*trials.subject(point))
-        _raise_what_no_case_escaped(trials, points)
-        if failed := [point for point in points if trials.run(point).status is Status.FAILED]:
+                lines.follow(*trials.subject(point))
+        _raise_misuse(trials, points)
+        failed = [point for point in points if trials.run(point).status is TrialStatus.FAILED]
+        if failed:
             status.doing = f"Shrinking the failures of {traits.name}"
         bugs = bugs_behind(trials, failed)
         summary = Summary(trials, points, is_capped=next(plan, None) is not None)
 
     plain = Details(traits.name, f"{first.dtype}, {listed(first.devices)}", replay(given))
     plain = replace(plain, remarks=[*maker.remarks, *traits.remarks])
-    return summary.report(plain, bugs, reach, replay, [each.counts for each in recorder.calls])
+    return summary.report(plain, bugs, lines, replay, [each.counts for each in recorder.calls])
 
 
-def _raise_what_no_case_escaped(trials: Trials, points: list[Point]) -> None:
-    """Such as a wrong name in `skip`, or a backward that refuses a label's gradient."""
+def _raise_misuse(trials: Trials, points: list[Point]) -> None:
+    """If no check ran to its end, raise an error that the user's call is the cause of.
+
+    Such is a wrong name in `skip`, or a backward that refuses to give a label's gradient.
+    """
     ran = [trials.run(point) for point in points]
     if not any(trial.report for trial in ran):
         for trial in ran:

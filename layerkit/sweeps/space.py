@@ -1,4 +1,9 @@
-"""All the cases that a sweep could run: its axes, and the points on them."""
+"""All the cases that a sweep could run: its axes, and the points on them.
+
+A case is a `Point`: for each axis, the number of one of its choices. Number 0 is always the
+smallest or plainest, so to shrink a case is to lower its numbers. A point fixes the layer, the
+arrays and the seed, so its result can be cached and its failure replayed.
+"""
 
 import math
 import operator
@@ -12,7 +17,7 @@ from ..blob import MAX_COUNT
 from ..support.streams import SEEDS
 from ..support.wording import listed, suggestion
 from .bottoms import Bottoms, Sizes
-from .values import Values
+from .values import ValueSetting
 
 ANY_SIZE = range(1, MAX_COUNT + 1)
 _CHOICES = list, tuple, range
@@ -20,7 +25,7 @@ _CHOICES = list, tuple, range
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """A letter, an option, the values or the draw. Its choices run from the plainest."""
+    """One thing that varies: a letter's size, an option, the value setting or the draw."""
 
     name: str
     choices: Sequence[Any] = field(repr=False)
@@ -34,12 +39,15 @@ class Point(tuple[int, ...]):
     """One case: the number of its choice on each axis."""
 
     def at(self, axis: Axis) -> int:
+        """Give the number of the choice on an axis."""
         return self[axis.position]
 
     def of(self, axis: Axis) -> Any:
+        """Give the choice itself, such as a size."""
         return axis.choices[self[axis.position]]
 
     def but(self, goal: Goal) -> Self:
+        """Give this point with the goal's choices in place of its own."""
         numbers = list(self)
         for axis, number in goal.items():
             numbers[axis.position] = number
@@ -50,6 +58,8 @@ class Point(tuple[int, ...]):
 
 
 class Space:
+    """The axes, in the order of a point's numbers: letters, options, values, draw."""
+
     def __init__(
         self,
         bottoms: Bottoms,
@@ -76,27 +86,34 @@ class Space:
         return {axis.name: point.of(axis) for axis in self.options}
 
     def seed_at(self, point: Point) -> int:
-        """Another draw is another seed, so that a replay needs no more than that."""
+        """Give a case's seed. Another draw is just another seed, so a replay needs only that."""
         return (self._seed + point.at(self.draw)) % SEEDS
 
     def arrays_at(self, point: Point) -> list[Any]:
-        """They do not depend on the options, so that a change of those is a fair experiment."""
+        """Make a case's bottoms.
+
+        They do not depend on the options, so a change of option is a controlled experiment.
+        """
         sizes = self.sizes_at(point)
         numbers = *(sizes[k] for k in sorted(sizes)), point.at(self.values), self.seed_at(point)
         return self.bottoms.drawn(np.random.default_rng(numbers), sizes, point.of(self.values))
 
     def elements(self, point: Point) -> int:
-        """Count those of the largest bottom, as far as the letters tell."""
+        """Count the elements of the largest bottom, as far as the letters tell.
+
+        A user's function is taken to make the product of the letters that no pattern has.
+        """
         sizes = self.sizes_at(point)
         unknown = math.prod(n for letter, n in sizes.items() if letter not in self.bottoms.letters)
         return max([unknown, *self.bottoms.counts(sizes).values()])
 
     def rank(self, point: Point) -> tuple[int, Point]:
-        """The smaller and plainer case has the lower one."""
+        """Give the key that orders cases for shrinking: by size, and then by plainness."""
         return self.elements(point), point
 
     def case_at(self, point: Point) -> dict[str, Any]:
-        values: Values = point.of(self.values)
+        """Describe a case as the report does."""
+        values: ValueSetting = point.of(self.values)
         return {
             "sizes": dict(self.sizes_at(point)),
             "options": self.options_at(point),
@@ -114,7 +131,7 @@ def nearest(letter: Axis, size: int) -> int:
 
 
 def choices_of(label: str, given: Any) -> list[Any]:
-    """A list, a tuple or a range gives choices, and anything else is the only one."""
+    """Read an axis's choices: those of a list, a tuple or a range, or else the one value."""
     choices = list(given) if isinstance(given, _CHOICES) else [given]
     if not choices:
         raise ValueError(f"{label} has no choices; an empty list as its one value is written [[]]")
@@ -127,6 +144,7 @@ def as_choices(value: Any) -> Any:
 
 
 def _size_choices(bottoms: Bottoms, sizes: Mapping[str, Any]) -> dict[str, Sequence[int]]:
+    """Give each letter's sizes in ascending order: the user's, or else any."""
     found: dict[str, Sequence[int]] = dict.fromkeys(bottoms.letters, ANY_SIZE)
     for letter, given in sizes.items():
         if letter not in found and not bottoms.has_function:

@@ -11,9 +11,9 @@ import numpy as np
 from ..checks import Details, Failure, Finding, Report, Swept, build_report
 from ..support.wording import counted, few, listed
 from .bugs import Bug
-from .line_coverage import Reach
+from .line_coverage import LineCoverage
 from .space import ANY_SIZE, Axis, Point, as_choices
-from .trials import Status, Trial, Trials
+from .trials import Trial, Trials, TrialStatus
 
 Replay = Callable[[Mapping[str, Any]], str]  # writes the call that runs a case again
 
@@ -23,6 +23,8 @@ _NUMBERS_SHOWN = 12  # inputs that are no more than these are printed
 
 @dataclass
 class Summary:
+    """The cases that ran, counted and put into words."""
+
     trials: Trials
     points: Sequence[Point]  # those of the plan that ran
     is_capped: bool
@@ -32,18 +34,21 @@ class Summary:
         self._ran = {point: self.trials.run(point) for point in self.points}
         self._decided = [point for point, trial in self._ran.items() if trial.is_decided]
         self._passes = [
-            t.report for t in self._ran.values() if t.report and t.status is Status.PASSED
+            t.report for t in self._ran.values() if t.report and t.status is TrialStatus.PASSED
         ]
 
     def report(
         self,
         plain: Details,
         bugs: list[Bug],
-        reach: Reach,
+        lines: LineCoverage,
         replay: Replay,
         calls: list[tuple[int, int]],
     ) -> Report:
-        """`plain` has the layer's name and remarks, its placement and the whole sweep's replay."""
+        """Build the report: that of the smallest failure, if any, with the sweep's own findings.
+
+        `plain` has the layer's name and remarks, its placement and the whole sweep's replay.
+        """
         counts = Counter(trial.status for trial in self._ran.values())
         failures = [self._failure(bug, replay) for bug in bugs]
         smallest = self.trials.run(bugs[0].point).report if bugs else None
@@ -53,26 +58,31 @@ class Summary:
             method=f"sweep of {counted(len(self.points), 'case')}, {plain.method}",
             replay=failures[0].replay if failures else plain.replay,
             skipped=model._details.skipped if model else {},
-            remarks=[*self._counts(counts), *self._bounds(bugs), *reach.remarks, *plain.remarks],
+            remarks=[*self._counts(counts), *self._bounds(bugs), *lines.remarks, *plain.remarks],
             doubts=[] if bugs else list(self._doubts()),
             resolution=None if bugs else max(self._resolutions, default=None),
             uncovered=0 if bugs else sum(report._details.uncovered for report in self._passes),
             swept=Swept(
-                {each.name.lower(): counts[each] for each in Status}, failures, reach.unreached
+                {each.name.lower(): counts[each] for each in TrialStatus}, failures, lines.unreached
             ),
         )
-        findings = [*(failure.finding for failure in failures), *self._warnings(), *reach.findings]
+        findings = [*(failure.finding for failure in failures), *self._warnings(), *lines.findings]
         mismatches = (smallest.mismatches, smallest.mismatch_count) if smallest else ([], 0)
         return build_report(details, findings, calls, *mismatches)
 
     def _failure(self, bug: Bug, replay: Replay) -> Failure:
+        """Describe a bug: its finding, its conditions, its smallest case and how to replay that."""
         only = bug.only
         report = self.trials.run(bug.point).report
         devices = [f for f in report.findings if f.code == "device-mismatch"] if report else []
         parts = [f.message for f in dict.fromkeys([*devices, bug.finding])]
-        by_luck = ", but for a rare draw," * any(b.also_by_luck for b in (bug, *bug.other_ways))
-        parts += [f"It shows{by_luck} {listed(only)}."] if only else []
-        parts += [] if bug.evidence.is_reliable else ["Few draws of the inputs show it."]
+        has_exception = any(each.has_rare_exception for each in (bug, *bug.other_ways))
+        if only and has_exception:
+            parts.append(f"It shows, but for a rare draw, {listed(only)}.")
+        elif only:
+            parts.append(f"It shows {listed(only)}.")
+        if not bug.evidence.is_reproducible:
+            parts.append("Few draws of the inputs show it.")
         parts.append(f"The smallest case: {self._described(bug.point)}{self._inputs(bug.point)}.")
         case = self._space.case_at(bug.point)
         alone = case | {"options": {k: as_choices(x) for k, x in case["options"].items()}}
@@ -82,10 +92,12 @@ class Summary:
     def _described(self, point: Point) -> str:
         space = self._space
         parts = [f"{axis.name}={point.of(axis)!r}" for axis in (*space.letters, *space.options)]
-        parts += [str(point.of(space.values))] * bool(point.at(space.values))
+        if point.at(space.values):
+            parts.append(str(point.of(space.values)))
         return ", ".join(parts) or "the plain inputs"
 
     def _inputs(self, point: Point) -> str:
+        """Write a case's bottoms out, if they are few numbers."""
         arrays = self.trials.subject(point)[1].arrays
         if not 0 < sum(x.size for x in arrays) <= _NUMBERS_SHOWN:
             return ""
@@ -95,7 +107,7 @@ class Summary:
         return "; " + listed(f"bottom[{i}] is {' '.join(x.split())}" for i, x in enumerate(texts))
 
     def _warnings(self) -> list[Finding]:
-        """Some are about the inputs of one case, and count only if no case is free of them."""
+        """Give each warning once. A zero gradient counts only if every case that passed had it."""
         reports = [report for point in self._decided if (report := self._ran[point].report)]
         groups: dict[tuple[str, str | None], list[Finding]] = {}
         for finding in (
@@ -112,12 +124,12 @@ class Summary:
             if code != "zero-gradient" or len(each) >= max(chances(blob), 1)
         ]
 
-    def _counts(self, counts: Counter[Status]) -> Iterator[str]:
-        parts = listed(f"{counts[each]:,} {each}" for each in Status if counts[each])
+    def _counts(self, counts: Counter[TrialStatus]) -> Iterator[str]:
+        parts = listed(f"{counts[each]:,} {each}" for each in TrialStatus if counts[each])
         axes = (*self._space.letters, *self._space.options)
         spans = [span for axis in axes if (span := self._span(axis))]
         yield f"Cases: {parts}." + (f" Decided with {'; '.join(spans)}." if spans else "")
-        for status in (Status.REFUSED, Status.OUTSIDE, Status.UNDECIDED):
+        for status in (TrialStatus.REFUSED, TrialStatus.OUTSIDE, TrialStatus.UNDECIDED):
             yield from self._examples(status)
         if self._decided and (missed := list(self._missed())):
             yield f"No case was decided with {few(missed)}."
@@ -125,6 +137,7 @@ class Summary:
             yield "The limit on cases cut the sweep short. Raise `cases` to run the rest."
 
     def _span(self, axis: Axis) -> str:
+        """Say which choices on an axis were decided, or nothing if fewer than two were."""
         met = [axis.choices[k] for k in sorted({point.at(axis) for point in self._decided})]
         if len(met) < 2:
             return ""
@@ -132,8 +145,8 @@ class Summary:
             return f"{axis.name} from {met[0]} to {met[-1]}"
         return f"{axis.name}={', '.join(map(repr, met))}"
 
-    def _examples(self, status: Status) -> Iterator[str]:
-        """Give one for each type of exception, since a slip in forward looks like a refusal."""
+    def _examples(self, status: TrialStatus) -> Iterator[str]:
+        """Give a case for each type of exception, since a slip in forward looks like a refusal."""
         first: dict[object, tuple[Point, Trial]] = {}
         for point, trial in self._ran.items():
             if trial.status is status:
@@ -142,6 +155,7 @@ class Summary:
             yield f"{status.capitalize()}, for one, at {self._described(point)}: {trial.reason}."
 
     def _missed(self) -> Iterator[str]:
+        """Name the choices that no decided case had. Of a free size, only 1 is asked for."""
         space = self._space
         for axis in (*space.options, *space.letters, space.values):
             wanted = [0] if axis.choices is ANY_SIZE else range(len(axis.choices))
@@ -154,11 +168,13 @@ class Summary:
         return [each for report in self._passes if (each := report._details.resolution)]
 
     def _bounds(self, bugs: list[Bug]) -> Iterator[str]:
+        """Give the median bound, if the report's own, which is the loosest, is far from it."""
         median = statistics.median(self._resolutions or [0])
         if not bugs and median < max(self._resolutions, default=0) / 2:
             yield f"Half of the cases that passed would have shown an error of {median:.0e}."
 
     def _doubts(self) -> Iterator[str]:
+        """Make the sweep inconclusive if too few of its cases were decided."""
         if len(self._decided) < _ENOUGH * len(self.points):
             statuses = Counter(t.status for t in self._ran.values() if not t.is_decided)
             ((status, count),) = statuses.most_common(1)

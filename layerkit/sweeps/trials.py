@@ -14,7 +14,7 @@ from ..support.attempt import Refusal, attempt
 from ..support.recorder import Crash, recording
 from ..support.wording import first_line
 from .edges import is_on_an_edge, is_saturated
-from .making import NO_REFUSALS, Maker
+from .making import FATAL_ERRORS, Maker
 from .space import Point, Space
 
 _LARGE = 256  # elements: the Jacobians of larger cases take too long to visit, and to keep
@@ -22,7 +22,9 @@ _LARGE = 256  # elements: the Jacobians of larger cases take too long to visit, 
 _VALUE_CODES = "wrong-gradient", "wrong-scale", "missing-gradient", "misplaced-gradient"
 
 
-class Status(StrEnum):
+class TrialStatus(StrEnum):
+    """How a case ended. The values are the report's words."""
+
     PASSED = "passed"
     FAILED = "failed"
     REFUSED = "refused"
@@ -31,21 +33,23 @@ class Status(StrEnum):
 
 
 class Symptom(NamedTuple):
-    """What is held fixed while a failure shrinks, or it would slip to another bug."""
+    """What makes two failures alike. It is held fixed while a failure shrinks."""
 
     code: str
     blob: str | None
 
     @classmethod
     def of(cls, finding: Finding) -> "Symptom":
-        """A broken rule is one bug, whichever blob happens to show it."""
+        """Give a finding's symptom. A broken rule is one symptom, whichever blob shows it."""
         code = _VALUE_CODES[0] if finding.code in _VALUE_CODES else finding.code
         return cls(code, finding.blob if code in (_VALUE_CODES[0], "non-finite") else None)
 
 
 @dataclass(frozen=True)
 class Trial:
-    status: Status
+    """The result of one case."""
+
+    status: TrialStatus
     reason: str = ""  # why it is neither passed nor failed
     report: Report | None = None
     error: Exception | None = None
@@ -53,11 +57,12 @@ class Trial:
 
     @property
     def is_decided(self) -> bool:
-        return self.status in (Status.PASSED, Status.FAILED)
+        return self.status in (TrialStatus.PASSED, TrialStatus.FAILED)
 
     @property
     def symptoms(self) -> dict[Symptom, Finding]:
-        if self.status is not Status.FAILED:
+        """Each symptom of a failure with the finding that shows it, in the report's order."""
+        if self.status is not TrialStatus.FAILED:
             return {}
         if not self.report:
             return {Symptom("crash", None): Finding("crash", "error", None, self.reason)}
@@ -73,15 +78,15 @@ class Trial:
 
 
 class Trials:
-    """Each case runs once, however often it is asked for."""
+    """Runs cases. Each runs once, however often it is asked for."""
 
     def __init__(self, maker: Maker, space: Space, options: Options) -> None:
         self.space, self._maker, self._options = space, maker, options
-        self.run, self._objection = cache(self._run), cache(self._first_forward)
+        self.run, self._rejection = cache(self._run), cache(self._first_forward)
 
     def accepts(self, point: Point) -> bool:
         """Say, at the cost of one forward, whether a check would get as far as backward."""
-        return self._objection(point) is None
+        return self._rejection(point) is None
 
     def subject(self, point: Point) -> tuple[Layer, Case]:
         """Give what to check at a point that is accepted."""
@@ -97,8 +102,9 @@ class Trials:
         return self._maker.layer(numbers, self.space.seed_at(point))
 
     def _first_forward(self, point: Point) -> Trial | None:
+        """Run one forward, and give the case's result if that already settles it."""
         if isinstance(made := self._layer(point), Refusal):
-            return Trial(Status.REFUSED, first_line(made.error), error=made.error)
+            return Trial(TrialStatus.REFUSED, first_line(made.error), error=made.error)
         layer, case = self.subject(point)
         with borrowed(layer), recording(alone=True) as recorder:
             harness = attempt(
@@ -109,34 +115,44 @@ class Trials:
             if isinstance(harness, Refusal):
                 return _raised(harness.error)
             if not np.isfinite(harness.tops).all():
-                return Trial(Status.OUTSIDE, "forward is not finite")
+                return Trial(TrialStatus.OUTSIDE, "forward is not finite")
             reason = harness.traits.outside_domain(harness.bottom)
-        return Trial(Status.OUTSIDE, reason) if reason else None
+        return Trial(TrialStatus.OUTSIDE, reason) if reason else None
 
     def _run(self, point: Point) -> Trial:
-        if objection := self._objection(point):
-            return objection
+        """Check a case, and set aside the failures that a right layer would have too."""
+        if rejection := self._rejection(point):
+            return rejection
         layer, case = self.subject(point)
         if isinstance(report := attempt(check_layer, layer, case), Refusal):
             return _raised(report.error)
         if is_on_an_edge(layer, case, report):
-            return Trial(Status.OUTSIDE, "an input lies on the edge, where the slope is infinite")
+            return Trial(
+                TrialStatus.OUTSIDE, "an input lies on the edge, where the derivative is infinite"
+            )
         if point.of(self.space.values).scale > 1 and is_saturated(layer, case, report):
-            return Trial(Status.UNDECIDED, "the layer saturates in float32, and passes in float64")
+            return Trial(
+                TrialStatus.UNDECIDED, "the layer saturates in float32, and passes in float64"
+            )
         if report.verdict != "fail" or self.space.elements(point) > _LARGE:
             report._amend(evidence=None)
         if report.verdict == "inconclusive":
-            return Trial(Status.UNDECIDED, report._details.doubts[0].rstrip("."), report)
-        return Trial(Status.PASSED if report.verdict == "pass" else Status.FAILED, report=report)
+            return Trial(TrialStatus.UNDECIDED, report._details.doubts[0].rstrip("."), report)
+        return Trial(
+            TrialStatus.PASSED if report.verdict == "pass" else TrialStatus.FAILED, report=report
+        )
 
 
 def _raised(error: Exception) -> Trial:
-    """Setup and forward may refuse a case. Backward may not, unless it is not implemented."""
+    """Give the result of a case that raised, or raise again if the case is not the cause.
+
+    Setup and forward may refuse a case. Backward may not, unless it is not implemented.
+    """
     stage = failed_pass(error)
-    if isinstance(error, NO_REFUSALS) or not (stage or isinstance(error, ValueError)):
+    if isinstance(error, FATAL_ERRORS) or not (stage or isinstance(error, ValueError)):
         raise error
     if stage == "backward" and not isinstance(error, NotImplementedError):
         reason = f"backward raises {first_line(error)}, although forward accepts these inputs."
-        return Trial(Status.FAILED, reason, error=error, is_misuse=True)
+        return Trial(TrialStatus.FAILED, reason, error=error, is_misuse=True)
     is_misuse = stage not in ("setup", "forward")
-    return Trial(Status.REFUSED, first_line(error), error=error, is_misuse=is_misuse)
+    return Trial(TrialStatus.REFUSED, first_line(error), error=error, is_misuse=is_misuse)

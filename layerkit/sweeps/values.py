@@ -9,12 +9,15 @@ import numpy as np
 from ..blob import Array, Shape
 from ..inputs.drawing import draw
 from ..inputs.patterns import Pattern
+from ..support.wording import listed
 
 _ZEROS = 3  # one element in this many, so that a row has both zeros and others
 _LEVELS = (-1.0, 0.5, 1.0, 2.0)  # few, to tie often; round, as the seams of formulas are
 
 
-class Kind(StrEnum):
+class ValueKind(StrEnum):
+    """What is special about a case's values. The names are those of the JSON report."""
+
     NORMAL = "normal"
     POSITIVE = "positive"
     NEGATIVE = "negative"
@@ -26,12 +29,14 @@ class Kind(StrEnum):
     EQUAL_LABELS = "equal labels"
 
 
-class Values(NamedTuple):
-    kind: Kind
+class ValueSetting(NamedTuple):
+    """How a case's bottoms differ from a plain draw: in kind, and by a factor."""
+
+    kind: ValueKind
     scale: float = 1
 
     def drawn(self, pattern: Pattern, rng: np.random.Generator, sizes: Mapping[str, int]) -> Array:
-        """Draw a bottom in this setting. A setting for floats leaves labels plain, and so back."""
+        """Draw a bottom in this setting. One that is about labels leaves floats plain."""
         if classes := pattern.class_count(sizes):
             return self._labels(rng, pattern.checked_shape(sizes), classes)
         plain = draw(pattern, rng, sizes)
@@ -44,52 +49,74 @@ class Values(NamedTuple):
     def _altered(self, plain: Array, rng: np.random.Generator) -> Array:
         x = np.array(plain, ndmin=1)
         match self.kind:
-            case Kind.POSITIVE:
+            case ValueKind.POSITIVE:
                 x = np.abs(x)
-            case Kind.NEGATIVE:
+            case ValueKind.NEGATIVE:
                 x = -np.abs(x)
-            case Kind.ZEROS:
+            case ValueKind.ZEROS:
                 x.flat[rng.permutation(x.size)[::_ZEROS]] = 0
-            case Kind.TIES:
+            case ValueKind.TIES:
                 x = rng.choice(_LEVELS, x.shape)
-            case Kind.CONSTANT_ROW:  # the same in every bottom, so that their difference is zero
+            case (
+                ValueKind.CONSTANT_ROW
+            ):  # the same in every bottom, so that their difference is zero
                 x[:1] = 1
-            case Kind.ZERO_ROW:
+            case ValueKind.ZERO_ROW:
                 x[:1] = 0
         return np.asarray(self.scale * x).reshape(plain.shape)
 
     def _labels(self, rng: np.random.Generator, shape: Shape, classes: int) -> Array:
-        """Plain labels repeat only when they must, so that a bug can be put down to repeats."""
+        """Draw labels. Plain ones repeat only if they must, so a bug can be put down to repeats."""
         count = int(np.prod(shape))
-        distinct = {Kind.REPEATED_LABELS: max(count // 2, 1), Kind.EQUAL_LABELS: 1}
+        distinct = {ValueKind.REPEATED_LABELS: max(count // 2, 1), ValueKind.EQUAL_LABELS: 1}
         used = rng.choice(classes, min(distinct.get(self.kind, count), classes), replace=False)
         return rng.permutation(np.resize(used, count)).reshape(shape)
 
     def __str__(self) -> str:
         if self == PLAIN:
             return "plain inputs"
-        sizes = {1: "", 0.01: " 100 times smaller"}
-        return _WORDS[self.kind] + sizes.get(self.scale, f" {self.scale} times larger")
+        if self.scale == 1:
+            return _WORDS[self.kind]
+        if self.scale < 1:
+            return f"{_WORDS[self.kind]} {1 / self.scale:g} times smaller"
+        return _larger(self.kind, [self.scale])
+
+
+def any_of(settings: list[ValueSetting]) -> str:
+    """Join settings with "or", as in 'inputs 10 or 100 times larger or ties'."""
+    larger = [each for each in settings if each.kind is ValueKind.NORMAL and each.scale > 1]
+    parts = [str(each) for each in settings if each not in larger]
+    if larger:
+        parts.insert(0, _larger(ValueKind.NORMAL, [each.scale for each in larger]))
+    return listed(parts, "or")
+
+
+def _larger(kind: ValueKind, scales: list[float]) -> str:
+    return f"{_WORDS[kind]} {listed(map(str, scales), 'or')} times larger"
 
 
 _WORDS = {
-    Kind.NORMAL: "inputs",
-    Kind.POSITIVE: "positive inputs",
-    Kind.NEGATIVE: "negative inputs",
-    Kind.ZEROS: "exact zeros",
-    Kind.TIES: "ties",
-    Kind.CONSTANT_ROW: "a constant row",
-    Kind.ZERO_ROW: "a row of zeros",
-    Kind.REPEATED_LABELS: "repeated labels",
-    Kind.EQUAL_LABELS: "labels that are all the same",
+    ValueKind.NORMAL: "inputs",
+    ValueKind.POSITIVE: "positive inputs",
+    ValueKind.NEGATIVE: "negative inputs",
+    ValueKind.ZEROS: "exact zeros",
+    ValueKind.TIES: "ties",
+    ValueKind.CONSTANT_ROW: "a constant row",
+    ValueKind.ZERO_ROW: "a row of zeros",
+    ValueKind.REPEATED_LABELS: "repeated labels",
+    ValueKind.EQUAL_LABELS: "labels that are all the same",
 }
 # The plainest come first.
-PLAIN = Values(Kind.NORMAL)
+PLAIN = ValueSetting(ValueKind.NORMAL)
 FOR_FLOATS = (
-    *(Values(Kind.NORMAL, scale) for scale in (10, 100, 0.01)),
-    *map(Values, (Kind.POSITIVE, Kind.NEGATIVE, Kind.ZEROS, Kind.TIES)),
-    *map(Values, (Kind.CONSTANT_ROW, Kind.ZERO_ROW)),
+    *(ValueSetting(ValueKind.NORMAL, scale) for scale in (10, 100, 0.01)),
+    *map(ValueSetting, (ValueKind.POSITIVE, ValueKind.NEGATIVE, ValueKind.ZEROS, ValueKind.TIES)),
+    *map(ValueSetting, (ValueKind.CONSTANT_ROW, ValueKind.ZERO_ROW)),
     # For a layer whose domain has one sign, and for exponentials that all underflow.
-    *(Values(Kind.POSITIVE, 100), Values(Kind.POSITIVE, 0.01), Values(Kind.NEGATIVE, 100)),
+    *(
+        ValueSetting(ValueKind.POSITIVE, 100),
+        ValueSetting(ValueKind.POSITIVE, 0.01),
+        ValueSetting(ValueKind.NEGATIVE, 100),
+    ),
 )
-FOR_LABELS = Values(Kind.REPEATED_LABELS), Values(Kind.EQUAL_LABELS)
+FOR_LABELS = ValueSetting(ValueKind.REPEATED_LABELS), ValueSetting(ValueKind.EQUAL_LABELS)

@@ -121,7 +121,7 @@ def test_refusals_are_counted_and_fail_nothing():
 
 def test_the_edge_of_a_domain_fails_nothing():
     report = lk.sweep(neuron(np.sqrt, lambda x: 0.5 / np.sqrt(x)), ["N:0..1"])
-    assert fields(report)["cases"]["outside"] and "slope is infinite" in one_line(report)
+    assert fields(report)["cases"]["outside"] and "derivative is infinite" in one_line(report)
 
 
 def test_saturation_in_float32_fails_nothing_but_a_wrong_tail_does():

@@ -19,13 +19,15 @@ from ...running.state import borrowed
 from ...support.attempt import Refusal, attempt
 from ...support.recorder import Crash, Recorder, recording, tracer
 from ...support.wording import counted, first_line, listed
-from ..making import NO_REFUSALS
+from ..making import FATAL_ERRORS
 from .native import TRACER, NativeLines
 from .own import Line, OwnFiles
 from .python import PythonLines
 
 
-class Reach:
+class LineCoverage:
+    """The lines that ran, gathered over the cases. Python and native code are watched apart."""
+
     def __init__(self, example: Layer) -> None:
         own = OwnFiles(example)
         self._python, self._native = PythonLines(own), NativeLines(own)
@@ -33,17 +35,17 @@ class Reach:
         self._obstacle = ""  # to building native code that marks its lines
 
     def follow(self, layer: Layer, case: Case) -> None:
-        """Make the kinds of call that a check makes. What goes wrong in them, it has reported."""
+        """Make the kinds of call that a check makes. Errors are the check's to report."""
         self._devices.update(case.devices)
         for device in case.devices:
             for in_place in {False, case.options.in_place}:
-                with self._lent(layer):
+                with self._borrowed_and_traced(layer):
                     ended = attempt(_passes, Subject(layer, case), device, in_place, caught=Crash)
-                if isinstance(ended, Refusal) and isinstance(ended.error, NO_REFUSALS):
+                if isinstance(ended, Refusal) and isinstance(ended.error, FATAL_ERRORS):
                     self._obstacle = first_line(ended.error)
 
     @contextmanager
-    def _lent(self, layer: Layer) -> Iterator[None]:
+    def _borrowed_and_traced(self, layer: Layer) -> Iterator[None]:
         reshape = layer.reshape
 
         def unwatched(bottom: Blobs, top: Blobs) -> None:
@@ -105,6 +107,7 @@ class Reach:
 
 
 def _passes(subject: Subject, device: str, in_place: bool) -> None:
+    """Run a backward with every gradient asked for, and then one without each input's."""
     harness = subject.harness(subject.case.dtype, device, in_place=in_place)
     top_diff = np.cos(np.arange(harness.outputs.size))
     top_diff[1::3] = 0  # a backward may treat zeros apart, and each sign
@@ -115,6 +118,6 @@ def _passes(subject: Subject, device: str, in_place: bool) -> None:
 
 
 def _ranges(numbers: list[int]) -> str:
-    """'3,7-9'."""
+    """Write ascending numbers as in '3,7-9'."""
     runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda x: x[1] - x[0]))
     return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

@@ -26,14 +26,17 @@ _SHARED_CPP = re.compile(
 
 
 class OwnFiles:
-    """All outside the libraries, and those beside the layer's class if that is in one."""
+    """Tells the files whose lines count: all outside the libraries.
+
+    If the layer's class is itself in a library, the files beside it count too.
+    """
 
     def __init__(self, layer: Layer) -> None:
         module = sys.modules.get(type(layer).__module__)
         file = Path(getattr(module, "__file__", None) or "").resolve()
-        self._home: Path | None = file.parent if getattr(module, "__package__", "") else file
+        self._base: Path | None = file.parent if getattr(module, "__package__", "") else file
         if file.is_relative_to(_LAYERKIT) and not file.is_relative_to(_LAYERKIT / "layers"):
-            self._home = None  # it only wraps the user's code
+            self._base = None  # it only wraps the user's code
         self.has = cache(self._has)
 
     def _has(self, name: str) -> bool:
@@ -41,4 +44,4 @@ class OwnFiles:
         if "<" in name or (path.suffix != ".py" and _SHARED_CPP.search(name)):
             return False  # a name in angle brackets is no file's
         is_a_librarys = _INSTALLED & {*path.parts} or any(map(path.is_relative_to, _TOOLS))
-        return self._home in (path, path.parent) or not is_a_librarys
+        return self._base in (path, path.parent) or not is_a_librarys

@@ -22,7 +22,10 @@ _real_path = cache(os.path.realpath)  # as coverage.py names files
 
 
 class PythonLines:
-    """A function's lines count once a pass enters it. Until then, the line of its call does."""
+    """Watches Python with coverage.py.
+
+    A function's lines count once a pass enters it. Until then, only the line of its call does.
+    """
 
     def __init__(self, own: OwnFiles) -> None:
         self._own = own
@@ -52,7 +55,10 @@ class PythonLines:
     def _switch(self, is_on: bool) -> None:
         if is_on != self._is_on:
             self._is_on = is_on
-            self._coverage.start() if is_on else self._coverage.stop()
+            if is_on:
+                self._coverage.start()
+            else:
+                self._coverage.stop()
 
     @property
     def remarks(self) -> Iterator[str]:
@@ -79,6 +85,7 @@ class PythonLines:
 
     @contextmanager
     def _uncompiled(self) -> Iterator[None]:
+        """Make JAX and numba run the user's functions as Python, where lines can be seen."""
         with ExitStack() as stack:
             if jax := sys.modules.get("jax"):
                 stack.enter_context(jax.disable_jit())
@@ -88,6 +95,7 @@ class PythonLines:
 
     @contextmanager
     def _interpreting(self, dispatchers: Any) -> Iterator[None]:
+        """Make numba call the Python original of each of the user's functions that can run so."""
         compiled = dispatchers.__call__
 
         def call(dispatcher: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -111,7 +119,10 @@ class PythonLines:
 
 
 def _functions_in(files: set[str]) -> Iterator[tuple[str, CodeType]]:
-    """They come from memory, since neither a notebook's cell nor Python 2 is a file to parse."""
+    """Give the code of every function in these files, inner ones too.
+
+    It comes from memory, since neither a notebook's cell nor Python 2 is a file to parse.
+    """
     codes = [each.__code__ for each in gc.get_objects() if type(each) is FunctionType]
     found = [(file, code) for code in codes if (file := _real_path(code.co_filename)) in files]
     for file, code in found:
@@ -124,7 +135,7 @@ def _inner(code: CodeType) -> list[CodeType]:
 
 
 def _lines_of(code: CodeType) -> set[int]:
-    """A `raise` is left out: it computes nothing, and a case that runs it is refused."""
+    """Give a function's lines, but no `raise`: a case that runs one is refused."""
     lines = {line for *_, line in code.co_lines() if line}
     lines = lines - {code.co_firstlineno} or lines  # that is the `def`, unless it is all there is
     for each in dis.get_instructions(code):
