@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..blob import DEVICES
 from ..checks import GradientChecker
+from ..cpp.fork import Fork
 from ..cpp.gtest import GradientRequest, Suite, Test
-from ..cpp.program import Recipe
 from ..cuda.backend import backend_of
 from ..support.attempt import Refusal, attempt
 from ..support.recorder import Crash
@@ -28,14 +28,14 @@ def run(
     caffe_root: Path | None,
     proto: Path | None,
 ) -> int:
-    """Give the exit status."""
+    """Run or list the tests that `pattern` chooses, and give the exit status."""
     try:
         if device not in DEVICES:
             raise ValueError(f"unknown device {device!r}: choose from {', '.join(DEVICES)}")
         with short_warnings():
             if device != "cpu":
                 backend_of(device)
-            suite = Suite(Recipe.of(path, None, caffe_root, proto), device)
+            suite = Suite(Fork(path, caffe_root, proto), device)
             tests = _chosen(suite.tests, pattern, device)
             if only_list:
                 print(*(test.name for test in tests), sep="\n")
@@ -47,6 +47,7 @@ def run(
 
 
 def _chosen(tests: list[Test], pattern: str, device: str) -> list[Test]:
+    """Apply a --gtest_filter, say what else is left out, and group the rest by test case."""
     wanted, _, unwanted = pattern.partition("-")
 
     def matches(test: Test, patterns: str) -> bool:
@@ -68,6 +69,7 @@ def _chosen(tests: list[Test], pattern: str, device: str) -> list[Test]:
 
 
 def _run_all(suite: Suite, tests: list[Test], path: Path) -> int:
+    """Run the tests between gtest's headings, and give the exit status."""
     cases = [list(group) for _, group in groupby(tests, _case)]
     total = f"{counted(len(tests), 'test')} from {counted(len(cases), 'test case')}"
     _say("=" * 10, f"Running {total}.")
@@ -86,6 +88,8 @@ def _run_all(suite: Suite, tests: list[Test], path: Path) -> int:
 
 
 class _Run:
+    """One run of one test, which counts and prints its failures."""
+
     def __init__(self, test: Test, path: Path) -> None:
         self._test, self._path, self._failures = test, path, 0
 
@@ -108,6 +112,8 @@ class _Run:
             print(f"{place}: Failure\n{text}", flush=True)
 
     def _check(self, request: GradientRequest) -> None:
+        """Do what the test asks of GradientChecker. Any verdict but a pass is a failure."""
+
         def check() -> str:
             method = getattr(GradientChecker(*request.settings), request.method)
             report = method(request.layer, request.bottom, request.top, *request.numbers, False)

@@ -30,7 +30,11 @@ class ChildTraits(Traits[Kind]):
 
 
 class ChildLayer(Layer):
-    """Each `setup` makes a new object, as each Caffe net does. A check may rewind to an old one."""
+    """A Layer whose passes an `Instance` runs. A subclass says how to make one, in `_start`.
+
+    Each `setup` makes a new object, as each Caffe net does, and a check may rewind to an old one.
+    After a crash or a copy there is none, and the next forward sets one up with the same seed.
+    """
 
     _traits: type[Traits[Any]] = ChildTraits
     _always_reshapes = False  # the C++ Forward calls Reshape itself
@@ -43,6 +47,7 @@ class ChildLayer(Layer):
         raise NotImplementedError
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
+        """Set up as any layer does, and then take the loss weights that LayerSetUp has chosen."""
         super().setup(bottom, top)
         if self.loss_weight is None:  # then LayerSetUp chooses, which is too late for the above
             weights = dict(enumerate(self._own_weights))
@@ -57,7 +62,7 @@ class ChildLayer(Layer):
         dtype, device = layer_rules.placement(bottom, top)
         self.blobs = [Blob(dtype=dtype, device=device) for _ in range(table.params)]
         table.copy_to([*top, *self.blobs, *bottom])
-        self._own_weights = table.facts[: len(top)]
+        self._own_weights = table.loss_weights
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         # It draws nothing, so that a forward's draws do not depend on whether it came before.
@@ -77,6 +82,7 @@ class ChildLayer(Layer):
         return int(self.rng.bit_generator.random_raw()) % 2**32
 
     def _restart(self, bottom: Blobs, top: Blobs) -> Table:
+        """Replace the object by a new one, which is set up for these blobs."""
         if self._setup_seed is None:
             raise self._refusal("call setup(bottom, top) first")
         self._instance, table = self._start(bottom, top, self._setup_seed)
@@ -84,11 +90,9 @@ class ChildLayer(Layer):
         return table
 
     def _run(self, stage: Stage, bottom: Blobs, top: Blobs, seed: int, flags: Flags = ()) -> None:
-        if not (
-            self._instance
-            and self._instance.child.is_alive
-            and self._wiring == _wiring(bottom, top)
-        ):
+        """Run a pass in the child, and bring back what it has changed."""
+        is_alive = self._instance and self._instance.child.is_alive
+        if not is_alive or self._wiring != _wiring(bottom, top):
             if stage == Stage.backward:
                 raise self._refusal("backward needs a new forward after a copy or a crash")
             self._restart(bottom, top)

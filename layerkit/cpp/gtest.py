@@ -1,4 +1,8 @@
-"""A gtest file: building it with the layers that it uses, and running its tests one by one."""
+"""A gtest file: building it with the layers that it uses, and running its tests one by one.
+
+The tests run in the child. One that calls GradientChecker sends CHECK_GRADIENT and waits, and
+meanwhile Python checks the test's own layer object, through the same requests as for any layer.
+"""
 
 import os
 from collections.abc import Callable
@@ -10,19 +14,19 @@ import numpy as np
 
 from ..blob import Blob
 from ..layer import Blobs
+from ..native.lexer import without_template_arguments
 from .building.compiling import Toolchain
-from .building.linking import Project
+from .building.linking import LibraryBuilder
 from .building.prebuilt import gtest_object
 from .child_layer import ChildLayer
-from .messages.schema import schema_for
-from .process.child import Child, Kind, Packet, child_of
+from .fork import Fork
+from .process.child import Child, Packet, PacketKind, child_of
 from .process.instance import Instance, Placement, Table
-from .program import Recipe
-from .reading.layer_class import unless_a_flag
-from .reading.outline import without_template_arguments
-from .reading.tree import Tree
+from .reading.finding import unless_a_flag
 
 _EXTRA_SECONDS = 40  # on top of the time limit, since a test runs many passes
+# The methods of lk.GradientChecker, by their numbers in test_gradient_check_util.hpp.
+_METHODS = ("check_gradient_single", "check_gradient_exhaustive", "check_gradient_eltwise")
 
 
 class Test(NamedTuple):
@@ -45,35 +49,42 @@ class GradientRequest:
 
 
 class Suite:
-    def __init__(self, recipe: Recipe, device: str) -> None:
-        tree = Tree(recipe.path, recipe.caffe_root)
-        source = tree.source(recipe.path)
+    """The tests of the file that `fork` was opened at. It is built, and its child started, now."""
+
+    def __init__(self, fork: Fork, device: str) -> None:
+        source = fork.tree.file(fork.path)
         if "TEST" not in source.code:
             hint = unless_a_flag(source) or "; `layerkit check` takes a layer"
-            raise ValueError(f"{recipe.path} has no gtest tests{hint}")
-        self._schema, self._device, self._root = schema_for(tree, recipe.proto), device, tree.root
-        project = Project(tree, self._schema, source)
-        self._library = project.build(Toolchain.of(device, recipe.flags), gtest_object())
+            raise ValueError(f"{fork.path} has no gtest tests{hint}")
+        self._schema, self._device, self._root = fork.schema(), device, fork.tree.root
+        builder = LibraryBuilder(fork.tree, self._schema, source)
+        self._library = builder.build(Toolchain.of(device), gtest_object())
         self._child = Child(self._library, self._schema, self._root)
-        listing = self._child.ask(f"the start of {recipe.path.name}", [Kind.LIST_TESTS]).texts[0]
+        listing = self._child.ask(f"the start of {fork.path.name}", [PacketKind.LIST_TESTS]).texts[
+            0
+        ]
         self.tests = [Test(i, *line.split("\t")) for i, line in enumerate(listing.splitlines())]
 
     def run(
         self, test: Test, fail: Callable[[str, str], None], check: Callable[[GradientRequest], None]
     ) -> None:
-        """`fail` takes a place and a text. Raises as `Child.ask` does."""
+        """Run a test. It raises as `Child.ask` does.
+
+        `fail` is given the place and text of each failure, and `check` each GradientChecker call.
+        """
         if not self._child.is_alive:
             self._child = Child(self._library, self._schema, self._root)
 
         def listen(question: Packet) -> None:
-            if question.numbers[0] == Kind.FAIL_TEST:
+            if question.kind == PacketKind.FAIL_TEST:
                 fail(f"{question.texts[0]}:{question.values[1]}", question.texts[1])
             else:
                 check(self._request(question))
 
-        self._child.ask(test.name, [Kind.RUN_TEST, test.number], b"", listen, _EXTRA_SECONDS)
+        self._child.ask(test.name, [PacketKind.RUN_TEST, test.number], b"", listen, _EXTRA_SECONDS)
 
     def _request(self, question: Packet) -> GradientRequest:
+        """Read a CHECK_GRADIENT packet, and copy the test's blobs into Python."""
         _, number, maker, is_double, on_gpu, method, *rest = question.values
         check_bottom, top_id, top_data_id, line, seed, bottoms, *tops = rest
         *texts, param = question.text.split(b"\0", 6)
@@ -92,17 +103,18 @@ class Suite:
         return GradientRequest(
             f"{file}:{line}",
             (stepsize, threshold, seed, kink, kink_range),
-            ("check_gradient_single", "check_gradient_exhaustive", "check_gradient_eltwise")[
-                method
-            ],
+            _METHODS[method],
             _LiveLayer(name, live, partial(self._another, name, maker, param)),
             bottom,
             top,
-            (check_bottom, top_id, top_data_id)[: 3 if method == 0 else 1],
+            (check_bottom, top_id, top_data_id) if method == 0 else (check_bottom,),
         )
 
     def _another(self, name: str, maker: int, param: bytes, at: Placement) -> Instance:
-        """In a process of its own, since a check goes further than the test, and may crash."""
+        """Make an object like the test's own.
+
+        It is in another process, since a check goes further than the test does, and may crash.
+        """
         if maker < 0:
             raise ValueError(f"no other {name} like the test's own can be made")
         child = child_of(self._library, self._schema, self._root)

@@ -1,4 +1,8 @@
-"""CppLayer: a C++ layer class as a Layer."""
+"""CppLayer: a C++ layer class as a Layer.
+
+ChildLayer runs the passes. This adds what is particular to a class that the user has named: its
+options, its blob counts, which gradients it has, and the emulator for a layer with no CPU code.
+"""
 
 from __future__ import annotations
 
@@ -50,12 +54,13 @@ class _CppTraits(ChildTraits["CppLayer"]):
 
 
 class CppLayer(ChildLayer):
-    """`_fields` are those of a prototxt, which are checked already."""
+    """A layer of a `Program`, with `options` from Python or checked `_fields` from a prototxt."""
 
     _traits = _CppTraits
     _constants: Sequence[str] = ()  # the blobs that the C++ says have no gradient
 
     def __init__(self, _program: Program, _fields: Fields | None = None, /, **options: Any) -> None:
+        _program.build()  # first, or an option would be blamed for a missing header or message
         found = _program.layer_class
         self._program, self._name = _program, found.name
         super().__init__(
@@ -65,14 +70,16 @@ class CppLayer(ChildLayer):
         self._fields = fields | (_fields or {})
         if _program.schema.messages[LAYER]["type"].type == "string":
             self._fields.setdefault("type", [found.type_name])
-        facts = _program.create(self._all_fields(0), Placement.of([], [])).facts
-        self.num_bottoms, self.num_tops = _count(*facts[:3]), _count(*facts[3:6])
-        self._has_top_per_bottom, self._is_loss = facts[6:8]
+        # An object with no blobs is made only to be asked what the class declares.
+        declared = _program.create(self._all_fields(0), Placement.of([], [])).declared
+        self.num_bottoms, self.num_tops = _count(*declared.bottoms), _count(*declared.tops)
+        self._has_top_per_bottom, self._is_loss = declared.has_top_per_bottom, declared.is_loss
 
     def _default_loss_weights(self, tops: int) -> list[float]:
         return [float(self._is_loss and i == 0) for i in range(tops)]
 
     def _all_fields(self, tops: int) -> Fields:
+        """Give the whole LayerParameter, with the phase and loss weights as they are now."""
         fields: Fields = {"phase": [self._program.schema.enums["Phase"][self.phase]]}
         if tops and self.loss_weight is not None:
             fields["loss_weight"] = layer_rules.loss_weights(self, tops)
@@ -85,6 +92,7 @@ class CppLayer(ChildLayer):
         fields = self._all_fields(len(top))
         instance = self._program.create(fields, at)
         if recorders() and all(_latest_check.get(self) is not each for each in recorders()):
+            # This is the first object of a check.
             if self not in _latest_check:
                 instance.loud_stages = Stage.setup, Stage.forward, Stage.backward
             _latest_check[self] = recorders()[-1]
@@ -94,15 +102,20 @@ class CppLayer(ChildLayer):
         except NeedsGpu as refusal:
             self._program.take_emulator(refusal)
             return self._start(bottom, top, seed)
-        # Many a loss inherits the refusal of AllowForceBackward, and yet computes that gradient.
-        refused = (i for i, allowed in enumerate(instance.facts[8:]) if not allowed)
-        self._constants = [
-            *(f"bottom[{i}]" for i in refused if not found.may_write_diff(i)),
-            *(f"param[{i}]" for i, is_frozen in enumerate(table.facts[len(top) :]) if is_frozen),
-        ]
+        self._constants = self._blobs_without_gradient(instance, table)
         return instance, table
 
+    def _blobs_without_gradient(self, instance: Instance, table: Table) -> list[str]:
+        """Name the bottoms that backward leaves alone, and the parameters with an lr_mult of 0."""
+        names = []
+        for i, is_allowed in enumerate(instance.declared.allows_backward):
+            # Many a loss inherits the refusal of AllowForceBackward, and yet has that gradient.
+            if not is_allowed and not self._program.layer_class.may_write_diff(i):
+                names.append(f"bottom[{i}]")
+        return names + [f"param[{i}]" for i, is_frozen in enumerate(table.is_frozen) if is_frozen]
+
     def _run(self, stage: Stage, bottom: Blobs, top: Blobs, seed: int, flags: Flags = ()) -> None:
+        """Run a pass. If CPU code turns out to need a GPU, repeat it with the emulator."""
         try:
             super()._run(stage, bottom, top, seed, flags)
         except NeedsGpu as refusal:
@@ -118,4 +131,7 @@ _latest_check: weakref.WeakKeyDictionary[CppLayer, Recorder] = weakref.WeakKeyDi
 
 
 def _count(exact: int, least: int, most: int) -> BlobCount:
-    return exact if exact >= 0 else (max(least, 0), most if most >= 0 else None)
+    """Turn Caffe's three counts, each -1 if it is open, into a Layer's one."""
+    if exact >= 0:
+        return exact
+    return max(least, 0), (most if most >= 0 else None)

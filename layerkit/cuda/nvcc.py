@@ -5,12 +5,14 @@ import shutil
 from functools import cache
 from pathlib import Path
 
-from ..native.cache import cached, digest, run_compiler
+from ..native.cache import cached, digest
+from ..native.gcc import run_tool
 from ..support.wording import listed
 from .errors import DeviceUnavailableError
 
 
 def find_nvcc() -> str:
+    """Find nvcc, and see that it will find a compiler for host code, which it does itself."""
     toolkit = os.environ.get("CUDA_HOME")
     nvcc = shutil.which("nvcc") or (toolkit and shutil.which("nvcc", path=Path(toolkit, "bin")))
     if not nvcc:
@@ -27,7 +29,7 @@ def find_nvcc() -> str:
 
 
 def nvcc_flags(nvcc: str, architecture: str) -> list[str]:
-    """`architecture` is such as "sm_90"."""
+    """Give the flags for an `architecture` such as "sm_90", if nvcc knows it."""
     known = _output(nvcc, "--list-gpu-code").split()
     if architecture not in known:
         raise DeviceUnavailableError(
@@ -39,7 +41,7 @@ def nvcc_flags(nvcc: str, architecture: str) -> list[str]:
 
 
 def nvcc_identity(nvcc: str) -> str:
-    """All that decides what nvcc makes of a command."""
+    """Give a digest of all that decides what nvcc makes of a command."""
     extra_flags = [os.environ.get(f"NVCC_{end}_FLAGS") for end in ("PREPEND", "APPEND")]
     return digest(_output(nvcc, "--version"), repr(extra_flags))
 
@@ -49,7 +51,7 @@ def compile_cubin(nvcc: str, source: str, architecture: str) -> bytes:
 
     def build(folder: Path) -> None:
         (folder / "kernels.cu").write_text(source, encoding="utf-8")
-        run_compiler([nvcc, *options, "-o", "kernels.cubin", "kernels.cu"], folder)
+        run_tool([nvcc, *options, "-o", "kernels.cubin", "kernels.cu"], folder)
 
     name = digest(nvcc_identity(nvcc), *options, source)
     return (cached("cubins", name, build) / "kernels.cubin").read_bytes()
@@ -57,4 +59,4 @@ def compile_cubin(nvcc: str, source: str, architecture: str) -> bytes:
 
 @cache
 def _output(nvcc: str, question: str) -> str:
-    return run_compiler([nvcc, question])
+    return run_tool([nvcc, question])

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from .source import blank
+from ..native.lexer import PARENTHESES, active_branches, bare_code
 
 DTYPE = "Dtype"  # stands for a kernel's type parameter, whatever its author called it
 
@@ -33,9 +33,7 @@ _SYNONYMS = {
 }
 _QUALIFIERS = ("const", "volatile", "__restrict__", "__restrict")
 
-LAUNCH_BOUNDS = r"__launch_bounds__\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
-_DISABLED = r"(?ms)^[ \t]*#[ \t]*if[ \t]+0[ \t]*$.*?^[ \t]*#[ \t]*(?:else|elif|endif)[^\n]*"
-_DIRECTIVE_OR_LITERAL = r"""(?m)^[ \t]*#(?:\\\n|.)*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
+LAUNCH_BOUNDS = rf"__launch_bounds__\s*{PARENTHESES}"
 
 
 @dataclass(frozen=True)
@@ -95,8 +93,7 @@ def find_kernels(code: str) -> tuple[dict[str, Signature], dict[str, str]]:
 
 def _kernel_heads(code: str) -> list[tuple[str, tuple[str, ...]]]:
     """The text before each kernel's opening brace, and the named namespaces around it."""
-    for pattern in (_DISABLED, _DIRECTIVE_OR_LITERAL):
-        code = re.sub(pattern, lambda match: blank(match[0]), code)
+    code = bare_code(active_branches(code))
     heads = []
     scopes: list[str] = []
     for text, delimiter in re.findall(r"([^{};]*)([{};]|\Z)", code):

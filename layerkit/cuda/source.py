@@ -1,16 +1,12 @@
 """A user's CUDA source as one text, with `#line` directives that point back at their own lines."""
 
 import linecache
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..native.lexer import line_directive, without_comments
 from .errors import CompileError
-
-_COMMENT_OR_LITERAL = (
-    r"""(?s)//(?:\\\n|[^\n])*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')"""
-)
 
 
 @dataclass(frozen=True)
@@ -22,7 +18,7 @@ class Origin:
 
 
 def read_source(source: str | Path, origin: Origin) -> str:
-    """Local headers are inlined, so that the text alone decides what is compiled and cached."""
+    """Give the source with its local headers inlined, so that the text alone is the cache's key."""
     if isinstance(source, Path):
         return _read_file(source, set())
     start = _line_of_literal(source, origin)
@@ -30,25 +26,8 @@ def read_source(source: str | Path, origin: Origin) -> str:
     return _inline_headers(source, name, start or 1, Path(origin.file).parent, set())
 
 
-def blank(text: str) -> str:
-    """Spaces in place of `text`, which keep every line and column where it was."""
-    return re.sub(r"(?!\\\n).", " ", text)  # a macro's continuations stay
-
-
-def without_comments(text: str) -> str:
-    return re.sub(_COMMENT_OR_LITERAL, lambda match: match[1] or blank(match[0]), text)
-
-
-def line_directive(line: int, file: str) -> str:
-    escaped = "".join(
-        chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}"
-        for byte in os.fsencode(file)
-    )
-    return f'#line {line} "{escaped}"'
-
-
 def _line_of_literal(source: str, origin: Origin) -> int | None:
-    """None for a text that is built at run time, or spelt with escapes."""
+    """Find the line of Python at which `source` is written letter for letter, if there is one."""
     linecache.checkcache(origin.file)
     python = "".join(linecache.getlines(origin.file))
     starts = [
@@ -64,6 +43,7 @@ def _read_file(path: Path, seen: set[Path]) -> str:
 
 
 def _inline_headers(text: str, name: str, start: int, folder: Path, seen: set[Path]) -> str:
+    """Replace each #include of a file in `folder` by its text, or by nothing if it is `seen`."""
     lines = [line_directive(start, name)]
     # Dropping comments here means that none can open on an #include line and swallow a header.
     for number, line in enumerate(without_comments(text).split("\n"), start):
@@ -81,7 +61,8 @@ def _inline_headers(text: str, name: str, start: int, folder: Path, seen: set[Pa
             lines.append(line_directive(number + 1, name))
         elif re.match(r"\s*#\s*(else|endif)\b", line):
             # A header inside a branch that is not taken counts as lines, and its #line is ignored.
-            lines += (line, line_directive(number + 1, name))
+            # A comment may have left a backslash, which would join the two lines.
+            lines += (line.rstrip(" \\"), line_directive(number + 1, name))
         else:
             lines.append("" if re.match(r"\s*#\s*pragma\s+once\b", line) else line.rstrip())
     return "\n".join(lines)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from ..native.lexer import blank, line_directive
 from .signatures import DTYPE, LAUNCH_BOUNDS, Signature
-from .source import blank, line_directive
 
 # Caffe's loop overflows when its last stride passes 2^31. This one stops at INT_MAX instead.
 _PRELUDE = """\
@@ -20,20 +20,31 @@ __device__ inline int layerkit_index(long long i) { return i < INT_MAX ? (int)i 
 
 
 def translation_unit(code: str, signatures: Iterable[Signature], float_type: str) -> str:
-    """A template has no C name, so kernels become device functions that the entries call."""
-    code = re.sub(LAUNCH_BOUNDS, lambda match: blank(match[0]), code)
+    """Join the prelude, the user's code, and an `extern "C"` entry for each of `signatures`.
+
+    A template has no C name, so the kernels become device functions, which the entries call.
+    """
+    code = re.sub(LAUNCH_BOUNDS, _line_ends_of, code)
     code = re.sub(r"\b__global__\b", "__device__", code)
     entries = [_entry(signature, float_type) for signature in signatures]
     generated = line_directive(1, "<layerkit>")
     return "\n".join((generated, _PRELUDE, code, "", generated, *entries, ""))
 
 
+def _line_ends_of(match: re.Match[str]) -> str:
+    """Blank a match but for its line continuations, since it may be part of a macro."""
+    return "\\\n".join(map(blank, match[0].split("\\\n")))
+
+
 def _entry(signature: Signature, float_type: str) -> str:
     declarations, arguments = [], []
     for position, parameter in enumerate(signature.parameters):
         c_type = float_type if parameter.type == DTYPE else parameter.type
-        pointer = "*" * parameter.is_pointer + " __restrict__" * parameter.is_restricted
-        declarations.append(f"{c_type}{pointer} layerkit_{position}")
+        if parameter.is_pointer:
+            c_type += "*"
+        if parameter.is_restricted:
+            c_type += " __restrict__"
+        declarations.append(f"{c_type} layerkit_{position}")
         arguments.append(f"layerkit_{position}")
     kernel, bounds = signature.name, signature.launch_bounds
     if signature.type_parameter:

@@ -1,30 +1,32 @@
-"""The one cache of compiled code, and the compiler that fills it."""
+"""The one cache of compiled code.
+
+An entry is a folder, named by a digest of all that decides its contents, so it is never out of
+date and never changed. It is filled under another name and then renamed. It therefore appears
+whole or not at all, and processes that build the same entry at once need no lock.
+"""
 
 import atexit
 import hashlib
 import os
 import shutil
-import subprocess
 import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from .errors import CompileError
-
 
 def digest(*parts: str) -> str:
-    """A name for all that decides what is built."""
+    """Make a name from all that decides what is built."""
     return hashlib.sha256("\0".join(parts).encode(errors="surrogateescape")).hexdigest()[:24]
 
 
-def cached(kind: str, name: str, build: Callable[[Path], None]) -> Path:
-    """A folder that `build` fills once. It appears whole, by a rename, so no lock is needed."""
+def cached(group: str, name: str, build: Callable[[Path], None]) -> Path:
+    """Give the folder `group/name`, which `build` is first called to fill if it is not there."""
     try:
-        return _filled(cache_root() / kind / name, build)
+        return _filled(cache_root() / group / name, build)
     except _Unwritable:
-        return _filled(_temporary_root(cache_root()) / kind / name, build)
+        return _filled(_temporary_root(cache_root()) / group / name, build)
 
 
 class _Unwritable(OSError):
@@ -52,6 +54,7 @@ def _filled(target: Path, build: Callable[[Path], None]) -> Path:
 
 @cache
 def _temporary_root(unwritable: Path) -> Path:
+    """Stand in for a cache that cannot be written, and warn once."""
     warnings.warn(
         f"cannot keep compiled code in {unwritable}, so each run compiles it anew; "
         "set LAYERKIT_CACHE_DIR to a folder that you can write to",
@@ -73,22 +76,6 @@ def folder_until_exit() -> Path:
 
 
 def cache_root() -> Path:
+    """Give LAYERKIT_CACHE_DIR, or else a folder in the user's cache."""
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     return Path(os.environ.get("LAYERKIT_CACHE_DIR") or user_cache / "layerkit").resolve()
-
-
-def run_compiler(command: Sequence[str | Path], folder: Path | None = None) -> str:
-    """Run it in `folder`, and give its output. If it fails, its messages are the CompileError."""
-    command = [os.path.abspath(command[0]), *command[1:]]
-    english = os.environ | {"LANGUAGE": "C"}  # the linker's messages say what is undefined
-    result = subprocess.run(
-        command, cwd=folder, env=english, capture_output=True, text=True, errors="replace"
-    )
-    if result.returncode:
-        raise CompileError(f"{result.stderr}{result.stdout}".strip())
-    return result.stdout
-
-
-@cache
-def gcc_version(compiler: str) -> str:
-    return run_compiler([compiler, "-dumpfullversion", "-dumpversion"]).strip()

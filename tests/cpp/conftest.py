@@ -1,13 +1,13 @@
 import pytest
 
-from layerkit.cpp.building.prebuilt import toolkit
+from layerkit.cpp.building.prebuilt import runtime_folder
 from tests.conftest import open_or_skip
 
 
 @pytest.fixture(autouse=True)
 def compiler():
     """Who requires the emulator requires g++."""
-    open_or_skip("cuda-emulated", toolkit)
+    open_or_skip("cuda-emulated", runtime_folder)
 
 
 @pytest.fixture

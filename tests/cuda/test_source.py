@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from layerkit.cuda import CompileError, Kernels
-from layerkit.cuda.source import line_directive
 
 
 def place_of(text, kernels):
@@ -35,8 +34,14 @@ def test_a_header_is_inlined_once_and_lines_are_kept(tmp_path):
     assert kernels._code.count("in_b") == 1
 
 
-def test_a_file_name_stays_text():
-    assert line_directive(1, 'a"\n\\b') == r'#line 1 "a\042\012\134b"'
+def test_a_comment_after_a_directive_swallows_no_line():
+    kernels = Kernels("\n".join(["#if 1", "#endif /* a", "b */", "fourth"]))
+    assert place_of("fourth", kernels) == "<source>:4" and "\\\n#line" not in kernels._code
+
+
+def test_launch_bounds_in_a_macro_do_not_end_it():
+    source, _ = Kernels("#define HEAD __launch_bounds__(32, \\\n 2) void")._unit("")
+    assert re.search(r"#define HEAD +\\\n +void", source)
 
 
 def test_a_file_is_read_at_the_first_launch(tmp_path):

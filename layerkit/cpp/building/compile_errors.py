@@ -1,20 +1,22 @@
 """A compile error as its reader wants it: the compiler's first messages, and what is missing."""
 
+import os
 import re
 from collections.abc import Iterator
 
-from ...cuda.errors import CompileError
+from ...native.errors import CompileError
 from ...support.wording import listed
 from ..messages.schema import LAYER, Schema
-from ..reading.fork_additions import INCLUDE, stand_in
+from ..reading.stand_in import INCLUDE, stand_in
 from ..reading.tree import Tree
-from .prebuilt import is_installed
+from .prebuilt import gcc, user_flags
 from .unit import LIBRARIES, SHADOWED, Unit
 
 _MOST_LINES, _MOST_COLUMNS = 24, 300
 
 
 def explained(error: CompileError, unit: Unit, tree: Tree, schema: Schema) -> CompileError:
+    """Shorten a compiler's output, and add advice by the words that its error lines have."""
     lines = [line for line in str(error).splitlines() if "-fmax-errors" not in line]
     errors = " ".join(line.partition("error")[2].partition("did you mean")[0] for line in lines)
     words = set(re.findall(r"\w+", errors))
@@ -35,17 +37,17 @@ def explained(error: CompileError, unit: Unit, tree: Tree, schema: Schema) -> Co
 
 
 def _missing_headers(unit: Unit, tree: Tree) -> Iterator[str]:
-    """They were left empty, since most are included for nothing."""
-    headers = [name for name in unit.not_found if not is_installed(name)]
+    """Name the headers that were not found. They were left empty, as most are never used."""
+    headers = [name for name in unit.not_found if not _is_installed(name)]
     if caffes := [name for name in headers if name.startswith("caffe/")]:
         yield (
             f"Not found in {listed(map(str, tree.roots))}: {listed(caffes)}. Put your own header "
             "beside the source. For one of Caffe's, name a tree with caffe_root (--caffe-root)."
         )
-    others = {
-        LIBRARIES.get(name.split("/")[0], name): None for name in headers if name not in caffes
-    }
-    if others.pop("Thrust", False) is None:
+    libraries = (LIBRARIES.get(name.split("/")[0], name) for name in headers if name not in caffes)
+    others = list(dict.fromkeys(libraries))
+    if "Thrust" in others:
+        others.remove("Thrust")
         yield 'Thrust runs only on the device "cuda".'
     if others:
         yield (
@@ -54,7 +56,16 @@ def _missing_headers(unit: Unit, tree: Tree) -> Iterator[str]:
         )
 
 
+def _is_installed(header: str) -> bool:
+    try:
+        gcc().run(None, *user_flags("CXX"), "-M", "-xc++", "-include", header, os.devnull)
+    except CompileError:
+        return False
+    return True
+
+
 def _missing_messages(words: set[str], tree: Tree, schema: Schema) -> Iterator[str]:
+    """Name the messages, or the fields of one, that the errors mention and the schema lacks."""
     known = {*schema.messages, *schema.messages[LAYER], "layer_param"}
     wanted = (re.sub("^(has|mutable)_", "", word) for word in sorted(words))
     missing = [
@@ -72,16 +83,19 @@ def _missing_messages(words: set[str], tree: Tree, schema: Schema) -> Iterator[s
 
 
 def _missing_from_the_stand_in(words: set[str], tree: Tree) -> Iterator[str]:
+    """Name what the errors mention that real Caffe or its libraries would have supplied."""
     ours = " ".join(stand_in(str(path)).text for path in INCLUDE.rglob("*.hpp"))
     absent = words.difference(re.findall(r"\w+", ours))
-    for header in (name for name in SHADOWED if name.startswith("caffe/")):
-        if theirs := tree.header(header, by_base_name=False):
-            declared = {each.name for each in tree.source(theirs).declarations}
-            if lost := sorted(absent & declared):
-                yield (
-                    f"{listed(lost)}: {theirs} has that, but layerkit puts a header of its own in "
-                    "that one's place. Move it to a header that the layer includes."
-                )
+    for name in SHADOWED:
+        theirs = tree.header(name, by_base_name=False) if name.startswith("caffe/") else None
+        if theirs is None:
+            continue
+        lost = sorted(absent & {each.name for each in tree.file(theirs).declarations})
+        if lost:
+            yield (
+                f"{listed(lost)}: {theirs} has that, but layerkit puts a header of its own in "
+                "that one's place. Move it to a header that the layer includes."
+            )
     if "boost" in words:
         yield "layerkit stands in for Boost's pointers and random numbers, and for no more of it."
     if any(word.lower().startswith(("cublas", "curand", "cudnn", "cufft")) for word in words):

@@ -1,8 +1,13 @@
-"""Compiling a layer's units and linking them, through the cache."""
+"""Compiling a unit and linking objects, each through the cache.
+
+A .cpp file is compiled by g++, in the same way for every device. A .cu file is compiled by nvcc for
+"cuda", and otherwise by g++ for the emulator. A link that fails for undefined symbols is cached
+too, as their list, so that a repeat of linking.py's search runs no tool at all.
+"""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,28 +15,32 @@ from typing import Self
 
 from ...cuda.driver import gpu_architecture
 from ...cuda.emulator import build as emulator
-from ...cuda.errors import CompileError
 from ...cuda.nvcc import find_nvcc, nvcc_flags, nvcc_identity
-from ...native.cache import cached, digest, run_compiler
-from ..launches import with_emulated_launches
-from ..reading.fork_additions import INCLUDE
-from . import prebuilt as kit
+from ...native.cache import cached, digest
+from ...native.errors import CompileError
+from ...native.gcc import find_tool, run_tool, write_source
+from ...native.launches import with_shared_pointers
+from ..reading.stand_in import INCLUDE
+from . import prebuilt
 from .unit import MAIN, Unit
 
 # Only what the layer can reach is kept, so only that must be defined.
 _LINK_FLAGS = ("-shared", "-Wl,--version-script=exports,--gc-sections,--allow-multiple-definition")
+# The layer's own allocations then lie against guard pages too, in runtime/arena.cpp.
 _GUARDED_HEAP = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free"
 
 
 @dataclass(frozen=True)
 class Linked:
+    """What came of a link."""
+
     library: Path  # which exists only if nothing is undefined
-    undefined: dict[str, str]  # each symbol, and how C++ spells it
+    undefined: dict[str, str]  # each mangled symbol, and how C++ spells it
 
 
 @dataclass(frozen=True)
 class Toolchain:
-    """For one device. `architecture` is nvcc's, and `flags` are for the layer's units and link."""
+    """Builds for one device. `architecture` is nvcc's, and `flags` go to compiler and linker."""
 
     device: str
     architecture: str = ""
@@ -42,74 +51,92 @@ class Toolchain:
         return cls(device, gpu_architecture() if device == "cuda" else "", flags)
 
     def compile(self, unit: Unit) -> Path:
-        """Give the object file."""
-        is_emulated = unit.is_cuda and self.device != "cuda"
-        main, identity = "unit.cpp", kit.fingerprint()
-        if is_emulated:
-            command = [kit.tool("g++"), *kit.kernel_flags(), *self.flags]
-            prelude = kit.emulator_toolkit() / "prelude.hpp"
-        elif unit.is_cuda:
-            nvcc, for_host = find_nvcc(), [*kit.COMMON_FLAGS, *kit.user_flags("CXX"), *self.flags]
-            command = [nvcc, *nvcc_flags(nvcc, self.architecture), *kit.SEARCH_PATH, "-w"]
-            command += [f"-Xcompiler={flag}" for flag in for_host]
-            main, identity = "unit.cu", identity + nvcc_identity(nvcc)
-            prelude = INCLUDE / "layerkit/prelude.hpp"
+        """Compile a unit, and give its object file."""
+        if unit.is_cuda and self.device == "cuda":
+            return self._compile_with_nvcc(unit)
+        gcc = prebuilt.gcc()
+        if unit.is_cuda:
+            flags = [*prebuilt.kernel_flags(), *self.flags]
+            prelude = prebuilt.emulator_folder() / "prelude.hpp"
         else:
-            command = [kit.tool("g++"), *kit.host_flags(), *self.flags]
-            prelude = kit.toolkit() / "prelude.hpp"
+            flags = [*prebuilt.host_flags(), *self.flags]
+            prelude = prebuilt.runtime_folder() / "prelude.hpp"
 
         def build(folder: Path) -> None:
             for name, text in unit.files.items():
-                text = emulator.with_shared_pointers(text) if is_emulated else text
-                kit.write(folder / (main if name == MAIN else name), text)
-            inputs = ["-include", str(prelude), main]
-            if is_emulated:  # after the preprocessor, since macros hide launches
-                run_compiler([*command, "-E", "-fpch-preprocess", *inputs, "-o", "unit.ii"], folder)
-                text = (folder / "unit.ii").read_text("utf-8", "surrogateescape")
-                kit.write(folder / "unit.ii", with_emulated_launches(text))
-                inputs = ["unit.ii"]
-            run_compiler([*command, "-c", *inputs, "-o", "unit.o"], folder)
+                if unit.is_cuda:
+                    text = with_shared_pointers(text)
+                write_source(folder / ("unit.cpp" if name == MAIN else name), text)
+            gcc.compile(folder, "unit.cpp", flags, prelude, has_launches=unit.is_cuda)
 
-        name = digest(identity, *command, str(prelude), *unit.files.values())
-        return cached("cpp", f"unit-{name}", build) / "unit.o"
+        return _cached_object(unit, [gcc.path, *flags, str(prelude)], build)
 
-    def link(self, objects: Sequence[Path], uses_cuda: bool, stubs: str = "") -> Linked:
-        """`stubs` is C++ that needs no header."""
-        runtime = kit.toolkit()
-        inputs = [*_LINK_FLAGS, "-Wl,--wrap=exit", *self.flags, *map(str, objects)]
-        if self.device == "cuda":  # whose runtime must keep its own malloc
-            inputs += [str(runtime / "device.o"), *_cuda_runtime(find_nvcc())]
-        elif uses_cuda:
-            inputs += [_GUARDED_HEAP, *emulator.WRAP_FLAGS, str(runtime / "device.o")]
-            for library in (kit.emulator_toolkit() / "libemulated.so", emulator.runtime_library()):
-                inputs += [str(library), "-Xlinker", f"-rpath={library.parent}"]
-        else:
-            inputs += [_GUARDED_HEAP]
-        inputs += [str(runtime / "libruntime.so"), *kit.user_flags("LD")]
+    def _compile_with_nvcc(self, unit: Unit) -> Path:
+        nvcc = find_nvcc()
+        for_host = [*prebuilt.COMMON_FLAGS, *prebuilt.user_flags("CXX"), *self.flags]
+        command = [nvcc, *nvcc_flags(nvcc, self.architecture), *prebuilt.SEARCH_PATH, "-w"]
+        command += [f"-Xcompiler={flag}" for flag in for_host]
+        command += ["-include", str(INCLUDE / "layerkit/prelude.hpp")]
 
         def build(folder: Path) -> None:
-            kit.write(folder / "exports", "{ local: *; };")
-            kit.write(folder / "stubs.cpp", stubs)
+            for name, text in unit.files.items():
+                write_source(folder / ("unit.cu" if name == MAIN else name), text)
+            run_tool([*command, "-c", "unit.cu", "-o", "unit.o"], folder)
+
+        return _cached_object(unit, [nvcc_identity(nvcc), *command], build)
+
+    def link(self, objects: Sequence[Path], uses_cuda: bool, stubs: str = "") -> Linked:
+        """Link a library, or find what it lacks. `stubs` is C++ that defines all of that."""
+        inputs = [*_LINK_FLAGS, "-Wl,--wrap=exit", *self.flags, *map(str, objects)]
+        inputs += self._runtime_inputs(uses_cuda)
+
+        def build(folder: Path) -> None:
+            write_source(folder / "exports", "{ local: *; };")
+            sources = []
+            if stubs:
+                write_source(folder / "stubs.cpp", stubs)
+                sources = ["-fPIC", "stubs.cpp"]
             output = "-Wl,-z,defs,--no-demangle", "-o", "layer.so"
             try:
-                kit.run_gcc(folder, *["-fPIC", "stubs.cpp"] * bool(stubs), *inputs, *output)
+                prebuilt.gcc().run(folder, *sources, *inputs, *output)
             except CompileError as error:
                 undefined = sorted(set(re.findall(r"undefined reference to .(\w+)", str(error))))
                 if stubs or not undefined:
                     raise
-                spelt = run_compiler([kit.tool("c++filt"), *undefined]).splitlines()
-                kit.write(folder / "undefined", "".join(map("{} {}\n".format, undefined, spelt)))
+                spelt = run_tool([find_tool("c++filt", prebuilt.WHO_NEEDS), *undefined])
+                rows = map("{} {}\n".format, undefined, spelt.splitlines())
+                write_source(folder / "undefined", "".join(rows))
 
         folder = cached("cpp", f"library-{digest(*inputs, stubs)}", build)
-        is_whole = (folder / "layer.so").exists()
-        lines = [] if is_whole else (folder / "undefined").read_text("utf-8").splitlines()
-        return Linked(folder / "layer.so", dict(line.split(" ", 1) for line in lines))
+        if (folder / "layer.so").exists():
+            return Linked(folder / "layer.so", {})
+        rows = (folder / "undefined").read_text("utf-8").splitlines()
+        return Linked(folder / "layer.so", dict(row.split(" ", 1) for row in rows))
+
+    def _runtime_inputs(self, uses_cuda: bool) -> list[str]:
+        """Give the linker's arguments for our runtime, for CUDA's, and for the user's libraries."""
+        runtime = prebuilt.runtime_folder()
+        if self.device == "cuda":  # whose runtime must keep its own malloc
+            inputs = [str(runtime / "device.o"), *_cuda_runtime(find_nvcc())]
+        elif uses_cuda:
+            inputs = [_GUARDED_HEAP, *emulator.WRAP_FLAGS, str(runtime / "device.o")]
+            emulated = prebuilt.emulator_folder() / "libemulated.so"
+            for library in (emulated, emulator.runtime_library()):
+                inputs += [str(library), "-Xlinker", f"-rpath={library.parent}"]
+        else:
+            inputs = [_GUARDED_HEAP]
+        return [*inputs, str(runtime / "libruntime.so"), *prebuilt.user_flags("LD")]
+
+
+def _cached_object(unit: Unit, command: Sequence[str], build: Callable[[Path], None]) -> Path:
+    name = digest(prebuilt.fingerprint(), *command, *unit.files.values())
+    return cached("cpp", f"unit-{name}", build) / "unit.o"
 
 
 @cache
 def _cuda_runtime(nvcc: str) -> list[str]:
-    """nvcc may be a wrapper script, so ask it where its headers are."""
-    rule = run_compiler([nvcc, "-M", "-x", "cu", os.devnull])
+    """Give the flags that link CUDA's runtime. nvcc may be a script, so ask it for its folder."""
+    rule = run_tool([nvcc, "-M", "-x", "cu", os.devnull])
     headers = Path(re.findall(r"((?:\\ |\S)+)/cuda_runtime\.h\b", rule)[0].replace("\\ ", " "))
     folders = [f"-L{headers.parent / name}" for name in ("lib64", "lib")]
     return [*folders, "-lcudart_static", "-lrt", "-ldl", "-pthread"]

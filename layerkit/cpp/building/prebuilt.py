@@ -1,150 +1,131 @@
-"""The compiler, its flags, and what is built once for all layers: the preludes and the runtime."""
+"""The compiler's flags, and what is built once for all layers: the preludes and the runtime.
+
+This is why a layer compiles in a second or two. All of the stand-in that is the same for every fork
+is in a precompiled prelude or in libruntime.so, and only the user's own code is left.
+"""
 
 import os
-import platform
 import shlex
-import shutil
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal
 
 from ...cuda.emulator import build as emulator
-from ...cuda.errors import CompileError, DeviceUnavailableError
-from ...native.cache import cached, digest, gcc_version, run_compiler
-from ..reading.fork_additions import INCLUDE
+from ...native.cache import cached, digest
+from ...native.errors import CompileError, DeviceUnavailableError
+from ...native.gcc import Gcc, in_parallel, write_source
+from ..reading.stand_in import INCLUDE, RUNTIME
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-RUNTIME = INCLUDE.with_name("runtime")
-
+WHO_NEEDS = "C++ layers need"
 SEARCH_PATH = ("-I", str(INCLUDE), "-I", str(emulator.SOURCES))
 COMMON_FLAGS = (
     *("-fPIC", "-fno-semantic-interposition", "-fno-strict-aliasing", "-fwrapv"),
     *("-w", "-fpermissive", "-Wno-narrowing"),  # for code that was written for GCC 4
-    *("-g1", "-gdwarf-4", "-ffunction-sections", "-fdata-sections"),
+    *("-g1", "-gdwarf-4"),  # line numbers, for a fault's place
+    *("-ffunction-sections", "-fdata-sections"),  # so that the linker can drop what is not used
 )
 _GCC_FLAGS = ("-std=gnu++17", "-pipe", "-fmax-errors=3", *SEARCH_PATH, *COMMON_FLAGS)
+_PRELUDE = "#include <layerkit/prelude.hpp>\n"
 # The runtime in parts of about equal work, since each costs a start of the compiler.
 _RUNTIME_PARTS = (
     ("blob_base", "layer_base", "logging", "message", "state"),
     ("arena", "channel", "exchange", "faults", "server", "synced_memory"),
     ("math_functions", "random"),
-    ("device",),
 )
 
 
+def gcc() -> Gcc:
+    """Find the compiler, and refuse a system on which the runtime cannot run."""
+    if sys.platform != "linux":
+        raise DeviceUnavailableError(
+            f"C++ layers run only on Linux, not {sys.platform}; use WSL or a container"
+        )
+    return Gcc.find(WHO_NEEDS)
+
+
 def host_flags() -> list[str]:
-    """For a .cpp file. GCC can crash on a unit whose flags are not its precompiled header's."""
+    """Give the flags for a .cpp file, and for its prelude."""
     traps = "-fsanitize=return,bounds", "-fsanitize-undefined-trap-on-error"
     stack = "-fstack-protector-strong", "-U_FORTIFY_SOURCE"
     return [*_GCC_FLAGS, "-O1", *traps, *stack, *user_flags("CXX")]
 
 
 def kernel_flags() -> list[str]:
-    """For a .cu file on the emulator, which has host code too."""
+    """Give the flags for a .cu file on the emulator, which has host code too, and its prelude."""
     for_host = "-fexceptions", "-fvisibility=default"
-    return [*map(str, emulator.kernel_flags()), *_GCC_FLAGS, *for_host, *user_flags("CXX")]
+    return [*emulator.kernel_flags(), *_GCC_FLAGS, *for_host, *user_flags("CXX")]
 
 
-def user_flags(kind: str) -> list[str]:
-    return shlex.split(os.environ.get(f"LAYERKIT_{kind}FLAGS", ""))
+def user_flags(tool: Literal["CXX", "LD"]) -> list[str]:
+    """Read LAYERKIT_CXXFLAGS or LAYERKIT_LDFLAGS."""
+    return shlex.split(os.environ.get(f"LAYERKIT_{tool}FLAGS", ""))
 
 
-def toolkit() -> Path:
-    """The folder with prelude.hpp, libruntime.so, device.o and the program `host`."""
+def runtime_folder() -> Path:
+    """Give the folder with the prelude.hpp for .cpp files, libruntime.so, device.o and `host`.
 
-    def build(folder: Path) -> None:
-        write(folder / "prelude.hpp", "#include <layerkit/prelude.hpp>\n")
-        blas = [*_GCC_FLAGS, "-O2", "-c", str(RUNTIME / "blas.cpp")]
-        _run_all(folder, [[*host_flags(), "prelude.hpp"], blas])
-        for part in _RUNTIME_PARTS:
-            includes = (f"#include <../runtime/{name}.cpp>\n" for name in part)
-            write(folder / f"{part[0]}.cpp", "".join(includes))
-        flags = [*host_flags(), "-include", "prelude.hpp", "-c"]
-        _run_all(folder, [[*flags, f"{part[0]}.cpp"] for part in _RUNTIME_PARTS])
-        objects = ["blas.o", *(f"{part[0]}.o" for part in _RUNTIME_PARTS[:-1])]
-        library = "-shared", "-Wl,-soname,libruntime.so", "-o", "libruntime.so"
-        run_gcc(folder, *objects, *library, "-pthread", "-ldl")
-        run_gcc(folder, "libruntime.so", "-Wl,-rpath,$ORIGIN", "-o", "host")
-
+    `host` is the child's program. It has no code of its own, since `main` is in libruntime.so.
+    """
     try:
-        return cached("cpp", f"toolkit-{digest(fingerprint(), *host_flags())}", build)
+        return cached("cpp", f"runtime-{digest(fingerprint(), *host_flags())}", _build_runtime)
     except CompileError as error:
         raise DeviceUnavailableError(
-            f"C++ layers need GCC 9 or later, and {tool('g++')} could not build their runtime:\n"
+            f"C++ layers need GCC 9 or later, and {gcc().path} could not build their runtime:\n"
             f"{error}"
         ) from None
 
 
-def emulator_toolkit() -> Path:
-    """The folder with the prelude.hpp for kernels, and libemulated.so."""
-    libraries = [str(emulator.runtime_library()), str(toolkit() / "libruntime.so")]
+def _build_runtime(folder: Path) -> None:
+    compiler, prelude = gcc(), folder / "prelude.hpp"
+
+    def compile_part(names: tuple[str, ...]) -> Path:
+        source = f"{names[0]}.cpp"
+        write_source(folder / source, "".join(f"#include <../runtime/{n}.cpp>\n" for n in names))
+        return compiler.compile(folder, source, host_flags(), prelude)
+
+    first_jobs = (
+        partial(compiler.precompile, prelude, _PRELUDE, host_flags()),
+        partial(compiler.run, folder, *_GCC_FLAGS, "-O2", "-c", RUNTIME / "blas.cpp"),
+    )
+    in_parallel(lambda job: job(), first_jobs)
+    # device.o goes into each layer's library, and not into the runtime's.
+    *objects, _ = in_parallel(compile_part, [*_RUNTIME_PARTS, ("device",)])
+    library = "-shared", "-Wl,-soname,libruntime.so", "-o", "libruntime.so"
+    compiler.run(folder, "blas.o", *objects, *library, "-pthread", "-ldl")
+    compiler.run(folder, "libruntime.so", "-Wl,-rpath,$ORIGIN", "-o", "host")
+
+
+def emulator_folder() -> Path:
+    """Give the folder with the prelude.hpp for .cu files, and libemulated.so: CUDA's runtime."""
+    libraries = [str(emulator.runtime_library()), str(runtime_folder() / "libruntime.so")]
 
     def build(folder: Path) -> None:
-        prelude = "#include <device/language.h>\n#include <layerkit/prelude.hpp>\n"
-        write(folder / "prelude.hpp", prelude)
-        cuda = [*_of_runtime("emulated.cpp"), *libraries, "-shared", "-o", "libemulated.so"]
-        _run_all(folder, [[*kernel_flags(), "prelude.hpp"], cuda])
+        prelude = f"#include <device/language.h>\n{_PRELUDE}"
+        cuda = [*_arguments_for("emulated.cpp"), *libraries, "-shared", "-o", "libemulated.so"]
+        jobs = (
+            partial(gcc().precompile, folder / "prelude.hpp", prelude, kernel_flags()),
+            partial(gcc().run, folder, *cuda),
+        )
+        in_parallel(lambda job: job(), jobs)
 
     return cached("cpp", f"emulator-{digest(*libraries)}", build)
 
 
 def gtest_object() -> Path:
-    """The part of the runtime that only test files need."""
-    command = ["-c", *_of_runtime("gtest.cpp")]
-    return cached("cpp", f"gtest-{digest(*command)}", lambda f: run_gcc(f, *command)) / "gtest.o"
+    """Give the part of the runtime that only test files need."""
+    arguments = ["-c", *_arguments_for("gtest.cpp")]
+    folder = cached("cpp", f"gtest-{digest(*arguments)}", lambda at: gcc().run(at, *arguments))
+    return folder / "gtest.o"
 
 
-def _of_runtime(name: str) -> list[str]:
-    return [*host_flags(), "-include", str(toolkit() / "prelude.hpp"), str(RUNTIME / name)]
+def _arguments_for(runtime_source: str) -> list[str]:
+    prelude = runtime_folder() / "prelude.hpp"
+    return [*host_flags(), "-include", str(prelude), str(RUNTIME / runtime_source)]
 
 
 @cache
 def fingerprint() -> str:
-    """Everything but the user's code and the flags that decides what is built."""
+    """Give a digest of all that decides what is built, but for the user's code and the flags."""
     files = [*INCLUDE.rglob("*.*"), *RUNTIME.iterdir(), *emulator.SOURCES.rglob("*.h")]
-    files += [INCLUDE.with_name("launches.py")]
-    files += [Path(__file__), Path(__file__).with_name("compiling.py")]
-    texts = (file.read_text("utf-8") for file in sorted(files))
-    return digest(tool("g++"), gcc_version(tool("g++")), *platform.libc_ver(), *texts)
-
-
-def is_installed(header: str) -> bool:
-    try:
-        run_gcc(None, *user_flags("CXX"), "-M", "-xc++", "-include", header, os.devnull)
-    except CompileError:
-        return False
-    return True
-
-
-def tool(name: str) -> str:
-    if sys.platform != "linux":
-        raise DeviceUnavailableError(
-            f"C++ layers run only on Linux, not {sys.platform}; use WSL or a container"
-        )
-    if path := shutil.which(name):
-        return path
-    raise DeviceUnavailableError(
-        f"C++ layers need {name}, which is not on the PATH; install g++ and binutils, for example "
-        "with `apt install g++`"
-    )
-
-
-def run_gcc(folder: Path | None, *arguments: str) -> None:
-    run_compiler([tool("g++"), *arguments], folder)
-
-
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(work, items))
-
-
-def write(path: Path, text: str) -> None:
-    path.write_text(text, "utf-8", "surrogateescape")
-
-
-def _run_all(folder: Path, commands: Iterable[Sequence[str]]) -> None:
-    in_parallel(lambda command: run_gcc(folder, *command), commands)
+    return gcc().fingerprint([*files, Path(__file__), Path(__file__).with_name("compiling.py")])

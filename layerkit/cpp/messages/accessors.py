@@ -1,4 +1,9 @@
-"""caffe.pb.h for a schema: protobuf's names, over the one dynamic message of message.hpp."""
+"""Writing caffe.pb.h for a schema, with protoc's names and without libprotobuf.
+
+Each class derives from the one dynamic Message of include/layerkit/message.hpp, which holds values
+by their fields' names. It adds no data, only a line for each field, which a macro of accessors.hpp
+expands: `LAYERKIT_NUMBER(float, slope, 0)` gives `slope()`, `has_slope()`, `set_slope()` and so on.
+"""
 
 from collections.abc import Iterator
 
@@ -8,20 +13,24 @@ _FLOATS = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
 
 
 def generated_header(schema: Schema) -> str:
+    """Write the text of caffe.pb.h."""
     lines = ["#pragma once", '#include "layerkit/accessors.hpp"', "namespace caffe {"]
     lines += [f"class {_flat(name)};" for name in schema.messages]
     for name, values in schema.enums.items():
-        lines += _enum(name, values) if values else ()
+        if values:
+            lines += _enum(name, values)
     for name in schema.messages:
         lines += _message(schema, name)
     return "\n".join([*lines, "}", ""])
 
 
 def _flat(name: str) -> str:
+    """Give a nested type's name in C++, such as PoolingParameter_PoolMethod."""
     return name.replace(".", "_")
 
 
 def _prefix(enum: str) -> str:
+    """Give what comes before an enum's constants outside its message."""
     return f"{_flat(enum)}_" if "." in enum else ""
 
 
@@ -37,40 +46,56 @@ def _message(schema: Schema, name: str) -> Iterator[str]:
     yield f"class {_flat(name)} : public ::google::protobuf::Message {{ public:"
     yield f'static constexpr const char* layerkit_type = "{name}";'
     yield f"static const auto& default_instance() {{ return layerkit_empty<{_flat(name)}>(); }}"
-    for inner in (*schema.messages, *filter(schema.enums.get, schema.enums)):
-        outer, _, short = inner.rpartition(".")
-        if outer == name:
-            yield f"using {short} = {_flat(inner)};"
-            for key in schema.enums.get(inner, ()):
-                yield f"static constexpr {short} {key} = {_prefix(inner)}{key};"
-            if inner in schema.enums:
-                yield f"static constexpr auto {short}_Name = {_flat(inner)}_Name;"
+    yield from _nested_names(schema, name)
     fields = schema.messages[name].values()
-    yield from (_accessors(schema, each) for each in {f.accessor: f for f in fields}.values())
+    by_accessor = {each.accessor: each for each in fields}  # names may differ only in their case
+    yield from (_accessors(schema, each) for each in by_accessor.values())
+    # Reflection, by which some layers go through their coefficients, is only for plain floats.
     if all(each.type == "float" and not each.is_repeated for each in fields):
         listed = (f'{{"{each.accessor}", {_default(schema, each)}}}' for each in fields)
         yield f"LAYERKIT_DESCRIPTOR({', '.join(listed)})"
     yield "};"
 
 
+def _nested_names(schema: Schema, message: str) -> Iterator[str]:
+    """Declare in a message's class the short names of its inner types and of their constants."""
+    enums = [name for name, constants in schema.enums.items() if constants]
+    for inner in (*schema.messages, *enums):
+        outer, _, short = inner.rpartition(".")
+        if outer != message:
+            continue
+        yield f"using {short} = {_flat(inner)};"
+        if inner in schema.enums:
+            for key in schema.enums[inner]:
+                yield f"static constexpr {short} {key} = {_prefix(inner)}{key};"
+            yield f"static constexpr auto {short}_Name = {_flat(inner)}_Name;"
+
+
 def _accessors(schema: Schema, field: Field) -> str:
+    """Write the macro call that declares a field's accessors."""
     if field.type in STRINGS:
-        kind, c_type = "STRING", "::std::string"
+        macro, c_type = "LAYERKIT_STRING", "::std::string"
     elif field.type in NUMBERS:
-        kind, c_type = "NUMBER", NUMBERS[field.type][0]
+        macro, c_type = "LAYERKIT_NUMBER", NUMBERS[field.type][0]
+    elif field.type in schema.enums:
+        macro, c_type = "LAYERKIT_NUMBER", _flat(field.type)
     else:
-        kind, c_type = "NUMBER" if field.type in schema.enums else "MESSAGE", _flat(field.type)
-    if field.is_repeated or kind == "MESSAGE":
-        return f"LAYERKIT_{kind}{'S' * field.is_repeated}({c_type}, {field.accessor})"
-    return f"LAYERKIT_{kind}({c_type}, {field.accessor}, {_default(schema, field)})"
+        macro, c_type = "LAYERKIT_MESSAGE", _flat(field.type)
+    if field.is_repeated:
+        return f"{macro}S({c_type}, {field.accessor})"
+    if macro == "LAYERKIT_MESSAGE":
+        return f"{macro}({c_type}, {field.accessor})"
+    return f"{macro}({c_type}, {field.accessor}, {_default(schema, field)})"
 
 
 def _default(schema: Schema, field: Field) -> str:
+    """Write a field's default as a C++ expression."""
     if field.type in schema.enums:
         return _prefix(field.type) + (field.default or next(iter(schema.enums[field.type])))
     if field.type not in STRINGS:
         number = (field.default or "0").lower()
         return _FLOATS.get(number, number)
-    if (text := field.default or '""').startswith("'"):
+    text = field.default or '""'
+    if text.startswith("'"):
         return '"' + text[1:-1].replace('\\"', '"').replace('"', '\\"') + '"'
     return text

@@ -1,4 +1,8 @@
-"""A message's values: checked against the schema, and encoded for the runtime's message.cpp."""
+"""A message's values: checked against the schema, and encoded for runtime/message.cpp.
+
+They come from Python's keywords (`layer_fields`) or from a prototxt (`text_fields`). Only those
+that are set are sent: the defaults are in the generated accessors.
+"""
 
 import numbers
 import struct
@@ -22,11 +26,14 @@ _OTHER_PROTO = " If another caffe.proto has it, give proto (--proto) or caffe_ro
 def layer_fields(
     schema: Schema, blocks: Sequence[str], name: str, options: Mapping[str, Any]
 ) -> Fields:
-    """An option is a field of one of the `blocks` that the layer reads, or of LayerParameter."""
+    """Check the options of the layer `name`, and give them as the fields of a LayerParameter.
+
+    An option is a field of one of the `blocks` that the layer reads, or of LayerParameter itself.
+    """
     general = schema.messages[LAYER]
     inner = {block: schema.messages[general[block].type] for block in blocks}
     nested: dict[str, Any] = {}
-    moved = []
+    of_blocks = []
     for option, value in options.items():
         homes = [block for block in blocks if option in inner[block]]
         if len(homes) > 1:
@@ -35,7 +42,7 @@ def layer_fields(
                 f"{homes[0]}={{{option!r}: ...}}, or -o {homes[0]}.{option}=..."
             )
         if homes:
-            moved.append((homes[0], option, value))
+            of_blocks.append((homes[0], option, value))
         elif option in general:
             nested[option] = value
         else:
@@ -44,7 +51,7 @@ def layer_fields(
             known = f" Its options are {listed(own)}." if own else " It reads no *_param block."
             raise TypeError(f"{name} has no option {option!r}.{hint or known}")
     fields = _checked_message(schema, LAYER, nested, f"{name}: ")
-    for block, option, value in moved:
+    for block, option, value in of_blocks:
         (values,) = fields.setdefault(block, [{}])
         if option in values:
             raise TypeError(f"{name}: {option} is given twice, alone and in {block}")
@@ -53,7 +60,10 @@ def layer_fields(
 
 
 def open_choices(schema: Schema, blocks: Sequence[str], given: Fields) -> dict[str, list[Any]]:
-    """The booleans and enums that are not set and have a plain name, the default first."""
+    """Give the values of each boolean and enum that is not `given`, its default first, for a sweep.
+
+    A field that several blocks have is left out, since its name alone is no option.
+    """
     inner = {block: schema.messages[schema.messages[LAYER][block].type] for block in blocks}
     found: dict[str, list[Any]] = {}
     for block, fields in inner.items():
@@ -71,18 +81,22 @@ def open_choices(schema: Schema, blocks: Sequence[str], given: Fields) -> dict[s
 def _checked_message(
     schema: Schema, type_name: str, given: Mapping[str, Any], prefix: str
 ) -> Fields:
+    """Check a dict as a message of this type. An error starts with `prefix`."""
     known, fields = schema.messages[type_name], {}
     for name, value in given.items():
         if name not in known:
             hint = suggestion(str(name), known)
             raise TypeError(f"{prefix.rstrip('.')} has no field {name!r}.{hint}")
+        if value is None:
+            continue
         is_list = known[name].is_repeated and isinstance(value, (list, tuple, np.ndarray))
-        values = value if is_list else [] if value is None else [value]
+        values = value if is_list else [value]
         fields[name] = [_checked(schema, known[name], each, prefix + name) for each in values]
     return {name: values for name, values in fields.items() if values}
 
 
 def _checked(schema: Schema, field: Field, value: Any, label: str) -> Any:
+    """Check one value of a field, and give it as `Fields` holds it."""
     if field.type in schema.messages:
         if field.type == "BlobShape" and isinstance(value, (list, tuple)):
             value = {"dim": value}
@@ -94,27 +108,33 @@ def _checked(schema: Schema, field: Field, value: Any, label: str) -> Any:
             raise ValueError(f"{label} must be one of {', '.join(constants)}, not {value!r}")
         return constants[value]
     is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    kind = _TYPES.get(field.type, int)
-    value = int(value) if kind is int and is_integer else checked(label, kind, value)
+    wanted = _TYPES.get(field.type, int)
+    value = int(value) if wanted is int and is_integer else checked(label, wanted, value)
     if not _fits(field, value):
         raise ValueError(f"{label} is a {field.type}, which cannot hold {value}")
     return value
 
 
 def _fits(field: Field, value: Any) -> bool:
+    """Whether a value is within the range of the field's C++ type."""
+    if field.type in STRINGS:
+        return True
     try:
-        return field.type in STRINGS or bool(struct.pack(f"={NUMBERS[field.type][1]}", value))
+        struct.pack(f"={NUMBERS[field.type][1]}", value)
     except (struct.error, OverflowError):
         return False
+    return True
 
 
 def text_fields(
     schema: Schema, type_name: str, text: Message, without: Collection[str] = ()
 ) -> Fields:
-    """Read a block of a prototxt. An error names its line."""
+    """Read a block of a prototxt, but for the fields in `without`. An error names its line."""
     known, fields = schema.messages[type_name], {}
     text.require_known([*known, *without], _OTHER_PROTO)
-    for name in (name for name in text.fields if name not in without):
+    for name in text.fields:
+        if name in without:
+            continue
         field = known[name]
         if not field.is_repeated:
             text.require_lone(name)
@@ -127,13 +147,23 @@ def text_fields(
             values = [constants[key] for key in text.all_enums(name, names)]
         else:
             values = text.all(name, _TYPES.get(field.type, int))
-            for value in (value for value in values if not _fits(field, value)):
-                raise text.error(f"{name} is a {field.type}, which cannot hold {value}", name)
+            for value in values:
+                if not _fits(field, value):
+                    raise text.error(f"{name} is a {field.type}, which cannot hold {value}", name)
         fields[name] = values
     return fields
 
 
 def encode(schema: Schema, type_name: str, fields: Fields) -> bytes:
+    """Write a message for Message::decode in runtime/message.cpp. It is not protobuf's format.
+
+        message = count, field...
+        field   = text (its name), is_repeated, text (its numbers, packed), count, item...
+        item    = text, message      (a string with an empty message, or the reverse)
+        text    = length, bytes
+
+    Counts, lengths and flags are uint32, in the machine's byte order.
+    """
     parts = [_number(len(fields))]
     for name, values in fields.items():
         field, packed, items = schema.messages[type_name][name], b"", []

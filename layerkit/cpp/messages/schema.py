@@ -1,4 +1,9 @@
-"""Protobuf's messages, read from a caffe.proto, a fragment of one, or a README that quotes one."""
+"""Protobuf's messages, read from a caffe.proto, a fragment of one, or a README that quotes one.
+
+A loose layer seldom has a schema that protoc would take. So `parse` picks out whatever looks like
+a message, an enum or a field, and passes over the rest. `merged_schema` lays all such texts over
+each other, field by field, and `resolved` then finds the type that each field names.
+"""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
-from ..reading.outline import decode
+from ...native.lexer import decode
 from ..reading.tree import Tree
 
 LAYER = "LayerParameter"
@@ -24,6 +29,7 @@ NUMBERS = {
 STRINGS = ("string", "bytes")
 
 _PROTO_FILE = re.compile(r"(?i)\.proto\b|proto(?!txt).*\.(txt|md|patch|diff)$")
+# Protobuf's, which unlike C++'s may be in single quotes.
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 # What matches none of these is passed over, such as prose and the "..." of a quotation.
 _PIECE = re.compile(
@@ -44,6 +50,8 @@ _KEYWORDS = re.compile(
 
 @dataclass(frozen=True)
 class Field:
+    """One field of a message."""
+
     name: str
     type: str  # a scalar type, or the full name of an enum or a message
     is_repeated: bool = False
@@ -51,46 +59,71 @@ class Field:
 
     @property
     def accessor(self) -> str:
+        """Its name in C++, as protoc spells it."""
         name = self.name.lower()
         return f"{name}_" if _KEYWORDS.fullmatch(name) else name
 
 
 @dataclass
 class Schema:
-    """Nested types have dotted names."""
+    """Each message with its fields, and each enum with its constants. Nested names are dotted."""
 
     messages: dict[str, dict[str, Field]] = field(default_factory=dict)
     enums: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
-def schema_for(tree: Tree, proto: Path | None, blocks: Iterable[str] = ()) -> Schema:
-    """All messages near the layer. `blocks` are the fields of LayerParameter that it may read."""
+def merged_schema(tree: Tree, proto: Path | None) -> Schema:
+    """Gather all messages of a tree, with each field's type as it is written.
+
+    The later wins: core.proto, the READMEs, the proto files from far to near, and then `proto`.
+    """
     files = [file for files in tree.files_by_root.values() for file in files][::-1]
     readmes = [file for file in files if file.name.lower().startswith("readme")]
     protos = [file for file in files if _PROTO_FILE.search(file.name)]
     texts = [decode(Path(__file__).with_name("core.proto").read_bytes())]
-    texts += [tree.text(file) for file in (*readmes, *protos, *filter(None, [proto]))]
-    if proto and not parse(tree.text(proto)).messages:
-        raise ValueError(f"proto is {proto}, which defines no message")
+    texts += [tree.text(file) for file in (*readmes, *protos)]
+    if proto:
+        if not parse(tree.text(proto)).messages:
+            raise ValueError(f"proto is {proto}, which defines no message")
+        texts.append(tree.text(proto))
     schema = Schema()
-    for part in map(parse, texts):  # each goes over those before it
+    for part in map(parse, texts):
         schema.enums |= part.enums
         for name, fields in part.messages.items():
             schema.messages[name] = schema.messages.get(name, {}) | fields
-    # A fragment may give a message, and leave its line in LayerParameter to the reader.
-    by_block = {name.lower().removesuffix("eter"): name for name in schema.messages}
-    for block in blocks:
-        if message := by_block.get(block.replace("_", "")):
-            schema.messages[LAYER].setdefault(block, Field(block, message))
-    for name, fields in schema.messages.items():
-        resolved = (_resolved(schema, name, each) for each in fields.values())
-        schema.messages[name] = {each.name: each for each in resolved if each}
     return schema
+
+
+def unlisted_blocks(schema: Schema, blocks: Iterable[str]) -> tuple[Field, ...]:
+    """Make the fields that LayerParameter lacks for the `blocks` that a layer reads.
+
+    A fragment may define FooBarParameter, and leave the line for `foo_bar_param` to its reader.
+    """
+    by_block = {name.lower().removesuffix("eter"): name for name in schema.messages}
+    fields = []
+    for block in blocks:
+        message = by_block.get(block.replace("_", ""))
+        if message and block not in schema.messages[LAYER]:
+            fields.append(Field(block, message))
+    return tuple(fields)
+
+
+def resolved(merged: Schema, blocks: Iterable[Field]) -> Schema:
+    """Add `blocks` to LayerParameter, and give each field's type its full name.
+
+    A field whose type is defined nowhere is dropped. It is missed only if the code reads it.
+    """
+    messages = dict(merged.messages)
+    messages[LAYER] = messages[LAYER] | {block.name: block for block in blocks}
+    for name, fields in messages.items():
+        found = (_with_full_type(merged, name, each) for each in fields.values())
+        messages[name] = {each.name: each for each in found if each}
+    return Schema(messages, merged.enums)
 
 
 @lru_cache(maxsize=64)
 def parse(text: str) -> Schema:
-    """A field that is in no message is taken as LayerParameter's."""
+    """Read the messages and enums in any text. A field in no message is LayerParameter's."""
     schema = Schema()
     scopes: list[str] = []  # the full name of what each open brace is in
     for piece in _PIECE.finditer(text):
@@ -99,10 +132,14 @@ def parse(text: str) -> Schema:
             scopes.append(f"{scope}.{piece['scope']}".lstrip("."))
             types = schema.enums if piece["keyword"] == "enum" else schema.messages
             types.setdefault(scopes[-1], {})
-        elif piece["keyword"] or piece["brace"] == "{":
-            scopes.append(piece["scope"].split(".")[-1] if piece["keyword"] == "extend" else scope)
-        elif piece["brace"] or piece["fence"]:
-            del scopes[0 if piece["fence"] else -1 :]
+        elif piece["keyword"] == "extend":
+            scopes.append(piece["scope"].split(".")[-1])
+        elif piece["keyword"] == "oneof" or piece["brace"] == "{":
+            scopes.append(scope)
+        elif piece["brace"] == "}":
+            del scopes[-1:]
+        elif piece["fence"]:  # a README's quotation may leave braces open
+            scopes.clear()
         elif piece["constant"] and scope in schema.enums:
             base = 16 if "x" in piece["value"] else 10
             schema.enums[scope][piece["constant"]] = int(piece["value"], base)
@@ -114,8 +151,8 @@ def parse(text: str) -> Schema:
     return schema
 
 
-def _resolved(schema: Schema, scope: str, found: Field) -> Field | None:
-    """Give the field its type's full name. None if that type is defined nowhere."""
+def _with_full_type(schema: Schema, scope: str, found: Field) -> Field | None:
+    """Look a field's type up from the message `scope` outwards. None if it is nowhere."""
     if found.type in NUMBERS or found.type in STRINGS:
         return found
     parts, name = scope.split("."), found.type.lstrip(".").removeprefix("caffe.")

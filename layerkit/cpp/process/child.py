@@ -1,4 +1,18 @@
-"""The process in which a layer's code runs, so that whatever it does, Python goes on."""
+"""The process in which a layer's code runs, so that whatever it does, Python goes on.
+
+The two share a socket, for packets, and the *arena*, a memory file in which the child keeps its
+blobs. A packet is two int64 lengths, some int64 numbers, of which the first is its kind, and a
+text. Python sends a request and waits. The child may first send questions, which Python answers
+with DONE, and warnings. It then ends the request with one of
+
+    DONE       and the result
+    REFUSED    a CHECK failed, or an exception was thrown; a ValueError here, and the child lives
+    NEEDS_GPU  the same, because CPU code wanted a GPU
+    CRASHED    with a call stack; a Crash here, and the child ends
+
+A child that is silent for too long gets SIGALRM, says where it is, and ends. Any request that does
+not run to its end also ends the child, so that no answer is ever taken for a later request's.
+"""
 
 from __future__ import annotations
 
@@ -18,28 +32,39 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from ...cuda.emulator.build import SOURCES
-from ...cuda.emulator.lines import source_line
+from ...cuda.emulator import build as emulator
 from ...cuda.errors import DeviceUnavailableError, KernelFault
+from ...native.lines import source_line
 from ...prototxt.parser import parse
 from ...prototxt.source import Source
 from ...support.recorder import Crash
-from ..building.prebuilt import toolkit
+from ..building.prebuilt import runtime_folder
 from ..messages.fields import encode, text_fields
 from ..messages.schema import Schema
-from ..reading.fork_additions import INCLUDE
-
-# runtime.hpp lists the same.
-Kind = IntEnum(
-    "Kind",
-    "CREATE DROP SHAPE RUN LIST_TESTS RUN_TEST DONE REFUSED NEEDS_GPU CRASHED WARN FETCH PARSE "
-    "FAIL_TEST CHECK_GRADIENT",
-    start=0,
-)
+from ..reading.stand_in import INCLUDE
 
 _ARENA_BYTES = 256 << 30  # address space only, with room for a few of the largest blobs
 _HEADER = struct.Struct("=qq")
+_TIME_LIMIT = 20  # seconds: far more than an honest pass takes, also on a busy machine
 _GRACE = 2  # seconds for a child to say where it is, or to end
+
+
+class PacketKind(IntEnum):
+    """The first number of a packet. runtime/runtime.hpp lists the same, in this order."""
+
+    # Python's requests: about a layer object (instance.py), and about a test file (gtest.py).
+    CREATE, DROP, SHAPE, RUN, LIST_TESTS, RUN_TEST = range(6)
+    # What ends a request.
+    DONE, REFUSED, NEEDS_GPU, CRASHED = range(6, 10)
+    # What the child sends meanwhile.
+    WARN = 10  # a kernel's fault that is not fatal; it takes no answer
+    FETCH = 11  # copy this large blob in now
+    PARSE = 12  # read this prototxt
+    FAIL_TEST = 13
+    CHECK_GRADIENT = 14
+
+
+_ENDINGS = {PacketKind.DONE, PacketKind.REFUSED, PacketKind.NEEDS_GPU, PacketKind.CRASHED}
 
 
 class NeedsGpu(ValueError):
@@ -55,6 +80,10 @@ class Packet(NamedTuple):
     text: bytes
 
     @property
+    def kind(self) -> int:
+        return self.numbers[0]  # the first int64's lowest byte
+
+    @property
     def values(self) -> list[int]:
         return memoryview(self.numbers).cast("q").tolist()
 
@@ -64,7 +93,7 @@ class Packet(NamedTuple):
 
 
 class Child:
-    """It ends when this object does, when Python does, and when a request is cut short."""
+    """A process that has loaded `library`. It ends with this object, with Python, or by `end`."""
 
     def __init__(self, library: Path, schema: Schema, folder: Path | None = None) -> None:
         _time_limit(0)  # refuses a bad setting now, and not as a pass
@@ -79,7 +108,7 @@ class Child:
             self.arena = _mapped(memory.fileno())
             files = theirs.fileno(), memory.fileno()
             self._process = subprocess.Popen(
-                [toolkit() / "host", library, *map(str, files)],
+                [runtime_folder() / "host", library, *map(str, files)],
                 stdin=subprocess.DEVNULL,
                 pass_fds=files,
                 cwd=folder,
@@ -100,41 +129,50 @@ class Child:
         listener: Callable[[Packet], None] | None = None,
         seconds: float = 0,
     ) -> Packet:
-        """Raises a Crash if the child dies or hangs, and a ValueError if the layer refuses.
+        """Send a request, and give its result. Errors name `where`, such as "ReLULayer's forward".
 
-        `listener` answers the child's own questions meanwhile. `seconds` adds to the time limit.
+        It raises a Crash if the child dies or hangs, and a ValueError if the layer refuses.
+        `listener` acts on the child's questions meanwhile. `seconds` adds to the time limit.
         """
         with self._lock:
             is_settled = False
             try:
                 self._send(numbers, text)
-                while (packet := self._receive(where, seconds)).numbers[0] > Kind.CRASHED:
-                    if packet.numbers[0] == Kind.WARN:
-                        self._crash(where, packet, fatal=False)
-                    elif packet.numbers[0] == Kind.PARSE:
-                        self._parse(*packet.texts[:2])
-                    elif listener:
-                        listener(packet)
-                        if not self.is_alive:
-                            return packet  # it crashed in a request of the listener, which knows
-                        self._send([Kind.DONE], b"")
-                if packet.numbers[0] == Kind.CRASHED:
+                packet = self._receive(where, seconds)
+                while packet.kind not in _ENDINGS:
+                    self._answer(where, packet, listener)
+                    if not self.is_alive:
+                        return packet  # it crashed in a request of the listener, which knows
+                    packet = self._receive(where, seconds)
+                if packet.kind == PacketKind.CRASHED:
                     raise self._crash(where, packet)
                 is_settled = True
             finally:
                 if not is_settled:
                     self.end()
-        if packet.numbers[0] != Kind.DONE:
+        if packet.kind != PacketKind.DONE:
             raise self._refusal(where, packet)
         return packet
+
+    def _answer(
+        self, where: str, question: Packet, listener: Callable[[Packet], None] | None
+    ) -> None:
+        """Act on what the child sends in the middle of a request."""
+        if question.kind == PacketKind.WARN:
+            self._crash(where, question, fatal=False)  # to make a Crash is to record it
+        elif question.kind == PacketKind.PARSE:
+            self._parse(*question.texts[:2])
+        elif listener:
+            listener(question)
+            self._send([PacketKind.DONE], b"")
 
     def _parse(self, type_name: str, text: str) -> None:
         """Answer TextFormat::ParseFromString."""
         try:
             fields = text_fields(self._schema, type_name, parse(Source.from_text(text)))
         except ValueError as error:
-            return self._send([Kind.DONE, False], str(error).encode(errors="replace"))
-        self._send([Kind.DONE, True], encode(self._schema, type_name, fields))
+            return self._send([PacketKind.DONE, False], str(error).encode(errors="replace"))
+        self._send([PacketKind.DONE, True], encode(self._schema, type_name, fields))
 
     def _send(self, numbers: Sequence[int], text: bytes) -> None:
         count = len(numbers)
@@ -149,13 +187,15 @@ class Child:
         return Packet(body[: 8 * count], body[8 * count :])
 
     def _read(self, size: int, where: str, seconds: float) -> bytes:
+        """Wait for `size` bytes, and raise a Crash if the child ends or overruns its time first."""
         waited = 0
         while len(self._unread) < size:
             try:
                 part = self._socket.recv(1 << 16)
             except BlockingIOError:
                 waited += 1
-                if waited >= (limit := _time_limit(seconds)):
+                limit = _time_limit(seconds)
+                if waited >= limit:
                     raise self._overrun(where, limit) from None
                 continue
             except OSError:
@@ -167,6 +207,7 @@ class Child:
         return data
 
     def _overrun(self, where: str, limit: float) -> Crash:
+        """Stop a child that has taken too long, and describe the line at which it was."""
         self._process.send_signal(signal.SIGALRM)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_GRACE)
@@ -187,6 +228,7 @@ class Child:
         return f"its process ended ({cause}), and could not say where"
 
     def _crash(self, where: str, packet: Packet, fatal: bool = True) -> Crash:
+        """Describe the fault in a CRASHED or WARN packet. `other` is a race's other access."""
         (_, other, *calls), (code, kernel, detail) = packet.values, packet.texts
         if not kernel:
             return Crash(code, where, self._line(calls), detail)
@@ -194,14 +236,19 @@ class Child:
         return KernelFault(code, kernel, self._line(calls), detail, fatal)
 
     def _refusal(self, where: str, packet: Packet) -> ValueError:
+        """Describe a refusal at the user's line, also if the failed CHECK is the stand-in's."""
         (kind, line, *calls), (file, *text) = packet.values, packet.texts
         is_the_users = file and not Path(file).is_relative_to(INCLUDE.parent)
         place = f"{file}:{line}" if is_the_users else self._line(calls)
-        message = f"{where}{f', at {place}' if place else ''}: {' '.join(text).strip()}"
-        return NeedsGpu(message, self.library) if kind == Kind.NEEDS_GPU else ValueError(message)
+        if place:
+            where += f", at {place}"
+        message = f"{where}: {' '.join(text).strip()}"
+        if kind == PacketKind.NEEDS_GPU:
+            return NeedsGpu(message, self.library)
+        return ValueError(message)
 
     def _line(self, calls: Sequence[int]) -> str:
-        return source_line(self.library, tuple(calls), (INCLUDE.parent, SOURCES))
+        return source_line(self.library, tuple(calls), (INCLUDE.parent, emulator.SOURCES))
 
 
 _children: weakref.WeakSet[Child] = weakref.WeakSet()
@@ -210,7 +257,7 @@ _latest: deque[Child] = deque(maxlen=4)  # kept though no layer needs them, for 
 
 
 def child_of(library: Path, schema: Schema, folder: Path | None = None) -> Child:
-    """Layers of one library share a process."""
+    """Give the process that all layers of a library share, and start it if none is alive."""
     child = _shared.get(library)
     if child is None or not child.is_alive:
         child = _shared[library] = Child(library, schema, folder)
@@ -219,14 +266,15 @@ def child_of(library: Path, schema: Schema, folder: Path | None = None) -> Child
 
 
 def _time_limit(extra: float) -> float:
-    """Far more than any honest pass takes, also on a busy machine."""
+    """Give the seconds that a request may take: LAYERKIT_TIME_LIMIT, or ours plus `extra`."""
     given = os.environ.get("LAYERKIT_TIME_LIMIT", "")
     if not re.fullmatch(r"(\d*\.?\d+)?", given):
         raise ValueError(f"LAYERKIT_TIME_LIMIT must be a number of seconds, not {given!r}")
-    return float(given) if given else 20 + extra
+    return float(given) if given else _TIME_LIMIT + extra
 
 
 def _mapped(file: int) -> mmap.mmap:
+    """Size the arena's file, and map it. Pages take memory only once they are touched."""
     try:
         os.ftruncate(file, _ARENA_BYTES)
         arena = mmap.mmap(file, _ARENA_BYTES)
@@ -246,6 +294,7 @@ def _end(process: subprocess.Popen[bytes], channel: socket.socket) -> None:
 
 
 def _leave_to_parent() -> None:
+    """In a forked Python, let go of the parent's children without ending them."""
     for child in _children:
         child.end.detach()
         child._socket.close()

@@ -1,29 +1,40 @@
-"""A layer's class as its source shows it: where it is, what it reads, and which passes it has."""
+"""A layer's class as its source shows it: where it is, what it reads, and which passes it has.
+
+The answers come from patterns over the outline, and are heuristics. A method *refuses* if it can
+only abort, and is *implemented* if anything is left of its body once refusals, logging, control
+flow and calls of its own other passes are struck out.
+"""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from ...prototxt.schema import SINK_TYPE
-from ...support.wording import listed, suggestion
-from .outline import Declaration, Source
-from .tree import HEADERS, Tree
+from ...native.lexer import PARENTHESES, replace_nested
+from .outline import CppFile, Declaration
+from .tree import HEADER_SUFFIXES, Tree
 
-_PASSES = ("LayerSetUp", "Reshape", "Forward_cpu", "Backward_cpu", "Forward_gpu", "Backward_gpu")
 _REFUSAL = r"\b(?:NOT_IMPLEMENTED|NO_GPU|LOG\s*\(\s*FATAL\s*\)|CHECK\s*\(\s*(?:false|0)\s*\))[^;]*;"
-_PARENTHESES = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
-_NO_WORK = (
-    rf"{_REFUSAL}|\bD?LOG\b[^;]*;|\b(?:if|for)\s*{_PARENTHESES}|\b(?:else|return)\b|[\s;{{}}]"
-)
+_NO_WORK = rf"{_REFUSAL}|\bD?LOG\b[^;]*;|\b(?:if|for)\s*{PARENTHESES}|\b(?:else|return)\b|[\s;{{}}]"
+# A call of another pass of the same object, but not of a base class's or an inner layer's.
+_OWN_PASS = r"(?<![>.:])(this\s*->\s*)?\b(For|Back)ward_[cg]pu\b[^;]*;"
+
+
+class _Method(NamedTuple):
+    name: str
+    whole: str  # its code, from its head on
+    body: str
 
 
 @dataclass(frozen=True)
 class LayerClass:
+    """The class of this `name`, which may be spread over several files of `tree`."""
+
     tree: Tree
     name: str
 
     @cached_property
-    def _parts(self) -> list[tuple[Source, Declaration]]:
+    def _parts(self) -> list[tuple[CppFile, Declaration]]:
         """The class itself, the definitions of its methods, and its instantiation."""
         return [
             (source, each)
@@ -33,17 +44,23 @@ class LayerClass:
         ]
 
     @property
+    def is_in_tree(self) -> bool:
+        return bool(self._parts)
+
+    @property
     def declaration(self) -> Declaration | None:
+        """The class with its members, or None if the tree has only definitions of its methods."""
         return next((each for _, each in self._parts if each.kind == "class"), None)
 
     @property
     def full_name(self) -> str:
+        """Its name with its namespaces, such as `::caffe::ReLULayer`."""
         return "::".join(["", *(self.declaration or self._parts[0][1]).namespaces, self.name])
 
     @property
-    def main(self) -> Source:
+    def main(self) -> CppFile:
         """The file to compile first: a .cpp, else a .cu, else the header."""
-        ranks = {**dict.fromkeys(HEADERS, 2), ".cu": 1}
+        ranks = {**dict.fromkeys(HEADER_SUFFIXES, 2), ".cu": 1}
         sources = (source for source, _ in self._parts)
         return min(sources, key=lambda source: ranks.get(source.path.suffix.lower(), 0))
 
@@ -66,46 +83,49 @@ class LayerClass:
             classes += [LayerClass(self.tree, base) for base in bases if base not in known]
         return classes
 
-    @cached_property
-    def _methods(self) -> dict[tuple[str, str], tuple[str, str]]:
-        """By class and name: the whole code of each method of the lineage, and its body."""
-        methods: dict[tuple[str, str], tuple[str, str]] = {}
-        for each in self.lineage:
-            for source, part in each._parts:
-                if part.kind == "function":
-                    code = source.code[part.span], source.code[part.body]
-                    methods.setdefault((each.name, part.name), code)
-        return methods
+    @property
+    def derives_from_a_layer(self) -> bool:
+        declarations = (each.declaration for each in self.lineage)
+        return any(base.endswith("Layer") for each in declarations if each for base in each.bases)
 
-    def _method(self, name: str) -> tuple[str, str]:
-        found = (code for (_, each), code in self._methods.items() if each == name)
-        return next(found, ("", ""))
+    @cached_property
+    def _methods(self) -> list[_Method]:
+        """The nearest definition of each method of each class, this class's before its bases'."""
+        methods: dict[tuple[str, str], _Method] = {}
+        for each in self.lineage:
+            for file, part in each._parts:
+                if part.kind == "function":
+                    method = _Method(part.name, file.code[part.span], file.code[part.body])
+                    methods.setdefault((each.name, part.name), method)
+        return list(methods.values())
+
+    def _method(self, name: str) -> _Method:
+        """Find the method that a call would run. One that is absent is given as empty."""
+        return next((each for each in self._methods if each.name == name), _Method(name, "", ""))
 
     @cached_property
     def blocks(self) -> list[str]:
-        """The `*_param` fields that it reads."""
-        code = " ".join(whole for whole, _ in self._methods.values())
+        """The `*_param` fields of LayerParameter that its methods read."""
+        code = " ".join(method.whole for method in self._methods)
         names = re.findall(r"\b(?:has_)?(?!mutable_)(\w+_param)\s*\(\s*\)", code)
         return [name for name in dict.fromkeys(names) if name != "layer_param"]
 
     def refuses(self, method: str) -> bool:
         """Whether it can only fail, as one that says NOT_IMPLEMENTED does."""
-        body = self._method(method)[1]
-        outermost = body
-        while (shorter := re.sub(r"\{[^{}]*\}", ";", outermost)) != outermost:
-            outermost = shorter
+        body = self._method(method).body
+        outermost = replace_nested(r"\{[^{}]*\}", ";", body)
         if re.search(rf"(?:^|;)\s*{_REFUSAL}", outermost) and not re.search(r"\breturn\b", body):
-            return True
+            return True  # every path meets that refusal
         return bool(re.search(_REFUSAL, body)) and not re.sub(_NO_WORK, "", body)
 
     def implements(self, method: str) -> bool:
         """Whether it does work of its own: it is not absent or empty, and passes nothing on."""
-        passing_on = r"(?<![>.:])(this\s*->\s*)?\b(For|Back)ward_[cg]pu\b[^;]*;"
-        work = re.sub(f"{passing_on}|{_NO_WORK}", "", self._method(method)[1])
+        work = re.sub(f"{_OWN_PASS}|{_NO_WORK}", "", self._method(method).body)
         return bool(work) and not self.refuses(method)
 
     @cached_property
     def gpu_only_passes(self) -> list[str]:
+        """Those of "forward" and "backward" that it implements for the GPU and not the CPU."""
         return [
             name.lower()
             for name in ("Forward", "Backward")
@@ -113,69 +133,20 @@ class LayerClass:
         ]
 
     def may_write_diff(self, bottom: int) -> bool:
-        """False only if backward plainly refuses that bottom's gradient, or leaves it alone."""
-        for method in filter(self.implements, ("Backward_cpu", "Backward_gpu")):
-            whole, body = self._method(method)
-            parameters = re.findall(r"(\w+)\s*[,)]", whole.partition("{")[0])
-            if re.search(rf"\[\s*{bottom}\s*\]\s*\)[\s{{]*{_REFUSAL}", body):
-                continue
-            other = rf"\s*\[\s*(?!{bottom}\b)\d+\s*\]"
-            harmless = r"\s*(\.\s*size|\[[^\]]+\]\s*->\s*(?!\w*[dD]iff)\w)"
-            if not parameters or re.search(rf"\b{parameters[-1]}\b(?!{other}|{harmless})", body):
-                return True
+        """Whether backward may give that bottom a gradient. In doubt, it may."""
+        names = filter(self.implements, ("Backward_cpu", "Backward_gpu"))
+        return any(_may_write_diff(self._method(name), bottom) for name in names)
+
+
+def _may_write_diff(backward: _Method, bottom: int) -> bool:
+    """False if `backward` refuses that gradient, or if each use of its bottoms is harmless."""
+    # As in `if (propagate_down[1]) { LOG(FATAL) << ...; }`.
+    if re.search(rf"\[\s*{bottom}\s*\]\s*\)[\s{{]*{_REFUSAL}", backward.body):
         return False
-
-
-def is_left_to_the_net(type_name: str) -> bool:
-    """A data layer's tops are inputs there, and Python layers and HDF5Output are layerkit's own."""
-    return type_name.endswith("Data") or type_name in ("Python", SINK_TYPE)
-
-
-def class_of_type(tree: Tree, type_name: str) -> LayerClass | None:
-    found = LayerClass(tree, f"{type_name}Layer")
-    return found if found.declaration else None
-
-
-def classes_in(source: Source) -> list[str]:
-    """The layers that a file declares or defines."""
-    names = [
-        each.name if each.kind == "class" else each.owner
-        for each in source.declarations
-        if (each.kind == "class" and any(base.endswith("Layer") for base in each.bases))
-        or (each.kind == "function" and each.owner and each.name in _PASSES)
-    ]
-    registered = re.findall(r"\bREGISTER_LAYER_CLASS\s*\(\s*(\w+)\s*\)", source.code)
-    names += [f"{name}Layer" for name in registered]
-    return [name for name in dict.fromkeys(names) if name not in ("Layer", "Blob")]
-
-
-def unless_a_flag(source: Source) -> str:
-    """The end of a sentence that says what a file lacks, which an #ifdef may be hiding."""
-    flags = re.findall(r"#\s*ifdef\s+((?:USE|WITH)_\w+)", source.text)
-    return f", unless LAYERKIT_CXXFLAGS has -D{flags[0]}" if flags else ""
-
-
-def chosen_class(tree: Tree, wanted: str | None) -> LayerClass:
-    """The layer in the tree's own file. Of several, the one that the others are bases of."""
-    if tree.path.is_dir():
-        if found := class_of_type(tree, wanted or ""):
-            return found
-        raise ValueError(f"{tree.path} has no class {wanted}Layer")
-    classes = [LayerClass(tree, name) for name in classes_in(tree.source(tree.path))]
-    names = [each.name for each in classes]
-    if not classes:
-        raise ValueError(f"{tree.path} has no Caffe layer{unless_a_flag(tree.source(tree.path))}")
-    if wanted is not None:
-        for each in classes:
-            if wanted in (each.name, each.type_name):
-                return each
-        hint = suggestion(wanted, names) or f" It has {listed(names)}."
-        raise ValueError(f"{tree.path} has no layer {wanted!r}.{hint}")
-    bases = {base.name for each in classes for base in each.lineage[1:]}
-    first, *others = [each for each in classes if each.name not in bases] or classes
-    if others:
-        raise ValueError(
-            f"{tree.path} has several layers: {listed(names)}. Name one with class_name, or as in "
-            f"{tree.path.name}:{first.name}"
-        )
-    return first
+    parameters = re.findall(r"(\w+)\s*[,)]", backward.whole.partition("{")[0])
+    if not parameters:
+        return True
+    bottoms = parameters[-1]
+    another_bottom = rf"\s*\[\s*(?!{bottom}\b)\d+\s*\]"
+    not_a_diff = r"\s*(\.\s*size|\[[^\]]+\]\s*->\s*(?!\w*[dD]iff)\w)"
+    return bool(re.search(rf"\b{bottoms}\b(?!{another_bottom}|{not_a_diff})", backward.body))

@@ -1,14 +1,21 @@
-"""The files around a layer: its own folder, the fork that it lies in, and a Caffe tree beside."""
+"""The files around a layer: its own folder, the fork that it lies in, and a Caffe tree beside.
+
+The *root* is the Caffe tree that the file lies in. For a loose file it is the first folder upwards
+that has none of the usual names, such as src or layers. Under a root only folders of those names
+are entered, and all of src/caffe and include/caffe, so a file in a home folder starts no long
+search. Files are listed nearest first, and wherever several would serve, the first wins.
+"""
 
 import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from .outline import Declaration, Source, decode
+from ...native.lexer import decode
+from .outline import CppFile, Declaration
 
-HEADERS = (".hpp", ".h", ".cuh", ".hh", ".hxx", ".inc")
-SOURCES = (".cpp", ".cc", ".cxx", ".c", ".cu")
+HEADER_SUFFIXES = (".hpp", ".h", ".cuh", ".hh", ".hxx", ".inc")
+SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".cu")
 # Loose files may be spread over folders of these names. No other folder is entered or left.
 _USUAL_FOLDERS = {"caffe", "cuda", "cpp", "layer", "layers", "proto", "util", "utils"}
 _USUAL_FOLDERS |= {"inc", "include", "src", "source", "test", "tests"}
@@ -16,14 +23,16 @@ _MARKS_OF_A_TREE = ("include/caffe/layer.hpp", "include/caffe/layers", "src/caff
 
 
 class Tree:
-    """Reads each file at most once, so that all that is built from it is of one moment."""
+    """The files that go with `path`, which is a source file or a folder.
+
+    It reads each at most once, so that all that is built from it agrees on that file's text.
+    """
 
     def __init__(self, path: Path, caffe_root: Path | None = None) -> None:
-        self.path = path
+        self.path, self._caffe_root = path, caffe_root
         self.folder = path.parent
-        if path.is_dir():  # a fork, or a project that holds one
-            inner = [] if _is_caffe_tree(path) else [*filter(_is_caffe_tree, _entries(path))]
-            self.folder = inner[0] if len(inner) == 1 else path
+        if path.is_dir():
+            self.folder = _fork_in(path)
         self.root = _root_of(self.folder)
         self.roots = [self.root]
         if caffe_root is not None:
@@ -34,55 +43,95 @@ class Tree:
                 )
             self.roots.append(caffe_root)
         self._texts: dict[Path, str] = {}
+        self._stamps: dict[Path, tuple[int, ...]] = {}  # of each file, when it was read
 
     def text(self, path: Path) -> str:
+        """Give a file's text, with its comments."""
         if path not in self._texts:
+            self._stamps[path] = _stamp(path)
             self._texts[path] = decode(path.read_bytes())
         return self._texts[path]
 
-    def source(self, path: Path) -> Source:
-        return Source.of(path, self.text(path))
+    def file(self, path: Path) -> CppFile:
+        """Give a C++ file, which makes its outline when it is first asked for it."""
+        return CppFile.of(path, self.text(path))
+
+    def is_current(self) -> bool:
+        """Whether no file has come or gone, and none has changed since it was read."""
+        if Tree(self.path, self._caffe_root).files_by_root != self.files_by_root:
+            return False
+        return all(_stamp(path) == stamp for path, stamp in self._stamps.items())
 
     @cached_property
     def files_by_root(self) -> dict[Path, list[Path]]:
-        """The nearest come first: the layer's own file, its companions, and then its folder."""
+        """All files, nearest first: the layer's own, those of its stem, and those of its folder."""
         stem = self.path.stem.lower().removeprefix("test_")
 
         def distance(file: Path) -> tuple[bool, ...]:
             return file != self.path, file.stem.lower() != stem, file.parent != self.folder
 
-        own = [*_files_in(self.folder)]
-        found = {root: [*own * (root == self.root), *_files_under(root)] for root in self.roots}
+        found = {root: [*_files_under(root)] for root in self.roots}
+        found[self.root][:0] = _files_in(self.folder)  # whose name need not be a usual one
         return {root: sorted(dict.fromkeys(files), key=distance) for root, files in found.items()}
 
     @cached_property
     def code_files(self) -> list[Path]:
+        """The sources and headers of all roots, without the tests of other layers."""
         return [
             file
             for files in self.files_by_root.values()
             for file in files
-            if file.suffix.lower() in (*HEADERS, *SOURCES)
+            if file.suffix.lower() in (*HEADER_SUFFIXES, *SOURCE_SUFFIXES)
             and (file == self.path or not file.name.startswith("test_"))
         ]
 
+    @property
+    def own_code_files(self) -> list[Path]:
+        """Those that are not of the Caffe tree beside."""
+        return [file for file in self.code_files if file.is_relative_to(self.root)]
+
     def header(self, name: str, by_base_name: bool) -> Path | None:
-        """A loose header lies anywhere, and Windows does not care about the case of its name."""
+        """Find the file that an #include names, as Caffe's own include path would.
+
+        With `by_base_name`, its folders and its case need not match: loose layers keep their
+        headers anywhere, and Windows ignores case. One beside a loose layer then comes first.
+        """
+        base_name = Path(name).name.lower()
         for root, files in self.files_by_root.items():
-            exact = [folder / name for folder in (root / "include", root / "src", root)]
-            namesakes = [f for f in files if f.name.lower() == Path(name).name.lower()]
-            is_loose = not self.folder.is_relative_to(root / "src/caffe")
-            beside = [file for file in namesakes if is_loose and file.parent == self.folder]
-            for file in (*beside, *exact, *namesakes) if by_base_name else exact:
+            candidates = [folder / name for folder in (root / "include", root / "src", root)]
+            if by_base_name:
+                namesakes = [file for file in files if file.name.lower() == base_name]
+                candidates += namesakes
+                if not self.folder.is_relative_to(root / "src/caffe"):
+                    candidates[:0] = [file for file in namesakes if file.parent == self.folder]
+            for file in candidates:
                 if os.path.isfile(file):
                     return Path(os.path.normpath(file))
         return None
 
-    def declarations(self, word: str) -> Iterator[tuple[Source, Declaration]]:
-        """All those of the files that mention `word`, the nearest first."""
-        for file in self.code_files:
-            if word in self.text(file):
-                source = self.source(file)
-                yield from ((source, declaration) for declaration in source.declarations)
+    def declarations(self, word: str) -> Iterator[tuple[CppFile, Declaration]]:
+        """Give every declaration of each file that mentions `word`, the nearest file first."""
+        for path in self.code_files:
+            if word in self.text(path):
+                file = self.file(path)
+                yield from ((file, declaration) for declaration in file.declarations)
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    """Give numbers that change when a file is written, replaced or removed."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _fork_in(folder: Path) -> Path:
+    """Give the one Caffe tree that a project's folder holds, or else the folder itself."""
+    if _is_caffe_tree(folder):
+        return folder
+    inner = [entry for entry in _entries(folder) if _is_caffe_tree(entry)]
+    return inner[0] if len(inner) == 1 else folder
 
 
 def _is_caffe_tree(folder: Path) -> bool:
@@ -103,6 +152,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 def _files_under(folder: Path, is_caffes: bool = False) -> Iterator[Path]:
+    """List a folder and the usual ones in it, or all in it if it `is_caffes`, as src/caffe is."""
     yield from _files_in(folder)
     for inner in _entries(folder):
         if (is_caffes or inner.name.lower() in _USUAL_FOLDERS) and os.path.isdir(inner):
@@ -113,5 +163,6 @@ def _files_under(folder: Path, is_caffes: bool = False) -> Iterator[Path]:
 
 
 def _entries(folder: Path) -> list[Path]:
+    """List a folder in order, without what is hidden. One that cannot be read is empty."""
     names = sorted(os.listdir(folder)) if os.access(folder, os.R_OK) else []
     return [folder / name for name in names if not name.startswith(".")]

@@ -1,3 +1,4 @@
+// The part of Blob that does not depend on its type: its shape, and its two storages.
 #include "runtime.hpp"
 
 namespace layerkit {

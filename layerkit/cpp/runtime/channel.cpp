@@ -1,3 +1,4 @@
+// The socket to Python. A packet is the count of its numbers, the size of its text, and then both.
 #include <poll.h>
 #include <pthread.h>
 #include <sys/uio.h>

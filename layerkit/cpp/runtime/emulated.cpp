@@ -19,7 +19,7 @@ void require_in_bounds(lk_status status, const char* verb, size_t size) {
           verb, size);
 }
 
-void report(layerkit::Kind kind, const char* kernel, const lk_fault& fault) {
+void report(layerkit::PacketKind kind, const char* kernel, const lk_fault& fault) {
   layerkit::Trace trace;
   for (size_t call : fault.calls)
     if (call) trace.calls[trace.count++] = call;

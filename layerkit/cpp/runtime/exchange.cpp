@@ -1,3 +1,5 @@
+// The requests about a layer object: make it, shape its blobs, run a pass, drop it. Each pass is
+// answered with a table of the blobs. process/instance.py is the other end, and has the steps.
 // Blobs are listed as tops, parameters, bottoms. Blob i has the sides 2i (data) and 2i + 1 (diff).
 #include "runtime.hpp"
 

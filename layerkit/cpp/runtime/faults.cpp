@@ -122,8 +122,8 @@ void crash(const char* code, const char* format, ...) {
   end_with_report();
 }
 
-void report(Kind kind, const char* code, const char* kernel, const char* detail, const Trace& trace,
-            int64_t other_call) {
+void report(PacketKind kind, const char* code, const char* kernel, const char* detail,
+            const Trace& trace, int64_t other_call) {
   int64_t numbers[2 + sizeof trace.calls / 8] = {kind, other_call};
   std::copy_n(trace.calls, trace.count, numbers + 2);
   char text[2048];
@@ -136,7 +136,7 @@ void report(Kind kind, const char* code, const char* kernel, const char* detail,
 // The linker sends the layer's own calls here.
 extern "C" void __wrap_exit(int status) { layerkit::crash("crash", "calls exit(%d)", status); }
 
-// For the stubs of project.py.
+// For the stubs of linking.py.
 extern "C" void layerkit_refuse(const char* text) { layerkit::refuse(text); }
 extern "C" void layerkit_needs_gpu(const char* deed) { layerkit::refuse_without_gpu(deed); }
 extern "C" void layerkit_no_gpu_pass() { throw layerkit::NoGpuPass(); }

@@ -1,3 +1,4 @@
+// The list of a file's tests, running one on request, and sending failures and checks to Python.
 #include "third_party/gtest.hpp"
 
 #include <cxxabi.h>

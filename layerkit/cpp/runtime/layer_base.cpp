@@ -1,3 +1,4 @@
+// The part of Layer that does not depend on its type: loss weights, flags and blob counts.
 #include "runtime.hpp"
 
 namespace layerkit {

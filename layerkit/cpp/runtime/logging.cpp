@@ -1,3 +1,4 @@
+// glog's lines. A fatal one does not abort: it throws a Refusal, which ends only the request.
 #include "runtime.hpp"
 
 namespace layerkit {

@@ -1,3 +1,4 @@
+// The one dynamic message behind every generated class, and the reader of fields.py's encoding.
 #include "runtime.hpp"
 
 namespace google::protobuf {

@@ -6,7 +6,7 @@ namespace layerkit {
 
 // channel.cpp: packets of numbers and a text, to and from Python. child.py lists the same kinds.
 
-enum Kind {
+enum PacketKind {
   CREATE,
   DROP,
   SHAPE,
@@ -25,7 +25,7 @@ enum Kind {
 };
 
 struct Packet {
-  std::vector<int64_t> numbers;  // the first is its Kind
+  std::vector<int64_t> numbers;  // the first is its PacketKind
   std::string text = "";
 };
 
@@ -70,7 +70,7 @@ struct Refusal {
   std::string text, file;
   int line;
   Trace trace;
-  Kind kind = REFUSED;
+  PacketKind kind = REFUSED;
 };
 
 void watch_for_faults(const char* library);
@@ -78,8 +78,8 @@ void watch_for_faults(const char* library);
 [[noreturn]] void refuse_without_gpu(const std::string& deed);
 [[noreturn]] void crash(const char* code, const char* format, ...)
     __attribute__((format(printf, 2, 3)));
-void report(Kind kind, const char* code, const char* kernel, const char* detail, const Trace& trace,
-            int64_t other_call = 0);
+void report(PacketKind kind, const char* code, const char* kernel, const char* detail,
+            const Trace& trace, int64_t other_call = 0);
 
 // exchange.cpp: the layers that Python has made, and their blobs' way to and fro.
 

@@ -1,3 +1,5 @@
+// The child's main loop: take a request from Python, serve it, and answer with its result, or with
+// the refusal that it threw. process/child.py describes the protocol.
 // usage: host LIBRARY SOCKET ARENA
 #include <dlfcn.h>
 #include <sys/resource.h>

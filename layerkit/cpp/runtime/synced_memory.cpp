@@ -1,3 +1,5 @@
+// Caffe's SyncedMemory: values on the host and on the device, copied when the other side asks.
+// It also notes each pass's reads and writes, so that Python copies only what that pass needs.
 #include "runtime.hpp"
 
 namespace layerkit {

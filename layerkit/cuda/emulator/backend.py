@@ -8,12 +8,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ...native.lines import source_line
 from ...support.recorder import tracer
 from ..backend import Launch
 from ..errors import DeviceUnavailableError, KernelFault
-from .binding import Array, Config, Fault, Status, load_runtime
-from .build import compile_module
-from .lines import source_line
+from .binding import Array, Config, Fault, LaunchStatus, load_runtime
+from .build import SOURCES, compile_module
 
 
 class EmulatedAllocation:
@@ -49,20 +49,22 @@ class EmulatedModule:
         )
         fault = Fault()
         status = self._runtime.lk_launch(self._entries[launch.entry], config, fault)
-        if status == Status.INTERRUPTED:  # also if Python's handler of the signal did not raise
+        if (
+            status == LaunchStatus.INTERRUPTED
+        ):  # also if Python's handler of the signal did not raise
             raise KeyboardInterrupt
         if status:
             raise self._error(launch.kernel, status, fault)
 
     def _error(self, kernel: str, status: int, fault: Fault) -> Exception:
         detail = fault.detail.decode(errors="replace")
-        if status != Status.FAULT:
-            kind = MemoryError if status == Status.NO_MEMORY else ValueError
+        if status != LaunchStatus.FAULT:
+            kind = MemoryError if status == LaunchStatus.NO_MEMORY else ValueError
             return kind(f"cannot launch kernel {kernel}: {detail}")
         if fault.other:
-            other = source_line(self._path, (fault.other,))
+            other = source_line(self._path, (fault.other,), (SOURCES,))
             detail = detail.replace("{other}", other or "a line of a standard header")
-        location = source_line(self._path, tuple(filter(None, fault.calls)))
+        location = source_line(self._path, tuple(filter(None, fault.calls)), (SOURCES,))
         return KernelFault(fault.code.decode(), kernel, location, detail)
 
 

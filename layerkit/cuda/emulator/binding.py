@@ -8,7 +8,7 @@ from ..errors import DeviceUnavailableError
 from .build import runtime_library
 
 
-class Status(IntEnum):
+class LaunchStatus(IntEnum):
     OK = 0
     INVALID = 1
     FAULT = 2

@@ -1,19 +1,26 @@
-"""Compiling the emulator's runtime, and kernels for it, with g++."""
+"""Compiling the emulator's runtime, and kernels for it, with g++.
+
+A kernel is compiled as C++, after the prelude device/language.h, which defines CUDA's built-ins.
+ThreadSanitizer's instrumentation puts a call before each load and store. Its library is left out:
+the runtime in host/ defines those functions, and so sees and judges every access.
+"""
 
 import platform
-import re
-import shutil
 import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from ...native.cache import cached, digest, gcc_version, run_compiler
+from ...native.cache import cached, digest
+from ...native.gcc import Gcc, find_tool
+from ...native.launches import with_shared_pointers
+from ...native.lines import BUILD_FOLDER
 from ..errors import CompileError, DeviceUnavailableError
 
 SOURCES = Path(__file__).resolve().parent
-BUILD_FOLDER = "/@build"  # what debug information calls the folder that g++ ran in
 
+
+_WHO_NEEDS = '"cuda-emulated" needs'
 _COMMON_FLAGS = ("-std=c++17", "-fPIC", "-fno-omit-frame-pointer", "-fno-strict-aliasing", "-pipe")
 _RUNTIME_FLAGS = (
     "-O2",
@@ -44,74 +51,52 @@ CUDA_HEADERS = (
     *("device_functions.h", "driver_types.h", "math_constants.h", "vector_types.h"),
 )
 
-_DYNAMIC_SHARED = re.compile(
-    r"""//[^\n]* | /\*.*?\*/ | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
-    | \b(?P<qualifiers>extern\s+(?:volatile\s+)?__shared__ | __shared__\s+extern)\b
-      (?P<type>[^;\[]*?) \b(?P<name>\w+) (?P<brackets>\s*\[\s*\]) (?P<rows>(?:\s*\[[^\]]+\])*)""",
-    re.VERBOSE | re.DOTALL,
-)
-
 
 def runtime_library() -> Path:
-    """The shared library that implements runtime.h."""
-    return _toolkit() / _runtime_name()
+    """Give the shared library that implements runtime.h."""
+    return _prebuilt() / _runtime_name()
 
 
 def compile_module(source: str, entries: Sequence[str], flags: Sequence[str] = ()) -> Path:
-    """A shared library for `lk_load`. Each entry is an `extern "C" __global__` function."""
+    """Build a shared library for `lk_load`. Each entry is an `extern "C" __global__` function."""
     for entry in entries:
         if not entry.isidentifier():
             raise ValueError(f"{entry!r} is not the name of a kernel")
     exports = "".join(f"LK_EXPORT_ENTRY({entry})\n" for entry in entries)
     unit = f'{with_shared_pointers(source)}\n\n#line 1 "<entries>"\n{exports}'
-    toolkit = _toolkit()
+    prebuilt = _prebuilt()
 
     def build(folder: Path) -> None:
         (folder / "kernels.cu").write_text(unit, encoding="utf-8")
-        prelude = ("-I", toolkit, "-include", toolkit / "prelude.h")
         names = f"-fdebug-prefix-map={folder}={BUILD_FOLDER}"
-        _run_compiler(folder, *kernel_flags(), *flags, *prelude, names, "-xc++", "-c", "kernels.cu")
-        _run_compiler(
-            folder, *_LINK_FLAGS, *flags, "kernels.o", runtime_library(), "-o", "kernels.so"
+        all_flags = [*kernel_flags(), *flags, "-I", str(prebuilt), names]
+        compiled = _gcc().compile(folder, "kernels.cu", all_flags, prebuilt / "prelude.h")
+        _gcc().run(
+            folder, *_LINK_FLAGS, *flags, compiled.name, runtime_library(), "-o", "kernels.so"
         )
-        (folder / "kernels.o").unlink()
+        compiled.unlink()
 
     name = digest(_fingerprint(), unit, *flags)
     return cached("emulator", f"module-{name}", build) / "kernels.so"
 
 
-def with_shared_pointers(source: str) -> str:
-    """Rewrite `extern __shared__ T name[]`, which no macro can, and keep the line count."""
-    return _DYNAMIC_SHARED.sub(_as_pointer, source)
-
-
-def _as_pointer(match: re.Match[str]) -> str:
-    if not match["name"]:
-        return match[0]  # a comment or a literal
-    volatile = "volatile" if "volatile" in match["qualifiers"] else ""
-    newlines = "\n" * (match["qualifiers"] + match["brackets"]).count("\n")
-    pointer = f"{match['type']}(*const {match['name']}){match['rows']}"
-    return f"{volatile}{pointer} = lk::DynamicShared(){newlines}"
-
-
 @cache
-def _toolkit() -> Path:
-    """The folder with the runtime and the precompiled prelude."""
+def _prebuilt() -> Path:
+    """Give the folder with the runtime, the precompiled prelude, and CUDA's headers, empty."""
 
     def build(folder: Path) -> None:
         name, runtime = _runtime_name(), SOURCES / "host" / "runtime.cpp"
         flags = (*_COMMON_FLAGS, *_RUNTIME_FLAGS, f"-Wl,-soname,{name}")
-        _run_compiler(folder, *flags, runtime, "-o", name, "-ldl", "-pthread")
+        _gcc().run(folder, *flags, runtime, "-o", name, "-ldl", "-pthread")
         for header in CUDA_HEADERS:
             (folder / header).touch()
-        (folder / "prelude.h").write_text("#include <device/language.h>\n")
-        _run_compiler(folder, *kernel_flags(), "-xc++-header", "prelude.h")
+        _gcc().precompile(folder / "prelude.h", "#include <device/language.h>\n", kernel_flags())
 
     try:
         return cached("emulator", f"toolkit-{_fingerprint()}", build)
     except CompileError as error:
         raise DeviceUnavailableError(
-            f'"cuda-emulated" needs GCC 9 or later, and {_compiler()} could not build it:\n{error}'
+            f'"cuda-emulated" needs GCC 9 or later, and {_gcc().path} could not build it:\n{error}'
         ) from None
 
 
@@ -119,39 +104,30 @@ def _runtime_name() -> str:
     return f"liblayerkit-emulator-{_fingerprint()}.so"
 
 
-def kernel_flags() -> tuple[str | Path, ...]:
-    # An unset local then holds a huge number, and not whatever an earlier launch left there.
-    poison = (
-        ("-ftrivial-auto-var-init=pattern",)
-        if int(gcc_version(_compiler()).split(".")[0]) >= 12
-        else ()
-    )
-    return (*_COMMON_FLAGS, *_KERNEL_FLAGS, *poison, "-I", SOURCES)
+def kernel_flags() -> list[str]:
+    """Give the flags that instrument a kernel's source, for any prelude that has language.h."""
+    flags = [*_COMMON_FLAGS, *_KERNEL_FLAGS, "-I", str(SOURCES)]
+    if _gcc().major_version >= 12:
+        # An unset local then holds a huge number, and not whatever an earlier launch left there.
+        flags.append("-ftrivial-auto-var-init=pattern")
+    return flags
 
 
 @cache
 def _fingerprint() -> str:
-    """Everything but a kernel's source that decides what is built."""
-    files = [SOURCES / "build.py", *sorted(SOURCES.rglob("*.h")), *sorted(SOURCES.rglob("*.cpp"))]
-    texts = (file.read_text(encoding="utf-8") for file in files)
-    return digest(_compiler(), gcc_version(_compiler()), *platform.libc_ver(), str(SOURCES), *texts)
+    """Give a digest of everything but a kernel's source that decides what is built."""
+    files = [Path(__file__), *SOURCES.rglob("*.h"), *SOURCES.rglob("*.cpp")]
+    return digest(_gcc().fingerprint(files), str(SOURCES))
 
 
 @cache
-def _compiler() -> str:
+def _gcc() -> Gcc:
+    """Find the compiler, and refuse a machine on which the emulator cannot run."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise DeviceUnavailableError(
             f'"cuda-emulated" runs only on x86-64 Linux, not {platform.machine()} {sys.platform}; '
             "use WSL or a container, such as `docker run --platform linux/amd64`"
         )
-    compiler = shutil.which("g++")
-    if compiler is None or shutil.which("addr2line") is None:
-        raise DeviceUnavailableError(
-            f'"cuda-emulated" needs {"addr2line" if compiler else "g++"}, which is not on the '
-            "PATH; install g++ and binutils, for example with `apt install g++`"
-        )
-    return compiler
-
-
-def _run_compiler(folder: Path, *arguments: str | Path) -> None:
-    run_compiler([_compiler(), *arguments], folder)
+    gcc = Gcc.find(_WHO_NEEDS)
+    find_tool("addr2line", _WHO_NEEDS)  # now, and not at the first fault
+    return gcc

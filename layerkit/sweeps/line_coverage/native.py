@@ -1,90 +1,43 @@
-"""The lines of C++ and of emulated kernels that a pass runs, in a build that marks its blocks."""
+"""The lines of C++ and of emulated kernels that passes run. native/marks.py has the method."""
 
 import linecache
-import os
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from ...cuda.errors import DeviceUnavailableError
-from ...native.cache import cached, digest, folder_until_exit, gcc_version, run_compiler
+from ...native.lexer import LITERAL
+from ...native.marks import MarkedLibrary, marking_flags
 from ...support.recorder import Tracer
 from .own import Line, OwnFiles
 
-_MARKS = Path(__file__).with_name("marks.c")
-# In objdump's listing: a function's start, the place of what follows, or an instruction.
-_ROW = re.compile(
-    r"^(?:[0-9a-f]+ <(?P<function>.*)>:"
-    r"| +(?P<address>[0-9a-f]+):\t(?P<instruction>.*)"
-    r"|(?P<file>.+):(?P<line>\d+)(?: \(discriminator \d+\))?)$",
-    re.M,
-)
-_LEAVES = re.compile(r"(notrack )?(jmp|b|br|ret|ud2)q?\b")  # what follows is another block's
 # Every forward starts with a reshape, which is no part of it.
 _RESHAPE = re.compile(r"::Reshape\(")
 # Statements that compute nothing. Those that refuse are left out, as a case that runs them is.
 _IDLE = re.compile(
-    r"""^[ \t]*(?: [{}; \t]* (?:(?:else|break|continue|return|default:)[{}; \t]*)? (?://.*)?
-    | (?:D?CHECK\w*|D?LOG|NOT_IMPLEMENTED|NO_GPU|throw|assert)\b (?:"(?:\\.|[^"\\])*"|[^;"])* ;.*
+    rf"""^[ \t]*(?: [{{}}; \t]* (?:(?:else|break|continue|return|default:)[{{}}; \t]*)? (?://.*)?
+    | (?:D?CHECK\w*|D?LOG|NOT_IMPLEMENTED|NO_GPU|throw|assert)\b (?:{LITERAL}|[^;"])*+ ;.*
     )$""",
     re.M | re.X,
 )
 
 
-class Block(NamedTuple):
-    function: str
-    lines: set[Line]
-
-
-class Library:
-    """It is loaded by a link in a folder of this process's own, beside the file of its marks."""
-
-    def __init__(self, target: Path) -> None:
-        self.path = _folder() / f"{len(_libraries)}.so"
-        self.path.symlink_to(target)
-        self.marks = np.memmap(f"{self.path}.marks", np.bool_, "w+", shape=target.stat().st_size)
-
-    @cached_property
-    def blocks(self) -> dict[int, Block]:
-        """By the address that each marks, which is the one after its call."""
-        options = "--disassemble", "--line-numbers", "--demangle", "--no-show-raw-insn"
-        listing = run_compiler([_tool("objdump"), *options, self.path])
-        found: dict[int, Block] = {}
-        block, place, is_marked, follows_call = Block("", set()), None, False, False
-        for row in _ROW.finditer(listing):
-            if row["function"]:
-                block, place, is_marked = Block(row["function"], set()), None, False
-            elif row["file"]:
-                place = os.path.normpath(row["file"]), int(row["line"])
-            else:
-                if follows_call:
-                    found[int(row["address"], 16)], is_marked = block, True
-                follows_call = "<__sanitizer_cov_trace_pc>" in row["instruction"]
-                leaves = _LEAVES.match(row["instruction"])
-                if is_marked and (follows_call or leaves):
-                    block, is_marked = Block(block.function, set()), False
-                if place and not (leaves or row["instruction"].startswith("nop")):
-                    block.lines.add(place)
-        return found
-
-
 class NativeLines:
-    """A function's lines count once a pass enters it. Until then, the line of its call does."""
+    """Gathers the lines that passes have run, and those that they could have.
+
+    A function's lines count once a pass enters it. Until then, only the line of its call does.
+    """
 
     def __init__(self, own: OwnFiles) -> None:
         self._own = own
-        self._marked: defaultdict[Library, set[int]] = defaultdict(set)
+        self._marked: defaultdict[MarkedLibrary, set[int]] = defaultdict(set)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """It sees only what was set up or launched under TRACER."""
+        """Note what runs meanwhile, in the code that was set up or launched under TRACER."""
         for library in _libraries.values():
             library.marks[:] = False
         try:
@@ -109,6 +62,7 @@ class NativeLines:
 
 
 def _idle_lines(file: str) -> set[int]:
+    """Give the numbers of the lines that compute nothing."""
     linecache.checkcache(file)
     text, found = "".join(linecache.getlines(file)), set[int]()
     for match in _IDLE.finditer(text):
@@ -117,31 +71,12 @@ def _idle_lines(file: str) -> set[int]:
     return found
 
 
-@cache
-def _flags() -> tuple[str, ...]:
-    """An optimiser would merge the lines of branches."""
-    command = [_tool("g++"), "-xc", "-c", "-O2", "-fPIC", "-fno-stack-protector", str(_MARKS)]
-    name = digest(gcc_version(command[0]), *command, _MARKS.read_text("utf-8"))
-
-    def build(folder: Path) -> None:
-        run_compiler(command, folder)
-
-    folder = cached("emulator", f"marks-{name}", build)
-    return "-O0", "-fsanitize-coverage=trace-pc", "-Xlinker", str(folder / "marks.o"), "-Wl,-ldl"
+def _adopt(library: Path) -> Path:
+    """Watch a library from now on, and give the path by which to load it."""
+    if library not in _libraries:
+        _libraries[library] = MarkedLibrary(library, name=str(len(_libraries)))
+    return _libraries[library].path
 
 
-def _adopt(path: Path) -> Path:
-    if path not in _libraries:
-        _libraries[path] = Library(path)
-    return _libraries[path].path
-
-
-def _tool(name: str) -> str:
-    if path := shutil.which(name):
-        return path
-    raise DeviceUnavailableError(f"a sweep needs {name} to count lines; install g++ and binutils")
-
-
-_folder = cache(folder_until_exit)
-_libraries: dict[Path, Library] = {}  # they stay loaded, so they outlast a sweep
-TRACER = Tracer(_flags, _adopt)
+_libraries: dict[Path, MarkedLibrary] = {}  # they stay loaded, so they outlast a sweep
+TRACER = Tracer(marking_flags, _adopt)

@@ -6,23 +6,24 @@ import sysconfig
 import pytest
 
 import layerkit as lk
-from layerkit.cpp.building import prebuilt as toolkit
+from layerkit.cpp.building import prebuilt
 from layerkit.cpp.building.compiling import Toolchain
 from layerkit.cpp.building.unit import MAIN, Unit
+from layerkit.cpp.fork import Fork
 from layerkit.cpp.gtest import Suite
 from layerkit.cpp.messages.accessors import generated_header
-from layerkit.cpp.messages.schema import schema_for
-from layerkit.cpp.program import Program, Recipe
-from layerkit.cpp.reading.tree import Tree
+from layerkit.cpp.program import Program
+from layerkit.cpp.reading.stand_in import INCLUDE, RUNTIME
 from layerkit.cuda import CompileError, DeviceUnavailableError
 from layerkit.native.cache import cached, digest
+from layerkit.native.gcc import write_source
 from tests.cpp.samples import LAYERS, PLANTED, planted, write_layer
 from tests.helpers import run_forward
 
 
 def test_a_repeat_compiles_nothing(emulator, monkeypatch):
     run_forward(planted(), [1], device=emulator)
-    monkeypatch.delattr("layerkit.native.cache.subprocess")
+    monkeypatch.delattr("layerkit.native.gcc.subprocess")
     assert run_forward(planted(), [1], device=emulator)[1][0].data == 3
 
 
@@ -107,7 +108,7 @@ def test_bad_paths(tmp_path):
             start(tmp_path / "main.cpp")
     (tmp_path / "main.cpp").write_text("#ifdef USE_HDF5\nTEST(A, B) {}\n#endif")
     with pytest.raises(ValueError, match="no gtest tests, unless LAYERKIT_CXXFLAGS has -DUSE_HDF5"):
-        Suite(Recipe(tmp_path / "main.cpp"), "cpu")
+        Suite(Fork(tmp_path / "main.cpp"), "cpu")
     with pytest.raises(ValueError, match="defines no message"):
         lk.cpp.load(PLANTED, proto=tmp_path / "main.cpp")
 
@@ -120,29 +121,30 @@ def test_a_missing_compiler(monkeypatch):
 
 @pytest.mark.parametrize("path", [PLANTED, LAYERS / "twice_layer.cpp"], ids=lambda path: path.name)
 def test_nvcc_builds_the_same_files(path, nvcc):
-    library = Program(Recipe(path)).project.build(Toolchain("cuda", "sm_90"))
+    fork = Fork(path)
+    library = Program(fork, fork.layer_class()).builder.build(Toolchain("cuda", "sm_90"))
     symbols = subprocess.check_output(["nm", "--demangle", library], text=True)
     assert "Layer<double>::Backward_gpu" in symbols and "layerkit_no_gpu_pass" not in symbols
 
 
 def test_the_stand_in_compiles_without_warnings(tmp_path):
-    headers = [path.relative_to(toolkit.INCLUDE) for path in toolkit.INCLUDE.glob("caffe/**/*.hpp")]
+    headers = [path.relative_to(INCLUDE) for path in INCLUDE.glob("caffe/**/*.hpp")]
     (tmp_path / "all.cpp").touch()
-    tree = Tree(tmp_path / "all.cpp")
+    fork = Fork(tmp_path / "all.cpp")
     tail = "".join(f'#include "{header}"\n' for header in sorted(headers))
     tail += '#include "boost/filesystem.hpp"\n#include "boost/property_tree/ptree.hpp"\n'
     for name in ("Blob", "Layer", "LossLayer", "NeuronLayer", "GradientChecker"):
         tail += f"template class caffe::{name}<float>;\n"
     tail += "template caffe::Filler<double>* caffe::GetFiller(const caffe::FillerParameter&);"
-    unit = Unit(tree, tree.source(tree.path), tail, generated_header(schema_for(tree, None)))
-    strict = "-std=gnu++17", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", *toolkit.SEARCH_PATH
+    unit = Unit(fork.tree, fork.tree.file(fork.path), tail, generated_header(fork.schema()))
+    strict = "-std=gnu++17", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", *prebuilt.SEARCH_PATH
 
     def compile_all(folder):
         for name, text in unit.files.items():
-            toolkit.write(folder / name, text)
-        runtime = sorted(toolkit.RUNTIME.glob("*.cpp"))
+            write_source(folder / name, text)
+        runtime = sorted(RUNTIME.glob("*.cpp"))
         (folder / "runtime.cpp").write_text("".join(f'#include "{path}"\n' for path in runtime))
         for source in (MAIN, "runtime.cpp"):
-            toolkit.run_gcc(folder, *strict, "-include", "layerkit/prelude.hpp", "-xc++", source)
+            prebuilt.gcc().run(folder, *strict, "-include", "layerkit/prelude.hpp", "-xc++", source)
 
-    assert cached("cpp", f"strict-{digest(toolkit.fingerprint(), tail)}", compile_all).is_dir()
+    assert cached("cpp", f"strict-{digest(prebuilt.fingerprint(), tail)}", compile_all).is_dir()

@@ -1,4 +1,4 @@
-// What launches.py makes of `kernel<<<grid, block>>>(arguments)`, for the emulator.
+// What native/launches.py makes of `kernel<<<grid, block>>>(arguments)`, for the emulator.
 #pragma once
 #include <calls.h>
 

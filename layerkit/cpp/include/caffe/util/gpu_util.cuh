@@ -1,3 +1,4 @@
+// Caffe's atomic addition, for kernels.
 #pragma once
 
 namespace caffe {

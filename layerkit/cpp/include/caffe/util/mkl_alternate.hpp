@@ -1,2 +1,3 @@
+// The header by which Caffe's code gets CBLAS.
 #pragma once
 #include "third_party/cblas.h"

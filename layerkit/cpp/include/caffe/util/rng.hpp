@@ -1,3 +1,4 @@
+// Caffe's random generator, which Python seeds before each pass, and its shuffle.
 #pragma once
 #include "caffe/common.hpp"
 

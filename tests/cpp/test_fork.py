@@ -1,7 +1,13 @@
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import layerkit as lk
+from layerkit.cpp.fork import Fork
+from layerkit.cpp.layer import CppLayer
+from layerkit.cpp.program import Program
 from layerkit.cuda import CompileError
 from tests.cpp.samples import FORK, LAYERS, write_layer
 from tests.helpers import codes, one_line, run_forward, verdict_on
@@ -76,3 +82,54 @@ def test_what_cannot_be_carried_over_is_named(tmp_path):
     path = write_layer(tmp_path / "small_layer.cpp", "top[0]->data()->Shrink();")
     with pytest.raises(CompileError, match=r"\nShrink: .*/include/caffe/syncedmem.hpp has that"):
         lk.cpp.load(path, caffe_root=FORK)
+
+
+def test_a_fork_is_read_once_and_listed_with_no_compiler(monkeypatch):
+    reads, read_bytes = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: reads.append(path) or read_bytes(path))
+    with monkeypatch.context() as no_tools:
+        no_tools.setenv("PATH", "")
+        fork = Fork(FORK)
+        programs = {each.name: Program(fork, each) for each in fork.layer_classes()}
+    assert {"CubeLayer", "ReLULayer", "TwiceLayer"} <= set(programs)
+    assert len({id(program.schema) for program in programs.values()}) == 1
+    assert run_forward(CppLayer(programs["CubeLayer"]), [2])[1][0].data == -8
+    assert run_forward(CppLayer(programs["ReLULayer"]), [9])[1][0].data == 6
+    of_the_fork = [path for path in reads if path.is_relative_to(FORK)]
+    assert CUBE in of_the_fork and len(of_the_fork) == len(set(of_the_fork))
+
+
+def test_a_folder_lists_its_layers_and_no_other_class(tmp_path):
+    write_layer(tmp_path / "small_layer.cpp")
+    (tmp_path / "more.cpp").write_text("struct Odd : SmallLayer {}; void Net::Reshape() {}")
+    (tmp_path / "test_small.cpp").write_text("struct MockLayer : Layer {};")
+    assert [each.name for each in Fork(tmp_path).layer_classes()] == ["Odd", "SmallLayer"]
+
+
+def test_a_block_that_one_layer_implies_is_not_anothers(tmp_path):
+    write_layer(tmp_path / "small_layer.cpp", "this->layer_param_.small_param();")
+    (tmp_path / "a.proto").write_text("message SmallParameter { optional int32 n = 1; }")
+    fork = Fork(tmp_path)
+    assert "small_param" in fork.schema(fork.layer_class("Small")).messages["LayerParameter"]
+    assert "small_param" not in fork.schema().messages["LayerParameter"]
+
+
+def test_a_fork_is_opened_again_only_after_a_change(tmp_path):
+    path = write_layer(tmp_path / "small_layer.cpp")
+    fork = Fork(tmp_path)
+    for change in (lambda: write_layer(path, "edit();"), (tmp_path / "a.h").touch, path.unlink):
+        pickled = pickle.dumps(Program(fork, fork.layer_class("Small")))
+        assert fork.refreshed() is fork
+        change()
+        assert fork.refreshed() is not fork
+        fork = fork.refreshed()
+    with pytest.raises(ValueError, match="has no layer 'SmallLayer'"):
+        pickle.loads(pickled)
+
+
+def test_a_registered_type_is_built_as_its_file_is_at_its_first_use(registry, tmp_path):
+    path = write_layer(tmp_path / "small_layer.cpp", "stale();")
+    lk.cpp.register(path)
+    write_layer(path, "edited();")
+    with pytest.raises(CompileError, match="edited"):
+        lk.layer_from_prototxt('type: "Small"')
