@@ -1,4 +1,8 @@
-"""Everything that depends on a floating-point format, in one table."""
+"""The steps and tolerances that depend on a floating-point format, in one table.
+
+Only `eps` and `tiny` are facts of a format. The rest are choices, each with its reason beside it.
+Thresholds that are the same in every format stand in the module that applies them.
+"""
 
 from typing import Any, NamedTuple
 
@@ -8,21 +12,23 @@ from .flat import Array
 
 
 class Precision(NamedTuple):
+    """One column of the table below, which says what each field means."""
+
     name: str
-    eps: float  # the gap between 1 and the next number
-    tiny: float  # the smallest normal number: below it, errors are not relative
-    first_step: float  # near the cube root of eps, where rounding and truncation balance
-    stencil_steps: tuple[float, ...]  # the usual one, shorter ones for kinks, a longer for noise
-    lines: tuple[int, ...]  # the lengths on which noise is sampled, as negative powers of two
-    rtol: float  # an entry's own error: Caffe keeps its constants in float32, even in float64
-    floor: float  # what cancellation leaves in any entry, as a share of its blob's largest
-    own_fault: float  # a fault that a float64 twin lacks must be this large to be no rounding
-    reference_gap: float  # of a top's largest: what rounding may put between it and its twin's
-    roundings: int  # a gap of so many times an output's own rounding error is more than that
-    tie_nudge: float  # breaks a tie, yet hardly changes a smooth gradient
-    tie_break: float  # breaks a tie so widely that steps fit in the gap
-    agreement: float  # two runs of the same sums in any order: near eps^(2/3) of a blob's largest
-    between_ports: tuple[float, float]  # two right layers: of a value, and of its blob's largest
+    eps: float
+    tiny: float
+    first_step: float
+    stencil_steps: tuple[float, ...]
+    noise_lines: tuple[float, ...]
+    rtol: float
+    floor: float
+    own_fault: float
+    reference_gap: float
+    roundings: int
+    tie_nudge: float
+    tie_break: float
+    agreement: float
+    between_ports: tuple[float, float]
 
     @property
     def is_half(self) -> bool:
@@ -36,36 +42,71 @@ class Precision(NamedTuple):
         return values.astype(self.name, copy=False).astype(values.dtype, copy=False)
 
     def holds(self, values: Array) -> bool:
+        """True if this format stores all the values exactly."""
         return bool((values == self.rounded(values)).all())
 
 
-def _powers(*exponents: int) -> tuple[float, ...]:
-    return tuple(2.0**-exponent for exponent in exponents)
-
-
-# The half formats add up in float32 as a rule, so their margins are a few eps, not dozens.
+# Steps are relative to the size of the input that they perturb. The half formats add up in float32
+# as a rule, so their tolerances are a few eps, where the others' are dozens.
 # fmt: off
-FORMATS = FLOAT64, FLOAT32, FLOAT16, BFLOAT16 = tuple(map(Precision._make, zip(
-    ("float64", "float32", "float16", "bfloat16"),
-    _powers(52, 23, 10, 7),                                                        # eps
-    _powers(1022, 126, 14, 126),                                                   # tiny
-    _powers(17, 9, 6, 6),                                                          # first_step
-    (_powers(12, 19, 26, 6), _powers(7, 10, 13, 4), _powers(4, 6), _powers(3, 5)), # stencil_steps
-    ((16, 22, 28, 34, 40), (16, 21), (6, 8), (4, 6)),                              # lines
-    _powers(22, 19, 9, 6),                                                         # rtol
-    _powers(49, 18, 9, 6),                                                         # floor
-    _powers(22, 12, 7, 4),                                                         # own_fault
-    _powers(20, 10, 8, 5),                                                         # reference_gap
-    (32, 32, 4, 4),                                                                # roundings
-    _powers(36, 18, 7, 5),                                                         # tie_nudge
-    _powers(22, 4, 3, 3),                                                          # tie_break
-    _powers(34, 15, 8, 5),                                                         # agreement
-    (_powers(22, 36), _powers(13, 16), _powers(8, 9), _powers(5, 6)),              # between_ports
-    strict=True,
-)))
+_TABLE: dict[str, tuple[Any, ...]] = {
+    # A precision that stands for measured noise, and for no format, has the name "".
+    "name":          ("float64", "float32", "float16", "bfloat16"),
+    # The gap between 1 and the next number.
+    "eps":           (2**-52,    2**-23,    2**-10,    2**-7),
+    # The smallest normal number. Below it, rounding errors are not relative.
+    "tiny":          (2**-1022,  2**-126,   2**-14,    2**-126),
+    # The first step of a difference. A central difference has a rounding error of eps / h and a
+    # truncation error of h^2, which balance near eps^(1/3). The half formats stay below that, so
+    # that steps 16 times as long still fit.
+    "first_step":    (2**-17,    2**-9,     2**-6,     2**-6),
+    # The sixth-order stencil's steps: the usual one, shorter ones that get clear of kinks, and a
+    # longer one that stands out of noise.
+    "stencil_steps": ((2**-12, 2**-19, 2**-26, 2**-6),
+                                 (2**-7, 2**-10, 2**-13, 2**-4),
+                                            (2**-4, 2**-6),
+                                                       (2**-3, 2**-5)),
+    # The lengths of the lines on which noise is sampled. On the first, a cubic fits a smooth
+    # function to within rounding. The last still spans a few units in the last place.
+    "noise_lines":   ((2**-16, 2**-22, 2**-28, 2**-34, 2**-40),
+                                 (2**-16, 2**-21),
+                                            (2**-6, 2**-8),
+                                                       (2**-4, 2**-6)),
+    # The error allowed in an entry, relative to itself. In float64 it is 2 eps of float32, since
+    # Caffe keeps its constants in float32 even there.
+    "rtol":          (2**-22,    2**-19,    2**-9,     2**-6),
+    # The error allowed in an entry, relative to its blob's largest: what cancellation leaves.
+    "floor":         (2**-49,    2**-18,    2**-9,     2**-6),
+    # The relative gap between backward and its float64 reference that is put down to rounding
+    # unseen. A fault that only the narrower format has must be larger.
+    "own_fault":     (2**-22,    2**-12,    2**-7,     2**-4),
+    # The same for forward, relative to a top's largest value. With a larger gap, the float64 run
+    # is another function, and no reference.
+    "reference_gap": (2**-20,    2**-10,    2**-8,     2**-5),
+    # A gap of more than this many times an output's measured noise is not noise.
+    "roundings":     (32,        32,        4,         4),
+    # A perturbation that survives rounding and so breaks a tie, yet hardly changes a smooth
+    # gradient.
+    "tie_nudge":     (2**-36,    2**-18,    2**-7,     2**-5),
+    # One that breaks a tie so widely that a difference's steps fit between the tied values.
+    "tie_break":     (2**-22,    2**-4,     2**-3,     2**-3),
+    # The gap between two runs of the same sums in any order, relative to a blob's largest value:
+    # near eps^(2/3).
+    "agreement":     (2**-34,    2**-15,    2**-8,     2**-5),
+    # The gap between two right implementations: relative to a value, and to its blob's largest.
+    "between_ports": ((2**-22, 2**-36),
+                                 (2**-13, 2**-16),
+                                            (2**-8, 2**-9),
+                                                       (2**-5, 2**-6)),
+}
 # fmt: on
 
+FORMATS = FLOAT64, FLOAT32, FLOAT16, BFLOAT16 = tuple(
+    Precision(**dict(zip(_TABLE, column, strict=True)))
+    for column in zip(*_TABLE.values(), strict=True)
+)
 _BY_NAME = {precision.name: precision for precision in FORMATS}
+
 # Scaling a top diff by this gives the same gradient, rounded differently.
 REROUNDING = 1 + 1.37 * 2**-14
 
@@ -79,6 +120,9 @@ def coarsest(*precisions: Precision) -> Precision:
 
 
 def precision_for_noise(share: float) -> Precision:
-    """Choose steps and margins for noise of this relative size, whatever its source."""
+    """Choose steps and tolerances for noise of this relative size, whatever its cause.
+
+    They are those of the narrow format whose eps is nearest, with the noise itself as the floor.
+    """
     nearest = min(FORMATS[1:], key=lambda precision: abs(np.log(precision.eps / share)))
     return nearest._replace(name="", floor=max(share, FLOAT32.floor))

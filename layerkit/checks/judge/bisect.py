@@ -1,4 +1,12 @@
-"""From a projection that disagrees to one wrong entry, by bisection."""
+"""From a dot-product test that fails to one wrong entry, by bisection.
+
+The test's error, <backward(v), u> - <v, J u>, is linear in v and in u. So if either is cut in two,
+one half has at least half of the error. Halving v down to one output takes about log2(M) backward
+passes, since J u is known. Halving u down to one input then takes about log2(N) stencils.
+
+Invariant. Bisection only proposes. An entry is a fault when the step search and the rule of
+entries.py confirm it, just as in exhaustive mode.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,101 +21,124 @@ from ..run.function import Function, OneHot, gradient_of
 from .entries import Entries, Judge
 from .faults import Fault, LocatedEntry, NonFinite, NotAdditive
 
-_ENOUGH = 1 / 8  # of the error that is sought: a narrower bar would not help to choose a half
+_ENOUGH = 1 / 8  # of the error that is sought: a tighter bound would not help to choose a half
+_TOO_LOOSE = 1 / 4  # and with a looser one than this, the choice could be wrong
 
 
-def locate(judge: Judge, stencil: Stencil, projection: DotProductTest) -> Fault | None:
-    """Find the fault behind a disagreement. Only an entry that the judge confirms is one."""
-    moved = judge.inputs.locate(int(np.argmax(projection.direction != 0)))[0]
-    if fault := non_finite(moved, projection.gradient):
+def locate(judge: Judge, stencil: Stencil, test: DotProductTest) -> Fault | None:
+    """Find the fault behind a failed test. None if the entry that it leads to is right."""
+    blob, _ = judge.inputs.locate(first_nonzero(test.direction))
+    if fault := non_finite(blob, test.gradient):
         return fault
-    narrowed = one_output(stencil.function, projection)
+    narrowed = narrow_to_one_output(stencil.function, test)
     if narrowed is None:
-        return NotAdditive(moved)
-    row = int(np.argmax(narrowed.top_diff != 0))
-    return confirm(judge, row, _one_input(stencil.of_row(row), row, narrowed), projection)
+        return NotAdditive(blob)
+    row = first_nonzero(narrowed.top_diff)
+    return confirm_entry(judge, row, _worst_input(stencil.of_row(row), row, narrowed), test)
 
 
 def non_finite(blob: FlatBlob, gradient: Array) -> NonFinite | None:
-    broken = np.flatnonzero(~np.isfinite(gradient[blob.span]))
-    return NonFinite(blob, broken) if len(broken) else None
+    """Give the fault of a gradient that is NaN or infinite somewhere in `blob`."""
+    offsets = np.flatnonzero(~np.isfinite(gradient[blob.span]))
+    return NonFinite(blob, offsets) if len(offsets) else None
 
 
-def one_output(function: Function, projection: DotProductTest) -> DotProductTest | None:
-    """Halve the top diff down to one output, by backward passes alone.
+def narrow_to_one_output(function: Function, test: DotProductTest) -> DotProductTest | None:
+    """Halve v down to one output, each time keeping the half that fails by more.
 
-    Gives None if the halves' gradients do not add up.
+    The second half's gradient is first inferred by subtraction, and pulled back only if that half
+    is kept. Gives None if the two then differ, since backward is not additive in v.
     """
-    rows = np.flatnonzero(projection.top_diff)
+    rows = np.flatnonzero(test.top_diff)
     while len(rows) > 1:
-        halves = np.array_split(rows, 2)
-        first, second = (only(projection.top_diff, half) for half in halves)
-        one = replace(projection, top_diff=first, gradient=gradient_of(function, first))
-        rest = replace(one, top_diff=second, gradient=projection.gradient - one.gradient)
-        if one.excess() >= rest.excess():
-            rows, projection = halves[0], one
+        first_rows, second_rows = np.array_split(rows, 2)
+        first_v, second_v = only(test.top_diff, first_rows), only(test.top_diff, second_rows)
+        first = replace(test, top_diff=first_v, gradient=gradient_of(function, first_v))
+        inferred = replace(test, top_diff=second_v, gradient=test.gradient - first.gradient)
+        if first.excess() >= inferred.excess():
+            rows, test = first_rows, first
             continue
-        rows, whole = halves[1], projection
-        projection = replace(rest, gradient=gradient_of(function, second))
-        if abs(projection.computed - rest.computed) > max(rest.error / 2, whole.bar):
+        second = replace(inferred, gradient=gradient_of(function, second_v))
+        if abs(second.computed - inferred.computed) > max(inferred.error / 2, test.error_bound):
             return None
-    return projection
+        rows, test = second_rows, second
+    return test
 
 
-def one_output_of(error: Callable[[Array], float], top_diff: Array) -> int:
-    """Halve a top diff down to one output, by an `error` that is linear in it."""
-    rows, whole = np.flatnonzero(top_diff), error(top_diff)
+def dominant_output(linear: Callable[[Array], float], top_diff: Array) -> int:
+    """Halve a top diff down to one output that has a large share in `linear(top_diff)`."""
+    rows, whole = np.flatnonzero(top_diff), linear(top_diff)
     while len(rows) > 1:
         first, second = np.array_split(rows, 2)
-        part = error(only(top_diff, first))
-        rows, whole = (first, part) if abs(part) >= abs(whole - part) else (second, whole - part)
+        rows, whole = _larger_half(first, second, linear(only(top_diff, first)), whole)
     return int(rows[0])
 
 
-def _one_input(stencil: Stencil, row: int, projection: DotProductTest) -> int:
-    """Halve the move down to one input."""
-    direction, weight = projection.direction, projection.top_diff[row]
-    terms = projection.gradient * direction / weight
+def _worst_input(stencil: Stencil, row: int, test: DotProductTest) -> int:
+    """Halve u down to one input, for a test and a stencil of the one output `row`."""
+    direction, weight = test.direction, test.top_diff[row]
+    terms = test.gradient * direction / weight
 
-    def error_of(part: Array) -> tuple[float, float]:
-        slope, bar = stencil.search(only(direction, part), _ENOUGH * abs(error))
-        return terms[part].sum() - slope[0], bar[0]
+    def error_of(columns: Array, wanted: float) -> tuple[float, float]:
+        """Give these inputs' share of the error, and its error bound."""
+        derivative, bound = stencil.search(only(direction, columns), wanted)
+        return terms[columns].sum() - derivative[0], bound[0]
+
+    def halve(first: Array, second: Array, error: float) -> tuple[Array, float]:
+        share, bound = error_of(first, _ENOUGH * abs(error))
+        if bound > _TOO_LOOSE * abs(error):  # that half meets a kink, and the other may not
+            other_share, other_bound = error_of(second, _ENOUGH * abs(error))
+            if other_bound < bound:
+                share = error - other_share
+        return _larger_half(first, second, share, error)
 
     columns = np.flatnonzero(direction)
-    error = (projection.computed - projection.estimated) / weight
-    # An output has few inputs as a rule, and backward probably knows which.
+    error = (test.computed - test.estimated) / weight
+    # An output has few inputs as a rule, and backward probably knows which. So cut there first.
     claimed = terms[columns] != 0
-    halves = [columns[claimed], columns[~claimed]] if 0 < claimed.mean() < 1 else None
+    if claimed.any() and not claimed.all():
+        columns, error = halve(columns[claimed], columns[~claimed], error)
     while len(columns) > 1:
-        first, second = halves or np.array_split(columns, 2)
-        part, bar = error_of(first)
-        if bar > 2 * _ENOUGH * abs(error):  # that half meets a kink, and the other may not
-            other, other_bar = error_of(second)
-            part = error - other if other_bar < bar else part
-        columns, error = (first, part) if abs(part) >= abs(error - part) else (second, error - part)
-        halves = None
+        first, second = np.array_split(columns, 2)
+        columns, error = halve(first, second, error)
     return int(columns[0])
 
 
-def confirm(judge: Judge, row: int, column: int, projection: DotProductTest) -> Fault | None:
-    """Judge one entry as exhaustive mode would. Mends are then tested on `projection`."""
+def _larger_half(first: Array, second: Array, share: float, whole: float) -> tuple[Array, float]:
+    """Given the first half's `share` of a sum, give the half with the larger share, and that."""
+    return (first, share) if abs(share) >= abs(whole - share) else (second, whole - share)
+
+
+def confirm_entry(judge: Judge, row: int, column: int, test: DotProductTest) -> Fault | None:
+    """Judge one entry as exhaustive mode would. The fault keeps `test`, to try corrections on."""
     blob, _ = judge.inputs.locate(column)
     rows, columns = np.array([row]), np.array([column])
     given, computed = judge.gradients.rows(OneHot(rows, 1))
+
     direction = np.zeros(judge.inputs.size)
     scale = direction[column] = judge.differences.scale[column]
     wanted = judge.gradients.rtol * largest(computed[0, blob.span]) * scale
-    slopes = judge.differences.along(direction, wanted, rows=rows).times(1 / scale)[None]
-    dense = only(signed(judge.rng, judge.outputs.size) / 2, judge.outputs.locate(row)[0].span)
+    numerical = judge.differences.along(direction, wanted, rows=rows).times(1 / scale)[None]
+
+    # The rule needs the size of the blob's other entries. A dense top diff of at most 1 shows it.
+    top, _ = judge.outputs.locate(row)
+    dense = only(signed(judge.rng, judge.outputs.size) / 2, top.span)
     elsewhere = largest(gradient_of(judge.gradients.exact, dense)[blob.span])
+
     given, computed = given[:, columns], computed[:, columns]
-    entries = judge.judge(Entries(blob, rows, columns, given, computed, slopes, elsewhere))
+    entries = Entries(blob, rows, columns, given, computed, numerical, elsewhere)
+    judge.mark_wrong(entries)
     if not entries.wrong.any():
         return None
-    return LocatedEntry(entries, judge.outputs, entries.wrong, entries.wrong, projection)
+    return LocatedEntry(entries, judge.outputs, entries.wrong, entries.wrong, test)
 
 
 def only(values: Array, positions: Array | slice) -> Array:
+    """Copy a vector, with zeros everywhere but at `positions`."""
     kept = np.zeros(len(values))
     kept[positions] = values[positions]
     return kept
+
+
+def first_nonzero(values: Array) -> int:
+    return int(np.argmax(values != 0))

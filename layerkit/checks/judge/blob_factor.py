@@ -1,69 +1,79 @@
-"""Tests of a whole blob, for what no single entry can settle."""
+"""Tests of a whole blob, for what no single entry can settle.
+
+Noise may hide an error of 1 % in every entry, and yet a factor of 1.01 on the whole gradient can be
+seen. Take a dot-product test in which each u_j has the sign of backward's g_j. The N terms of
+<g, u> then add up to N times one of them, where random signs give sqrt(N), and the noise stays the
+same. This is a matched filter. A failure counts only if a second, independent test fails too.
+
+Invariant. A blob passes only if a factor of 1.002 on it would have shown, or the user's rtol if
+that is more, and so would an error in one entry of a quarter of the largest.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from ...support.streams import Stream, signed
-from ..flat import FlatBlob, typical
+from ..flat import Array, FlatBlob, typical
 from ..measure.dot_product import DotProductTest
 from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
 from .entries import Judge
 from .faults import Factor, WrongInSum
-from .kinks import Surroundings
-from .outcome import LEAST_RESOLUTION, Outcome
+from .kinks import KinkProbe
+from .outcome import LOOSEST_BOUND, Coverage, Outcome
 
-_WORTH_A_SUM = 1e-4  # entries that show a smaller factor on their blob need no more help
-_SAME_FACTOR = 1e-3  # two projections that agree this well have found a real one
-_LEAST_SPREAD = 2e-3  # a pass promises to see a factor this close to 1 on a blob
-_OUTLIER = 16  # an output whose bar is this many times the usual one would drown the others
+_TIGHT_FACTOR = 1e-4  # entries that would show a factor this close to 1 need no more help
+_LOOSEST_FACTOR = 2e-3  # a pass promises to see a factor this close to 1
+_SAME_FACTOR = 1e-3  # two tests whose ratios agree this well have found a real factor
+_OUTLIER = 16  # an output whose error bound is this many times the median would drown the others
+_SCRAMBLED = 1 / 4  # of a gradient's 1-norm: a nudge changes only rounding errors by that much
 
 
-def settle_blobs(judge: Judge, outcome: Outcome) -> None:
-    """Look harder at the blobs that were seen dimly or not at all, and record what is left."""
-    accepted = judge.gradients.user_rtol
+def settle_blobs(judge: Judge, so_far: Outcome) -> Outcome:
+    """Decide for each blob with no fault whether it was tested well enough, after a last test.
+
+    Gives only what is new: faults, doubts, and the blobs whose gradient is zero.
+    """
+    outcome = Outcome()
     for blob in judge.inputs:
-        seen = outcome.coverage[blob.name]
-        if outcome.is_faulty(blob):
+        coverage = so_far.coverage[blob.name]
+        if so_far.is_faulty(blob):
             continue
-        if seen.is_invisible and _is_rounding_alone(blob, judge):
+        if coverage.is_invisible and _is_zero_but_for_rounding(judge, blob):
             outcome.zero.append(blob.name)
-        elif seen.is_invisible:
+        elif coverage.is_invisible:
             outcome.doubts.append(Observation("too-noisy", blob.name))
-        elif seen.resolution is not None:
-            spread = seen.spread
-            if spread > _WORTH_A_SUM or accepted or seen.is_unlocated:
-                spread = min(spread, _look_for_a_factor(blob, judge, outcome))
-            is_dim = seen.sharpness > LEAST_RESOLUTION
-            if outcome.is_faulty(blob):
-                continue
-            if seen.is_unlocated:
-                outcome.doubts.append(Observation("unlocated", blob.name))
-            elif spread > max(_LEAST_SPREAD, accepted) or is_dim:
-                outcome.doubts.append(Observation("too-noisy", blob.name))
+        elif coverage.resolution is not None:
+            outcome.extend(_settle_visible(judge, blob, coverage, bool(so_far.kinks)))
     if len(outcome.zero) == sum(blob.count > 0 for blob in judge.inputs):
         outcome.doubts.append(Observation("all-zero"))
+    return outcome
 
 
 def at_a_top_diff_of_one(judge: Judge, names: Sequence[str]) -> Observation:
-    """Find whether a backward that misuses its top diff is right when that is all ones."""
+    """Find whether a backward that misuses its top diff is right when that is all ones.
+
+    Each of the named blobs gets two dot-product tests, so that a common factor can be told.
+    """
     stencil, ones = _stencil(judge), np.ones(judge.outputs.size)
+
+    def test_along_a_random_direction(blob: FlatBlob, gradient: Array) -> DotProductTest:
+        u = judge.differences.random_direction(judge.rng, [blob])
+        jvp = stencil.search(u, wanted=0)
+        return DotProductTest(u, jvp, ones, gradient, judge.floor, worst_case=True)
+
     # With several outputs, equal diffs hide a backward that mixes them up.
     kind = "right-at-one" if len(ones) == 1 else "right-at-ones"
     for name in names:
-        moves = (judge.differences.random_move(judge.rng, [judge.inputs[name]]) for _ in range(2))
         gradient = judge.gradients.of(ones)
-        tests = [
-            DotProductTest(u, stencil.search(u, 0), ones, gradient, judge.floor, True)
-            for u in moves
-        ]
+        tests = [test_along_a_random_direction(judge.inputs[name], gradient) for _ in range(2)]
         if any(test.excess(judge.gradients.rtol) > 1 for test in tests):
             first, second = (np.divide(test.computed, test.estimated) for test in tests)
             is_scaled = abs(first - second) < _SAME_FACTOR * abs(first)
             return Observation("scaled-at-one" if is_scaled else "wrong-at-one", name, factor=first)
-        if not all(test.bar < LEAST_RESOLUTION * test.size for test in tests):
+        if not all(test.error_bound < LOOSEST_BOUND * test.size for test in tests):
             kind = "unknown-at-one"
     return Observation(kind)
 
@@ -72,44 +82,79 @@ def _stencil(judge: Judge) -> Stencil:
     return Stencil(judge.gradients.exact, judge.differences.noise)
 
 
-def _look_for_a_factor(blob: FlatBlob, judge: Judge, outcome: Outcome) -> float:
-    """Sum over the whole blob. Gives the smallest factor that would have shown, less 1."""
-    rtol, first, avoids_kinks = judge.gradients.rtol, _matched(blob, judge, False), False
-    if outcome.kinks and (first.spread > _LEAST_SPREAD or first.excess(rtol) > 1):
-        first = _matched(blob, judge, avoids_kinks := True)
-    if first.estimated and first.excess(rtol) > 1:
-        second = _matched(blob, judge, avoids_kinks)
-        if second.excess(rtol) > 1 and second.estimated:
-            one, other = first.computed / first.estimated, second.computed / second.estimated
-            is_repeatable = abs(one - other) <= first.spread + second.spread
-            outcome.faults.append(WrongInSum(blob, Factor(one, first.spread, 2), is_repeatable))
-    return first.spread
+def _settle_visible(judge: Judge, blob: FlatBlob, coverage: Coverage, has_kinks: bool) -> Outcome:
+    """Give the fault or the doubt of a blob whose derivatives stand out of the noise, if any."""
+    user_rtol, factor_bound = judge.gradients.user_rtol, coverage.factor_bound
+    if factor_bound > _TIGHT_FACTOR or user_rtol or coverage.is_unlocated:
+        fault, matched_bound = _look_for_a_factor(judge, blob, has_kinks)
+        if fault:
+            return Outcome(faults=[fault])
+        factor_bound = min(factor_bound, matched_bound)
+    if coverage.is_unlocated:
+        return Outcome(doubts=[Observation("unlocated", blob.name)])
+    if factor_bound > max(_LOOSEST_FACTOR, user_rtol) or coverage.noise_bound > LOOSEST_BOUND:
+        return Outcome(doubts=[Observation("too-noisy", blob.name)])
+    return Outcome()
 
 
-def _matched(blob: FlatBlob, judge: Judge, avoids_kinks: bool) -> DotProductTest:
-    """Move each input the way its gradient points: the signal adds up, and noise does not."""
+def _look_for_a_factor(
+    judge: Judge, blob: FlatBlob, has_kinks: bool
+) -> tuple[WrongInSum | None, float]:
+    """Run matched tests. Gives the fault if two fail, and the least |c - 1| that would show."""
+    rtol = judge.gradients.rtol
+
+    def fails(test: DotProductTest) -> bool:
+        return bool(test.estimated) and test.excess(rtol) > 1
+
+    first = _matched_test(judge, blob, freeze_kinks=False)
+    freeze_kinks = has_kinks and (first.factor_bound > _LOOSEST_FACTOR or first.excess(rtol) > 1)
+    if freeze_kinks:
+        first = _matched_test(judge, blob, freeze_kinks)
+    if not fails(first):
+        return None, first.factor_bound
+    second = _matched_test(judge, blob, freeze_kinks)
+    if not fails(second):
+        return None, first.factor_bound
+    one, other = first.computed / first.estimated, second.computed / second.estimated
+    is_repeatable = abs(one - other) <= first.factor_bound + second.factor_bound
+    factor = Factor(one, first.factor_bound, support=2)
+    return WrongInSum(blob, factor, is_repeatable), first.factor_bound
+
+
+def _matched_test(judge: Judge, blob: FlatBlob, freeze_kinks: bool) -> DotProductTest:
+    """Make a dot-product test that perturbs each input the way its gradient points."""
     stencil, top_diff = _stencil(judge), signed(judge.rng, judge.outputs.size)
     gradient = judge.gradients.of(top_diff)
-    move = np.abs(judge.differences.random_move(judge.rng, [blob], is_proportional=True))
-    move *= np.sign(np.nan_to_num(gradient))
-    if avoids_kinks:  # the inputs near one stay still, as do their equals
-        move *= ~Surroundings(stencil, move, top_diff).held
-    is_rough = stencil.is_rough(slopes := stencil.at(move, stencil.step))
-    stencil.improve(move, slopes, 0)
-    # With this move, errors at kinks add up as the signal does: smooth outputs serve, if any do.
-    all_rough, unsure = bool(is_rough.all()), slopes.bar > _OUTLIER * typical(slopes.bar)
-    if (unsure := unsure if all_rough else unsure | is_rough).any():
-        gradient = judge.gradients.of(top_diff := top_diff * ~unsure)
-    return DotProductTest(move, slopes, top_diff, gradient, judge.floor, is_additive=all_rough)
+    direction = np.abs(judge.differences.random_direction(judge.rng, [blob], proportional=True))
+    direction *= np.sign(np.nan_to_num(gradient))
+    if freeze_kinks:
+        direction *= ~KinkProbe(stencil, direction, top_diff).near_kink
+    jvp = stencil.at(direction, stencil.step)
+    is_rough = stencil.is_rough(jvp)
+    stencil.improve(direction, jvp, wanted=0)
+
+    # Along this direction, errors at kinks add up as the signal does. So rough outputs are dropped,
+    # or, if there are no others, their errors are added in full.
+    all_rough = bool(is_rough.all())
+    dropped = jvp.error_bound > _OUTLIER * typical(jvp.error_bound)
+    if not all_rough:
+        dropped |= is_rough
+    if dropped.any():
+        top_diff = top_diff * ~dropped
+        gradient = judge.gradients.of(top_diff)
+    return DotProductTest(direction, jvp, top_diff, gradient, judge.floor, worst_case=all_rough)
 
 
-def _is_rounding_alone(blob: FlatBlob, judge: Judge) -> bool:
-    """Decide whether backward gives zero, or values that any nudge of the inputs scrambles."""
+def _is_zero_but_for_rounding(judge: Judge, blob: FlatBlob) -> bool:
+    """True if backward gives zero, or values that a nudge of the inputs scrambles."""
     function = judge.gradients.exact
     top_diff = signed(judge.differences.rng(Stream.ZERO_GRADIENTS), judge.outputs.size)
     here = gradient_of(function, top_diff)[blob.span]
-    nearby = (
-        gradient_of(function, k * top_diff, x)[blob.span] for k, x in judge.gradients.nearby()
-    )
     size = np.abs(here).sum()
-    return not size or any(np.abs(there - here).sum() > size / 4 for there in nearby)
+    if not size:
+        return True
+    for factor, x in judge.gradients.nearby():
+        there = gradient_of(function, factor * top_diff, x)[blob.span]
+        if np.abs(there - here).sum() > _SCRAMBLED * size:
+            return True
+    return False

@@ -1,6 +1,30 @@
-"""From one sketch to a bound on every entry of its blobs, or to a fault."""
+"""The projected bound: from one sketch to a bound on each entry of its blobs, or to a fault.
+
+Formula. By sketch.py, a dot-product test that passes with the error bound e gives output i the
+
+    row bound  r_i = 2 e / |v_i|,
+
+and one wrong entry (i, j) is then off by at most r_i / |u_j|. A blob's bound is
+
+    slack * max r_i / (max|J| min|u|).
+
+The slack is 1, unless a test passed only by the user's rtol or by backward's rounding. It is then
+the largest ratio of what was accepted to e. The maximum leaves out rows that are far looser than
+the median, and their entries are counted. If that is more than half of them, there is no bound.
+
+Two things loosen the row bounds, and each has a remedy.
+- The noise of M outputs adds up to sqrt(M) times that of one. Testing them in k groups gains
+  sqrt(k), for k more backward passes.
+- An output that sums many kinks, as an L1 loss does, meets one at every step. The inputs near a
+  kink are then frozen while the free ones are tested, and are tested apart, just beyond the kink
+  (kinks.py). Each of the two sets gets row bounds of its own.
+
+Invariants. A test that fails bounds nothing. It gives a fault only if bisect.py confirms one, and
+otherwise the blob is "unlocated", which can never pass.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,138 +34,186 @@ from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
 from .bisect import locate, only
-from .faults import Fault, NotAdditive
-from .kinks import Surroundings
-from .outcome import LEAST_RESOLUTION, Coverage, Outcome
-from .sketch import Sketch, project
+from .entries import Judge
+from .faults import NotAdditive
+from .kinks import KinkProbe
+from .outcome import LOOSEST_BOUND, Coverage, Outcome
+from .sketch import Sketch, random_test
 
-SHARP = 2**-14  # of a blob's largest entry: a finer bound is not worth more calls
-_DIM = 2**-7  # a bound above this is worth more backward passes
-_MOST_PARTS = 64  # which see 8 times as much as one
-_OUTLIER = 16  # entries seen this much worse than usual are counted, and kept out of the bound
+TIGHT = 2**-14  # of a blob's largest entry: a tighter bound is not worth more calls
+_LOOSE = 2**-7  # and a looser one than this is worth testing the outputs in groups
+_MOST_GROUPS = 64  # which gain a factor of 8
+_LEAST_GROUP = 64  # outputs
+_OUTLIER = 16  # a row bound this many times the median is left out of the blob's bound
+_CLEAR_GAIN = 16  # with no kink found, tests beside x count only if they are this much tighter
 
 
-class Survey:
-    """Each projection that agrees gives margins: for each output, the slope error that would show.
+class Bounds(NamedTuple):
+    outcome: Outcome  # the faults, and the coverage of each of the sketch's blobs
+    is_blind: bool  # no step gave any derivative at all, and no test failed
 
-    The sketch's own hold for all inputs. Where kinks spoil them, the inputs are parted into the
-    free and the held, and each part gets margins of its own.
-    """
 
-    def __init__(self, sketch: Sketch, outcome: Outcome) -> None:
-        self._sketch, self._judge, self._outcome = sketch, sketch.judge, outcome
-        self._slack = 1.0  # the most by which a projection's allowance exceeded its noise
-        self.is_unlocated = False
+def bound_entries(judge: Judge, sketch: Sketch) -> Bounds:
+    """Turn a sketch into a bound for each of its blobs, with more tests where they are needed."""
+    return _RowBounds(judge, sketch).run()
 
-        self._free = self._beside = self._sharp_margins(sketch.stencil, sketch.dense)
-        self._held = np.zeros(self._judge.inputs.size, bool)
-        if sketch.wrong_row is not None and not self._has_fault:
-            top_diff = only(np.ones(len(self._free)), np.array([sketch.wrong_row]))
-            gradient = gradient_of(sketch.stencil.function, top_diff)
-            parts = sketch.direction, sketch.dense.slopes, top_diff, gradient, self._judge.floor
-            self._margins(sketch.stencil, DotProductTest(*parts))
-        # A tie can also pass for smooth, as the median of equal inputs does, and then disagree.
-        dim = self._free > SHARP * max(map(sketch.unit, sketch.blobs))
-        dim &= sketch.is_rough | self.is_unlocated
-        if dim.any() and not self._has_fault:
-            self._go_round_kinks(np.where(dim, sketch.wanted, np.inf))
+
+class _RowBounds:
+    """Runs the tests of one sketch, and keeps what they have shown so far."""
+
+    def __init__(self, judge: Judge, sketch: Sketch) -> None:
+        self._judge, self._sketch = judge, sketch
+        self._unit = max(map(sketch.unit, sketch.blobs))
+        self._outcome = Outcome()
+        self._slack = 1.0
+        self._is_unlocated = False
+
+    def run(self) -> Bounds:
+        sketch = self._sketch
+        whole = self._test_in_groups(sketch.stencil, sketch.dense)
+        if sketch.wrong_row is not None and not self._outcome.faults:
+            self._test_row(sketch.wrong_row)
+
+        # A failed test may be due to a tie that passes for smooth, as a median of equals does.
+        spoilt = (whole > TIGHT * self._unit) & (sketch.is_rough | self._is_unlocated)
+        if spoilt.any() and not self._outcome.faults:
+            wanted = np.where(spoilt, sketch.wanted, np.inf)
+            frozen, of_free, of_frozen = self._test_around_kinks(whole, wanted)
+        else:
+            frozen, of_free, of_frozen = np.zeros(self._judge.inputs.size, bool), whole, whole
+
+        for blob in sketch.blobs:
+            count = int(np.count_nonzero(frozen[blob.span]))
+            self._outcome.coverage[blob.name] = self._coverage(blob, count, of_free, of_frozen)
+        has_bound = min(of_free.min(), of_frozen.min()) < np.inf
+        return Bounds(self._outcome, is_blind=not (has_bound or self._has_failed))
 
     @property
-    def _has_fault(self) -> bool:
-        return any(map(self._outcome.is_faulty, self._sketch.blobs))
+    def _has_failed(self) -> bool:
+        return bool(self._outcome.faults) or self._is_unlocated
 
-    @property
-    def is_blind(self) -> bool:
-        """Whether no step gave any slope at all."""
-        return not (self.is_unlocated or min(self._free.min(), self._beside.min()) < np.inf)
-
-    def coverage(self, blob: FlatBlob) -> Coverage:
-        sketch, held = self._sketch, int(np.count_nonzero(self._held[blob.span]))
-        parts = [(n, m) for n, m in ((blob.count - held, self._free), (held, self._beside)) if n]
-        unit, usual = sketch.unit(blob), typical(max(parts, key=lambda part: part[0])[1])
-        limit = min(max(_OUTLIER * usual, SHARP * unit), LEAST_RESOLUTION * unit)
-        left_out = sum(n * int(np.count_nonzero(margins > limit)) for n, margins in parts)
-        if self.is_unlocated or self._has_fault:
-            return Coverage(np.inf, np.inf, np.inf, is_unlocated=not self._has_fault)
-        if unit and 2 * left_out <= blob.count * len(self._free):
-            worst = max(largest(margins[margins <= limit]) for _, margins in parts) / unit
-            size = sketch.largest[blob.name]
-            return Coverage(self._slack * worst, worst, worst, size, left_out, held)
-        if sketch.dense.size <= sketch.dense.bar:
+    def _coverage(self, blob: FlatBlob, frozen: int, of_free: Array, of_frozen: Array) -> Coverage:
+        """Apply the formula to a blob with so many `frozen` inputs, given both sets' row bounds."""
+        if self._has_failed:
+            return Coverage(np.inf, np.inf, np.inf, is_unlocated=not self._outcome.faults)
+        sketch, unit, free = self._sketch, self._sketch.unit(blob), blob.count - frozen
+        sets = [(n, bounds) for n, bounds in ((free, of_free), (frozen, of_frozen)) if n]
+        median = typical(of_free if free >= frozen else of_frozen)
+        limit = min(max(_OUTLIER * median, TIGHT * unit), LOOSEST_BOUND * unit)
+        left_out = sum(n * int(np.count_nonzero(bounds > limit)) for n, bounds in sets)
+        if unit and 2 * left_out <= blob.count * len(of_free):
+            worst = max(largest(bounds[bounds <= limit]) for _, bounds in sets) / unit
+            return Coverage(
+                resolution=self._slack * worst,
+                noise_bound=worst,
+                factor_bound=worst,
+                largest_entry=sketch.largest_entry[blob.name],
+                uncovered=left_out,
+                kinks=frozen,
+            )
+        if sketch.dense.size <= sketch.dense.error_bound:
             return Coverage(is_invisible=True)
-        return Coverage(np.inf, np.inf, np.inf, kinks=held)
+        return Coverage(np.inf, np.inf, np.inf, kinks=frozen)
 
-    def _sharp_margins(self, stencil: Stencil, projection: DotProductTest) -> Array:
-        """The noise of many outputs adds up. Where it would hide too much, test them in parts."""
-        margins = self._margins(stencil, projection)
-        unit = max(map(self._sketch.unit, self._sketch.blobs))
-        shortfall = typical(margins) / (_DIM * unit) if unit and stencil.noise else 0
-        parts = int(min(shortfall**2, _MOST_PARTS, len(margins) / _MOST_PARTS))
-        for k in range(parts) if parts > 1 else ():
-            if not (self._has_fault or self.is_unlocated):
-                top_diff = only(projection.top_diff, rows := slice(k, None, parts))
-                gradient = gradient_of(stencil.function, top_diff)
-                part = replace(projection, top_diff=top_diff, gradient=gradient)
-                margins[rows] = self._margins(stencil, part)[rows]
-        return margins
-
-    def _margins(self, stencil: Stencil, projection: DotProductTest) -> Array:
-        """If the projection disagrees, look for the fault, and give margins that bound nothing."""
+    def _test(self, stencil: Stencil, test: DotProductTest) -> Array:
+        """Give the row bounds of one test. If it fails, record why, and give infinite ones."""
         rtol = self._judge.gradients.user_rtol
-        if projection.excess(rtol) > 1:
-            fault = self._locate(stencil, projection)
-            if fault or not self._is_rounding(projection):
-                self.is_unlocated = not fault
-                return np.full(len(projection.top_diff), np.inf)
-        if projection.bar:
-            allowed = max(projection.error, projection.allowed(rtol))
-            self._slack = max(self._slack, allowed / projection.bar)
-        margins = np.full(len(projection.top_diff), np.inf)
-        weights = np.abs(projection.top_diff)
-        np.divide(2 * projection.bar, weights, out=margins, where=weights > 0)
-        return margins
+        if test.excess(rtol) > 1:
+            is_located = self._record_fault(stencil, test)
+            if is_located or not self._is_rounding(test):
+                self._is_unlocated = not is_located
+                return np.full(len(test.top_diff), np.inf)
+        if test.error_bound:
+            accepted = max(test.error, test.allowed(rtol))
+            self._slack = max(self._slack, accepted / test.error_bound)
+        bounds, weights = np.full(len(test.top_diff), np.inf), np.abs(test.top_diff)
+        np.divide(2 * test.error_bound, weights, out=bounds, where=weights > 0)
+        return bounds
 
-    def _locate(self, stencil: Stencil, projection: DotProductTest) -> Fault | None:
-        is_beside = stencil.function is not self._sketch.stencil.function
-        judge = self._judge.around(stencil.function) if is_beside else self._judge
-        fault, error = locate(judge, stencil, projection), projection.error
-        if isinstance(fault, NotAdditive) and self._judge.backward_explains(error, projection.size):
-            return None
-        if fault:
-            self._outcome.add(fault)
-            self._outcome.remarks += [Observation("found-beside", fault.blob.name)] * is_beside
-        return fault
+    def _test_in_groups(self, stencil: Stencil, test: DotProductTest) -> Array:
+        """Do as `_test`, and tighten loose row bounds by testing every k-th output at a time."""
+        bounds = self._test(stencil, test)
+        if not (self._unit and stencil.noise):
+            return bounds
+        gain_needed = typical(bounds) / (_LOOSE * self._unit)
+        groups = int(min(gain_needed**2, _MOST_GROUPS, len(bounds) / _LEAST_GROUP))
+        if groups < 2:
+            return bounds
+        for k in range(groups):
+            if self._has_failed:
+                break
+            rows = slice(k, None, groups)
+            top_diff = only(test.top_diff, rows)
+            gradient = gradient_of(stencil.function, top_diff)
+            group_test = replace(test, top_diff=top_diff, gradient=gradient)
+            bounds[rows] = self._test(stencil, group_test)[rows]
+        return bounds
 
-    def _is_rounding(self, projection: DotProductTest) -> bool:
-        """Decide whether float32's constants, or backward's own noise, explain a disagreement."""
-        if projection.excess(self._judge.gradients.rtol) <= 1:
-            return True
-        return self._judge.backward_explains(projection.error, projection.size)
+    def _test_row(self, row: int) -> None:
+        """Repeat the sketch's one-hot test, which failed, so that its fault is looked for."""
+        stencil, dense = self._sketch.stencil, self._sketch.dense
+        top_diff = np.zeros(len(dense.top_diff))
+        top_diff[row] = 1
+        gradient = gradient_of(stencil.function, top_diff)
+        test = DotProductTest(dense.direction, dense.jvp, top_diff, gradient, self._judge.floor)
+        self._test(stencil, test)
 
-    def _go_round_kinks(self, wanted: Array) -> None:
-        judge, stencil, first = self._judge, self._sketch.stencil, self._free
-        direction = np.abs(self._sketch.direction)  # so that equal inputs stay on one side
+    def _test_around_kinks(self, whole: Array, wanted: Array) -> tuple[Array, Array, Array]:
+        """Test the free inputs at x, and the frozen ones beyond their kinks.
 
-        def margins_of(stencil: Stencil, moving: Array) -> Array:
-            slopes = stencil.search(move := direction * moving, wanted)
-            return self._sharp_margins(stencil, project(judge, stencil, move, slopes))
+        Args:
+            whole: the row bounds so far, which hold for all inputs.
+            wanted: for each output, an error bound on its derivative that is enough.
 
-        top_diff = judge.rng.uniform(1, 2, len(first))
-        around = Surroundings(stencil, direction, top_diff)
-        held, has_kinks = around.held, around.held.any()
-        self.is_unlocated &= not has_kinks
-        if not has_kinks:  # forward may jump where its gradient does not, as at a label
-            held = direction != 0
-        elif (direction * ~held).any():
-            self._free = np.minimum(first, margins_of(stencil, ~held))
-        # The worse side counts, unless it lies outside the domain.
-        beside = np.full(len(first), np.nan)
-        for side in around.beside(held):
-            if not self._has_fault:
-                margins = margins_of(side, held)
-                np.fmax(beside, margins, out=beside, where=margins < np.inf)
-        if has_kinks or (beside < first / _OUTLIER).any():
-            self._held, self._beside = held, np.fmin(first, beside)
-        if has_kinks and not self._has_fault:
-            if fault := around.fault_at_the_kinks(judge):
+        Returns:
+            A mask of the frozen inputs, the row bounds for the free ones, and those for the frozen.
+        """
+        judge, stencil = self._judge, self._sketch.stencil
+        direction = np.abs(self._sketch.dense.direction)  # so that equal inputs stay on one side
+
+        def test_inputs(stencil: Stencil, inputs: Array) -> Array:
+            u = np.where(inputs, direction, 0)
+            jvp = stencil.search(u, wanted)
+            return self._test_in_groups(stencil, random_test(judge, stencil, u, jvp))
+
+        probe = KinkProbe(stencil, direction, top_diff=judge.rng.uniform(1, 2, len(whole)))
+        frozen, has_kinks, of_free = probe.near_kink, probe.near_kink.any(), whole
+        if has_kinks:
+            self._is_unlocated = False  # the tests below take the place of the one that failed
+            if direction[~frozen].any():
+                of_free = np.minimum(whole, test_inputs(stencil, ~frozen))
+        else:  # forward may jump where its gradient does not, as at a label
+            frozen = direction != 0
+
+        beyond = np.full(len(whole), np.nan)  # the looser side's, of those that give a bound
+        for side in probe.stencils_beyond(frozen):
+            if not self._outcome.faults:
+                bounds = test_inputs(side, frozen)
+                np.fmax(beyond, bounds, out=beyond, where=bounds < np.inf)
+
+        if has_kinks and not self._outcome.faults:
+            if fault := probe.fault_at_the_kinks(judge):
                 self._outcome.add(fault)
+        if has_kinks or (beyond < whole / _CLEAR_GAIN).any():
+            return frozen, of_free, np.fmin(whole, beyond)
+        return np.zeros_like(frozen), whole, whole
+
+    def _record_fault(self, stencil: Stencil, test: DotProductTest) -> bool:
+        """Look for the fault behind a failed test. True if one is found."""
+        is_beyond_kink = stencil.function is not self._sketch.stencil.function
+        judge = self._judge.around(stencil.function) if is_beyond_kink else self._judge
+        fault = locate(judge, stencil, test)
+        if fault is None:
+            return False
+        if isinstance(fault, NotAdditive) and self._judge.backward_explains(test.error, test.size):
+            return False
+        self._outcome.add(fault)
+        if is_beyond_kink:
+            self._outcome.remarks.append(Observation("found-beside", fault.blob.name))
+        return True
+
+    def _is_rounding(self, test: DotProductTest) -> bool:
+        """True if the format's rtol, or backward's own noise, explains a failed test."""
+        if test.excess(self._judge.gradients.rtol) <= 1:
+            return True
+        return self._judge.backward_explains(test.error, test.size)

@@ -1,4 +1,15 @@
-"""Caffe's rule: central differences with a fixed step, held to a fixed threshold."""
+"""Caffe's rule: central differences with a fixed step, held to a fixed threshold.
+
+For each objective L and each input, with h the step, an entry is right if
+
+    estimated = (L(x + h) - L(x - h)) / 2h
+    |computed - estimated| <= threshold * max(|computed|, |estimated|, 1).
+
+This is GradientChecker's rule, and no part of `check`. It measures no noise and knows no kinks.
+
+Invariant. Perturbed inputs and objectives are rounded in the layer's own dtype, as Caffe's are. The
+only saving is that one perturbed forward serves all objectives.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -33,6 +44,7 @@ def chosen_elements(function: Function, positions: range, loss_weight: float) ->
 
 
 def half_sum_of_squares(function: Function) -> Objectives:
+    """Take the one objective |y|^2 / 2, whose top diff is y."""
     return Objectives([(-1, -1)], [function.y], lambda y: np.square(y).sum(1, keepdims=True) / 2)
 
 
@@ -44,14 +56,17 @@ def mismatches(
     threshold: float,
     eltwise: bool,
 ) -> tuple[list[Mismatch], Evidence]:
-    """Find the entries of the given input columns that break the rule, in Caffe's order."""
+    """Find the entries of the given input columns that break the rule, in Caffe's order.
+
+    If `eltwise`, an output is taken to depend only on the inputs at its own offset, and all other
+    estimates are 0. Also gives every entry that was compared, for the report's pictures.
+    """
     computed = function.pull_back(objectives.top_diffs).astype(function.precision.name, copy=False)
     found, rows = [], np.arange(len(computed))
     evidence = Evidence(_row_names(function, objectives), function.inputs, threshold=threshold)
     for chunk in chunks(columns, function.outputs.size):
-        plus, minus = (
-            objectives.values(_moved_tops(function, chunk, step)) for step in (stepsize, -stepsize)
-        )
+        plus = objectives.values(_perturbed_tops(function, chunk, stepsize))
+        minus = objectives.values(_perturbed_tops(function, chunk, -stepsize))
         if eltwise:
             offsets = [function.inputs.locate(column)[1] for column in chunk]
             diagonal = np.equal.outer(offsets, [offset for _, offset in objectives.labels])
@@ -96,6 +111,7 @@ def worst_curve(
 
 
 def _row_names(function: Function, objectives: Objectives) -> FlatLayout:
+    """Name the objectives for the report: as the tops, or as one scalar if there is only one."""
     if len(objectives.labels) > 1:
         return function.outputs
     top_id, offset = objectives.labels[0]
@@ -103,8 +119,8 @@ def _row_names(function: Function, objectives: Objectives) -> FlatLayout:
     return FlatLayout([(Slot(next(names, "sum of squares / 2"), "top", 0), top_id, ())])
 
 
-def _moved_tops(function: Function, columns: Array, step: float) -> Array:
-    """One moved forward gives a whole column of the Jacobian. Sums round as Caffe's do."""
+def _perturbed_tops(function: Function, columns: Array, step: float) -> Array:
+    """Give the tops with each of these inputs perturbed alone, all in the layer's own dtype."""
     dtype = np.dtype(function.precision.name)
     values = function.x[columns].astype(dtype) + dtype.type(step)
     return function.evaluate(OneAtATime(columns, values)).astype(dtype, copy=False)

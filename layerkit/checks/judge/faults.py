@@ -1,4 +1,11 @@
-"""The ways in which a gradient's values are found to be wrong. explain/ names their causes."""
+"""The ways in which a gradient's values are found to be wrong. explain/ names their causes.
+
+A cause is named only if undoing it makes the gradient right. So a fault with wrong entries can test
+a correction, such as a transposition or the removal of a factor, with no new call of the layer:
+against every entry in exhaustive mode, and against the failed dot-product test in projected mode.
+
+Invariant. A correction that changes nothing never fits.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,16 +19,20 @@ from ..measure.dot_product import DotProductTest
 from .entries import Entries
 from .ties import BadTie
 
-_CANCELLED = 2**-40  # of the true entry: a product that should not be there may leave this
-_MENDED = 2**-20  # the relative error that mending may itself bring in
-_SURE_AT_A_KINK = 64  # a slope this many times its interval is usable there too
-_BEST_FIT = 2**-30  # no entry is known better, so that none takes all the weight
-_IMPROVEMENT = 16  # a mend must shrink the error by this factor
-_SLIGHT = 2**-8  # of a blob's largest entry: a looser solver calls for an rtol
-_SPARSE = 0.25  # a gradient with more zeros than this has them by nature
+_CANCELLED = 2**-40  # of the true entry: a value below this counts as zero
+_CORRECTION_ERROR = 2**-20  # the relative error that a correction may itself bring in
+_IMPROVEMENT = 16  # a correction must shrink the error by this factor
+_SAME_NORM = 2  # rearranged values keep their norm, and noisy estimates of it are within this
+_SURE_AT_A_KINK = 64  # a derivative this many times its interval's radius is usable there too
+_BEST_FIT = 2**-30  # no entry is taken to be known better, so that none takes all the weight
+_SAME_FACTOR = 1 / 8  # of a factor's distance from 1: two estimates of it must agree this well
+_SLIGHT = 2**-8  # of a blob's largest entry: a solver that is looser calls for an rtol
+_SPARSE = 0.25  # a gradient with a larger share of zeros has them by nature
 
 
 class Factor(NamedTuple):
+    """A constant by which a gradient is too large."""
+
     value: float  # computed over true
     error: float  # relative
     support: int  # how many numbers agree on it
@@ -30,6 +41,8 @@ class Factor(NamedTuple):
 
 @dataclass(frozen=True)
 class NonFinite:
+    """The gradient is NaN or infinite at these offsets in the blob, though forward is finite."""
+
     blob: FlatBlob
     offsets: Array
 
@@ -43,7 +56,7 @@ class NotAdditive:
 
 @dataclass(frozen=True)
 class WrongInSum:
-    """Two projections of a whole blob disagree with forward, though no one entry does."""
+    """Two dot-product tests of a whole blob fail, though no one entry does."""
 
     blob: FlatBlob
     factor: Factor
@@ -52,12 +65,12 @@ class WrongInSum:
 
 @dataclass(frozen=True)
 class WrongEntries:
-    """Wrong entries in a blob's whole Jacobian, and a way to test a mended gradient."""
+    """Wrong entries in a blob's whole Jacobian, and a way to test a corrected gradient."""
 
     entries: Entries
     outputs: FlatLayout
-    wrong: Array
-    judged: Array  # the entries that a mend must get right
+    wrong: Array  # the entries that this fault is about
+    judged: Array  # the entries that a correction must get right
 
     @property
     def blob(self) -> FlatBlob:
@@ -65,84 +78,119 @@ class WrongEntries:
 
     @property
     def gradients(self) -> Array:
-        """What a mend acts on: a row of the blob's gradient for each top diff."""
+        """What a correction acts on: a row of the blob's gradient for each top diff."""
         return self.entries.computed
 
     @cached_property
     def zero(self) -> Array:
-        return np.asarray(
-            np.abs(self.entries.computed) <= _CANCELLED * np.abs(self.entries.estimated)
-        )
+        """Marks the entries for which backward gives zero, or as good as zero."""
+        entries = self.entries
+        return np.asarray(np.abs(entries.computed) <= _CANCELLED * np.abs(entries.estimated))
 
     @property
     def could_be_rearranged(self) -> bool:
-        """Moving values about keeps their sum of squares, which cheaply rules out most."""
+        """False if the norms differ too much for the right values to be there in another order."""
         ours, true = (np.nan_to_num(x) for x in (self.entries.computed, self.entries.estimated))
-        return bool(0.5 < np.linalg.norm(ours) / np.linalg.norm(true) < 2)
+        return bool(1 / _SAME_NORM < np.linalg.norm(ours) / np.linalg.norm(true) < _SAME_NORM)
 
     def gradients_of(self, other: "WrongEntries") -> Array:
-        """Another blob's gradients, for this fault's top diffs."""
+        """Give another blob's gradients, for this fault's top diffs."""
         return other.gradients
 
     def without(self, explained: Array) -> "WrongEntries":
+        """Give the fault that is left once some entries are explained."""
         return replace(self, wrong=self.wrong & ~explained, judged=self.judged & ~explained)
 
     def pattern(self, marked: Array) -> tuple[Array, Array] | None:
-        """Tables like `gradients` of the marked entries and of those that have a gradient."""
-        slopes = self.entries.numerical
-        return marked, marked | (np.abs(slopes.middle) > slopes.radius)
+        """Give two masks like `gradients`: the marked entries, and those that have a gradient.
+
+        None if too little is known to speak of a pattern.
+        """
+        numerical = self.entries.numerical
+        return marked, marked | (np.abs(numerical.middle) > numerical.radius)
 
     def fits(self, gradients: Array) -> bool:
-        """Test whether these values, in place of backward's, would be right."""
+        """True if these values, in place of backward's, would be right."""
         entries = self.entries
         before, after = (entries.numerical.distance(x) for x in (entries.computed, gradients))
-        # Or a mend that changes nothing would fit an error that is as small as its own.
-        slack = np.minimum(_MENDED * np.abs(gradients), largest(before[self.wrong]) / _IMPROVEMENT)
+        # The slack stays below the error, or a correction that changes nothing could fit.
+        most_slack = largest(before[self.wrong]) / _IMPROVEMENT
+        slack = np.minimum(_CORRECTION_ERROR * np.abs(gradients), most_slack)
         off = after > entries.tolerance + slack
-        # An entry that had a second chance may stay as far out as it was.
+        # An entry that was cleared by a second chance may stay outside its interval.
         excused = ~entries.wrong & (before > entries.tolerance)
         off &= self.judged & (self.wrong | ~excused)
         return not off.any() and bool(np.isfinite(gradients[self.judged]).all())
 
     def fits_top_diff(self, top: FlatBlob, order: Array) -> bool:
-        """Test whether backward would be right, had it read a top diff in another order."""
+        """True if backward would be right, had it read one top's diff in another order."""
         gradients = self.gradients.copy()
         gradients[top.span] = self.gradients[top.span][order]
         return self.fits(gradients)
 
     def factor(self) -> Factor | None:
-        """Find the one factor whose removal makes the gradient right."""
-        entries, slopes, wrong = self.entries, self.entries.numerical, self.wrong
-        tops = [top for top in self.outputs if wrong[top.span].any()]
+        """Find the one factor whose removal, from the tops with wrong entries, makes them right."""
+        tops = [top for top in self.outputs if self.wrong[top.span].any()]
         rows = self.outputs.per_element(top in tops for top in self.outputs)[:, None] > 0
-        sure = np.abs(slopes.middle) > slopes.radius * np.where(slopes.kink, _SURE_AT_A_KINK, 1)
-        used = self.judged & rows & sure & (wrong | ~slopes.kink)
+        factor = self._fit_factor(rows)
+        if factor is None or not self._fits_without(factor, rows):
+            return None
+        others = [top for top in self.outputs if top not in tops]
+        if any(self.entries.computed[top.span].any() for top in others):
+            return factor._replace(top=tops[0].name)
+        return factor
+
+    @property
+    def _telling(self) -> Array:
+        """Marks the judged entries, less the right ones on a kink: many a factor fits those."""
+        return np.asarray(self.judged & (self.wrong | ~self.entries.numerical.kink))
+
+    def _fit_factor(self, rows: Array) -> Factor | None:
+        """Fit computed = factor * true in some rows, by least squares weighted by the errors."""
+        entries, numerical = self.entries, self.entries.numerical
+        middle, radius = numerical.middle, numerical.radius
+        is_nonzero = np.abs(middle) > radius * np.where(numerical.kink, _SURE_AT_A_KINK, 1)
+        used = self._telling & rows & is_nonzero
         if not used.any():
             return None
-        true, ratios = slopes.middle[used], entries.computed[used] / slopes.middle[used]
-        weights = (
-            true / (slopes.radius[used] + entries.tolerance[used] + _BEST_FIT * abs(true))
-        ) ** 2
+        true = middle[used]
+        ratios = entries.computed[used] / true
+        weights = (true / (radius[used] + entries.tolerance[used] + _BEST_FIT * abs(true))) ** 2
         value, error = float(weights @ ratios / weights.sum()), 1 / math.sqrt(weights.max())
-        # A few wrong entries drag the fit along. The rest may show, together, that they are right.
-        if (rest := ~wrong[used]).any() and not rest.all():
-            theirs, ours = (np.average(ratios[k], weights=weights[k]) for k in (rest, ~rest))
-            if abs(theirs - 1) + weights[rest].sum() ** -0.5 < abs(ours - 1) / 2:
-                return None
-        mended = np.where(rows, entries.computed / value, entries.computed)
-        nearest = np.clip(slopes.middle, *np.sort([mended * (1 - error), mended * (1 + error)], 0))
-        smooth = replace(self, judged=self.judged & (wrong | ~slopes.kink))
-        if not (value and smooth.fits(np.where(np.isnan(nearest), mended, nearest))):
+        if _rest_has_no_factor(ratios, weights, self.wrong[used]):
             return None
-        alone = all(top in tops or not entries.computed[top.span].any() for top in self.outputs)
-        return Factor(value, error, int(used.sum()), "" if alone else tops[0].name)
+        return Factor(value, error, int(used.sum()))
+
+    def _fits_without(self, factor: Factor, rows: Array) -> bool:
+        """True if dividing some rows by the factor, give or take its error, makes them right."""
+        if not factor.value:
+            return False
+        computed = self.entries.computed
+        corrected = np.where(rows, computed / factor.value, computed)
+        low, high = np.sort([corrected * (1 - factor.error), corrected * (1 + factor.error)], 0)
+        nearest = np.clip(self.entries.numerical.middle, low, high)
+        nearest = np.where(np.isnan(nearest), corrected, nearest)
+        return replace(self, judged=self._telling).fits(nearest)
+
+
+def _rest_has_no_factor(ratios: Array, weights: Array, wrong: Array) -> bool:
+    """True if the entries that are not wrong show, together, a ratio far nearer 1 than the others.
+
+    Each alone may be too noisy to contradict a factor that a few wrong entries suggest.
+    """
+    if wrong.all() or not wrong.any():
+        return False
+    of_rest = np.average(ratios[~wrong], weights=weights[~wrong])
+    of_wrong = np.average(ratios[wrong], weights=weights[wrong])
+    uncertainty = weights[~wrong].sum() ** -0.5
+    return bool(abs(of_rest - 1) + uncertainty < abs(of_wrong - 1) / 2)
 
 
 @dataclass(frozen=True)
 class LocatedEntry(WrongEntries):
-    """One wrong entry that bisection found. Mends are tested on the projection that led to it."""
+    """One wrong entry that bisection found. Corrections are tried on the test that led to it."""
 
-    projection: DotProductTest
+    test: DotProductTest
 
     @property
     def gradients(self) -> Array:
@@ -153,45 +201,50 @@ class LocatedEntry(WrongEntries):
         return True
 
     def gradients_of(self, other: WrongEntries) -> Array:
-        return self.projection.gradient[None, other.blob.span]
+        return self.test.gradient[None, other.blob.span]
 
     def pattern(self, marked: Array) -> tuple[Array, Array] | None:
-        silent, offset = self.gradients == 0, self.entries.columns[0] - self.blob.span.start
-        if self.zero.all() and silent[0, offset] and (silent.all() or silent.mean() < _SPARSE):
-            return silent, np.ones_like(silent)
+        """Only a missing gradient has a pattern here: the zeros in the test's gradient."""
+        zeros, offset = self.gradients == 0, self.entries.columns[0] - self.blob.span.start
+        if self.zero.all() and zeros[0, offset] and (zeros.all() or zeros.mean() < _SPARSE):
+            return zeros, np.ones_like(zeros)
         return None
 
     def fits(self, gradients: Array) -> bool:
-        whole = self.projection.gradient.copy()
+        whole = self.test.gradient.copy()
         whole[self.blob.span] = gradients[0]
-        return self._is_mended(replace(self.projection, gradient=whole))
+        return self._passes(replace(self.test, gradient=whole))
 
     def fits_top_diff(self, top: FlatBlob, order: Array) -> bool:
-        top_diff = self.projection.top_diff.copy()
+        top_diff = self.test.top_diff.copy()
         top_diff[top.span] = top_diff[top.span][order]
-        return self._is_mended(replace(self.projection, top_diff=top_diff))
+        return self._passes(replace(self.test, top_diff=top_diff))
 
     def factor(self) -> Factor | None:
-        projection, true = self.projection, float(self.entries.estimated[0, 0])
-        if self.zero.all() or not (true and projection.computed and projection.estimated):
+        """Give the ratio of the test's two sides, if the one entry is off by the same."""
+        test, true = self.test, float(self.entries.estimated[0, 0])
+        if self.zero.all() or not (true and test.computed and test.estimated):
             return None
-        value = projection.computed / projection.estimated
-        error = float(self.entries.numerical.radius[0, 0] / abs(true)) + 4 * _MENDED
-        error += projection.bar / abs(projection.estimated)
-        if abs(self.entries.computed[0, 0] / true / value - 1) > min(error, abs(value - 1) / 8):
+        value = test.computed / test.estimated
+        # Each of the four numbers in the two ratios may have an error of its own.
+        error = float(self.entries.numerical.radius[0, 0] / abs(true)) + 4 * _CORRECTION_ERROR
+        error += test.factor_bound
+        mismatch = abs(self.entries.computed[0, 0] / true / value - 1)
+        if mismatch > min(error, _SAME_FACTOR * abs(value - 1)):
             return None
         return Factor(value, error, int(np.count_nonzero(self.gradients)))
 
-    def _is_mended(self, mended: DotProductTest) -> bool:
-        allowed = mended.allowed(_MENDED)
-        return mended.error <= allowed < self.projection.error / _IMPROVEMENT
+    def _passes(self, corrected: DotProductTest) -> bool:
+        """True if a corrected test passes, and allows far less than the error that was seen."""
+        allowed = corrected.allowed(_CORRECTION_ERROR)
+        return corrected.error <= allowed < self.test.error / _IMPROVEMENT
 
 
 Fault = NonFinite | NotAdditive | WrongInSum | WrongEntries | BadTie
 
 
 def is_slight(fault: Fault, share: float = _SLIGHT) -> bool:
-    """Decide whether a fault is so small that noise, by default a solver's, could be behind it."""
+    """True if a fault is within `share` of its blob's largest entry, so that it could be noise."""
     if isinstance(fault, WrongEntries):
         entries = fault.entries
         error = largest(entries.numerical.distance(entries.computed)[fault.wrong])

@@ -1,8 +1,15 @@
-"""Projected mode's way round kinks, for outputs that no step along a sketch's move gets clear of.
+"""Projected mode's way round kinks, for outputs that meet one at every step along u.
 
-The inputs whose gradient jumps within the move are held still while the others are tested. Then
-they are tested just beyond the kink, on each side. At the given inputs their gradient must lie
-between that of the two sides.
+Idea. Backward is called at x and at both ends of the stencil, x +- p. An input whose gradient jumps
+between the three is near a kink. bound.py freezes those inputs while it tests the others at x. Then
+it tests them at points shifted beyond the kink, on each side, where the function is smooth again.
+
+That vouches for backward on both sides. At x itself, a frozen input's gradient must lie between the
+two, and so must the sum over a group of equal inputs. Those that lie furthest outside are judged by
+the step search, as in exhaustive mode.
+
+Backward only chooses what is tested where. If it hides a kink, the bounds of those rows stay loose.
+The thresholds are heuristics, and only two inputs and one tie are judged at x.
 """
 
 from collections.abc import Iterator
@@ -11,110 +18,156 @@ import numpy as np
 
 from ..flat import Array, FlatLayout
 from ..measure.dot_product import DotProductTest
-from ..measure.stencil import REACH, Estimate, Stencil
+from ..measure.stencil import HALF_WIDTH, Estimate, Stencil
 from ..run.function import OneHot, Shifted, gradient_of
-from .bisect import confirm, one_output, only
+from .bisect import confirm_entry, first_nonzero, narrow_to_one_output, only
 from .entries import Judge
 from .faults import Fault
 
-_JUMP = 1 / 16  # of a gradient and its blob's mean: no short move changes a smooth one so much
-_BEND = 256  # times the move's square: a smooth gradient bends less
-_BEYOND = 2.25  # times the radius: a stencil that is centred there lies beyond every held kink
+# Relative to a gradient's size, with h the stencil's half width. A smooth gradient has:
+_JUMP = 1 / 16  # no larger change from x to either end
+_CURVATURE = 256  # and no larger second difference than this times h^2
+_BEYOND = 2.25  # times p: a stencil that is centred there is clear of every kink within x +- p
 _SAME_VALUE = 4  # inputs that are within this many tie nudges count as equal
-_FAR_OFF = 16  # times the gradient: that stands in for an infinite slope
-_VISITS = 2  # single inputs; each costs as much as the rest of the check
+_STEEP = 16  # times the gradient: that stands in for an infinite derivative
+_INPUTS_JUDGED = 2  # each costs as much as the rest of the check
 
 
-class Surroundings:
-    """The gradient at the given inputs, and a stencil's reach to either side of them."""
+class KinkProbe:
+    """Backward's gradient for one top diff, at x and at both ends of a stencil along `direction`.
+
+    Attributes:
+        near_kink: marks the perturbed inputs whose gradient jumps there, and those equal to one.
+    """
 
     def __init__(self, stencil: Stencil, direction: Array, top_diff: Array) -> None:
-        function, move = stencil.function, REACH * stencil.step * direction
-        self._stencil, self.function, self.move, self.top_diff = stencil, function, move, top_diff
+        function = self._function = stencil.function
+        self._stencil, self._top_diff = stencil, top_diff
+        self._half_width = HALF_WIDTH * stencil.step
+        self._perturbation = self._half_width * direction  # p
         self._closeness = _SAME_VALUE * stencil.precision.tie_nudge
-        self.here = gradient_of(function, top_diff)
-        self.sides = [gradient_of(function, top_diff, function.x + s * move) for s in (1, -1)]
-        self._size = _usual_size(self.here, function.inputs)
-        steady = [np.abs(side - self.here) <= _JUMP * self._size for side in self.sides]
-        # A smooth gradient changes by opposite amounts on the two sides, so small jumps show too.
-        bend = np.abs(self.sides[0] + self.sides[1] - 2 * self.here)
-        is_straight = bend <= _BEND * (REACH * stencil.step) ** 2 * self._size
-        jumps = ~(steady[0] & steady[1] & is_straight) & (move != 0)
-        # The middle one of three tied inputs may keep its gradient on both sides.
-        self.held = jumps | (
-            _is_among(function.x, function.x[jumps], self._closeness) & (move != 0)
-        )
+        self._here = gradient_of(function, top_diff)
+        self._sides = [
+            gradient_of(function, top_diff, function.x + sign * self._perturbation)
+            for sign in (1, -1)
+        ]
+        self._size = _gradient_sizes(self._here, function.inputs)
+        self.near_kink = self._find_kinks()
 
-    def beside(self, held: Array) -> Iterator[Stencil]:
-        """Give a stencil beyond the kinks of the `held` inputs, for each side in the domain."""
-        for sign, side in zip((1, -1), self.sides, strict=True):
-            x = self.function.x + sign * _BEYOND * self.move * held
-            shifted = Shifted(self.function, self.function.precision.rounded(x))
+    def _find_kinks(self) -> Array:
+        (right, left), here, x = self._sides, self._here, self._function.x
+        smooth = np.abs(right - here) <= _JUMP * self._size
+        smooth &= np.abs(left - here) <= _JUMP * self._size
+        # A smooth gradient changes by opposite amounts on the two sides, so small jumps show too.
+        smooth &= np.abs(right + left - 2 * here) <= _CURVATURE * self._half_width**2 * self._size
+        perturbed = self._perturbation != 0
+        jumps = perturbed & ~smooth
+        # The middle one of three tied inputs may keep its gradient on both sides.
+        return np.asarray(jumps | (perturbed & _is_among(x, x[jumps], self._closeness)))
+
+    def stencils_beyond(self, frozen: Array) -> Iterator[Stencil]:
+        """Give a stencil beyond the kinks of the `frozen` inputs, for each side in the domain.
+
+        The gradient of a side that leaves the domain is set to 0, as if the function were flat.
+        """
+        for sign, side in zip((1, -1), self._sides, strict=True):
+            x = self._function.x + sign * _BEYOND * np.where(frozen, self._perturbation, 0)
+            shifted = Shifted(self._function, self._function.precision.rounded(x))
             if not np.isfinite(shifted.y).all():
-                side[:] = 0  # outside its domain, a function is as good as flat
+                side[:] = 0
             if np.isfinite(shifted.y).any():
                 yield Stencil(shifted, self._stencil.noise)
 
     def fault_at_the_kinks(self, judge: Judge) -> Fault | None:
-        """Visit the inputs, and the ties, whose gradient lies furthest outside both sides'.
+        """Judge the inputs, and the tie, whose gradient at x lies furthest outside both sides'.
 
-        Call this after `beside`, which vouches for the two sides.
+        Call this once the tests on `stencils_beyond` have vouched for the two sides.
         """
-        x = self.function.x
-        columns = np.flatnonzero(self.held)
-        columns = columns[np.argsort(x[columns], kind="stable")]
-        closeness = self._closeness * np.abs(x[columns[1:]])
-        starts = np.r_[0, 1 + np.flatnonzero(~(np.diff(x[columns]) <= closeness))]
-        groups = np.searchsorted(starts, np.arange(len(columns)), "right") - 1
-        here, slack = self.here[columns], REACH * self._stencil.step * self._size[columns]
-        sides = np.nan_to_num([side[columns] for side in self.sides], posinf=0, neginf=0)
+        for columns in self._suspects():
+            if fault := self._judge_together(judge, columns):
+                return fault
+        return None
+
+    def _suspects(self) -> Iterator[Array]:
+        """Give the worst single inputs, and then the worst group of equal ones."""
+        columns, starts, group_of = _group_equal(self._function.x, self.near_kink, self._closeness)
+        here, size = self._here[columns], self._size[columns]
+        sides = np.nan_to_num([side[columns] for side in self._sides], posinf=0, neginf=0)
+        drift = self._half_width * size  # what a smooth gradient may change by, from x to a side
 
         # Any of several equal inputs may get the gradient, so each has the range of them all.
-        low = np.minimum.reduceat(sides.min(axis=0), starts)[groups]
-        high = np.maximum.reduceat(sides.max(axis=0), starts)[groups]
-        outside = (np.maximum(low - here, here - high) - slack) / self._size[columns]
-        for k in np.argsort(-outside)[:_VISITS]:
-            if outside[k] > 0 and (fault := self._visit(judge, columns[[k]])):
-                return fault
-        sums = np.add.reduceat([here, *sides, slack], starts, axis=1)
-        outside = np.maximum(sums[1:3].min(axis=0) - sums[0], sums[0] - sums[1:3].max(axis=0))
-        outside = (outside / sums[3] - 1) * (np.bincount(groups) > 1)
-        worst = int(np.argmax(np.nan_to_num(outside)))
-        return self._visit(judge, columns[groups == worst]) if outside[worst] > 0 else None
+        low = np.minimum.reduceat(sides.min(axis=0), starts)[group_of]
+        high = np.maximum.reduceat(sides.max(axis=0), starts)[group_of]
+        excess = (np.maximum(low - here, here - high) - drift) / size
+        for k in np.argsort(-excess)[:_INPUTS_JUDGED]:
+            if excess[k] > 0:
+                yield columns[[k]]
 
-    def _visit(self, judge: Judge, columns: Array) -> Fault | None:
-        """Move these inputs together, and judge the output that disagrees most."""
+        # From here on, these are the sums over each group.
+        here, right, left, drift = np.add.reduceat([here, *sides, drift], starts, axis=1)
+        outside = np.maximum(np.minimum(right, left) - here, here - np.maximum(right, left))
+        excess = np.where(np.bincount(group_of) > 1, outside / drift - 1, 0)
+        worst = int(np.argmax(np.nan_to_num(excess)))
+        if excess[worst] > 0:
+            yield columns[group_of == worst]
+
+    def _judge_together(self, judge: Judge, columns: Array) -> Fault | None:
+        """Perturb these inputs together, and judge the output that disagrees most."""
         scale = judge.differences.scale[columns].min()
-        direction = only(np.full(len(self.here), scale), columns)
-        slopes = judge.differences.along(direction)
-        # An infinite slope still says which way the gradient must point.
-        far = _FAR_OFF * (np.abs(self.here[columns]).sum() * scale or 1)
-        low, high = (
-            np.nan_to_num(end, nan=np.nan, posinf=far, neginf=-far)
-            for end in (slopes.low, slopes.high)
-        )
-        known = np.isfinite(high - low)
-        hull = Estimate(np.where(known, low + high, 0) / 2, np.where(known, high - low, np.inf) / 2)
-        top_diff = self.top_diff * known
-        gradient = self.here if known.all() else gradient_of(self.function, top_diff)
-        whole = DotProductTest(direction, hull, top_diff, gradient, judge.floor, is_additive=True)
-        narrowed = one_output(self.function, whole) if known.any() else None
+        direction = only(np.full(len(self._here), scale), columns)
+        steep = _STEEP * (np.abs(self._here[columns]).sum() * scale or 1)
+        test = self._test_on_kink(judge, direction, steep)
+        if test is None:
+            return None
+        narrowed = narrow_to_one_output(self._function, test)
         if narrowed is None or narrowed.excess() <= 1:
             return None
-        row = int(np.argmax(narrowed.top_diff != 0))
+        row = first_nonzero(narrowed.top_diff)
         if len(columns) == 1:
-            return confirm(judge, row, int(columns[0]), whole)
+            return confirm_entry(judge, row, int(columns[0]), test)
         computed = judge.gradients.rows(OneHot(np.array([row]), 1))[1][0]
-        return judge.ties.check_move(row, computed, columns, direction)
+        return judge.ties.check_along(row, computed, columns, direction)
+
+    def _test_on_kink(self, judge: Judge, direction: Array, steep: float) -> DotProductTest | None:
+        """Make a test whose J u spans both one-sided derivatives. None if no output has any.
+
+        An infinite derivative becomes +-`steep`, since it still says which way the gradient points.
+        """
+        intervals = judge.differences.along(direction)
+        low, high = (
+            np.nan_to_num(end, nan=np.nan, posinf=steep, neginf=-steep)
+            for end in (intervals.low, intervals.high)
+        )
+        known = np.isfinite(high - low)
+        jvp = Estimate(np.where(known, low + high, 0) / 2, np.where(known, high - low, np.inf) / 2)
+        top_diff = self._top_diff * known
+        gradient = self._here if known.all() else gradient_of(self._function, top_diff)
+        if not known.any():
+            return None
+        return DotProductTest(direction, jvp, top_diff, gradient, judge.floor, worst_case=True)
+
+
+def _group_equal(x: Array, marked: Array, closeness: float) -> tuple[Array, Array, Array]:
+    """Sort the `marked` inputs by value, and group neighbours within a relative `closeness`.
+
+    Gives their positions in that order, where each group starts among them, and each one's group.
+    """
+    columns = np.flatnonzero(marked)
+    columns = columns[np.argsort(x[columns], kind="stable")]
+    is_apart = ~(np.diff(x[columns]) <= closeness * np.abs(x[columns[1:]]))
+    return columns, np.r_[0, 1 + np.flatnonzero(is_apart)], np.r_[0, np.cumsum(is_apart)]
 
 
 def _is_among(x: Array, values: Array, closeness: float) -> Array:
+    """Mark the elements of x that are within a relative `closeness` of one of the values."""
     values, room = np.sort(values), closeness * np.abs(x)
     return np.asarray(values.searchsorted(x - room) < values.searchsorted(x + room, "right"))
 
 
-def _usual_size(gradient: Array, inputs: FlatLayout) -> Array:
+def _gradient_sizes(gradient: Array, inputs: FlatLayout) -> Array:
+    """Give each element's magnitude plus the mean of its blob, so that no size is zero."""
     size: Array = np.abs(np.nan_to_num(gradient, posinf=0, neginf=0))
-    for blob in (blob for blob in inputs if blob.count):
-        size[blob.span] += size[blob.span].mean() or np.finfo(float).tiny
+    for blob in inputs:
+        if blob.count:
+            size[blob.span] += size[blob.span].mean() or np.finfo(float).tiny
     return size

@@ -1,124 +1,106 @@
-"""Projected mode: sketches of a Jacobian that is too large to visit."""
+"""Projected mode: dot-product tests of a Jacobian that is too large to measure entry by entry.
+
+One sketch perturbs all blobs. Each blob that it does not bound tightly gets a sketch of its own.
+bound.py turns a sketch into a bound or a fault. All this is done on the float64 reference, if there
+is one, and narrow_format.py then holds the narrow backward against that.
+
+Measuring the noise costs more calls than a sketch. So the first sketch assumes the least noise that
+the format allows, and is taken again with the measured noise if anything speaks against that.
+
+Invariant. No entry is called wrong on assumed noise: the step search always has it measured.
+"""
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from ..flat import Array, FlatBlob, largest
-from ..measure.dot_product import DotProductTest
+from ..flat import Array, FlatBlob
 from ..measure.noise import format_of
 from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..precision import REROUNDING
-from ..run.function import Function, OneHot, gradient_of
-from .bisect import confirm, non_finite, one_output_of, only
-from .bound import SHARP, Survey
-from .entries import Judge, ReferenceGap
+from ..run.function import Function
+from .bound import TIGHT, Bounds, bound_entries
+from .entries import Judge
+from .narrow_format import compare_with_reference
 from .outcome import Coverage, Outcome
-from .sketch import Sketch
+from .sketch import Sketch, take_sketch
 
-_FLIP = 64  # times what rounding is allowed: a gap that is larger, and comes and goes, is a kink's
+_MOSTLY = 0.5  # if more of the outputs than this are rough, noise is a likelier cause than kinks
 
 
 def check_projected(judge: Judge, blobs: Sequence[FlatBlob]) -> Outcome:
-    """Try all blobs in one move. Each that this leaves in doubt gets a move of its own."""
-    outcome, function = Outcome(), judge.gradients.exact
-    if _looks_rounded(function, function.y):  # as it also does if it passes such inputs on
-        if _looks_rounded(function, function.evaluate([REROUNDING * function.x])[0]):
-            judge.differences.measure_noise()
-    if len(blobs) > 1:
-        _examine(judge, blobs, outcome)
+    """Bound the error in every entry of `blobs`, or find a wrong one in each."""
+    if _rounds_its_outputs(judge.gradients.exact):
+        judge.differences.measure_noise()
+    outcome = _check_together(judge, blobs) if len(blobs) > 1 else Outcome()
     for blob in blobs:
-        if not (outcome.is_faulty(blob) or _is_sharp(outcome.coverage[blob.name])):
-            _examine(judge, [blob], outcome)
+        if not (outcome.is_faulty(blob) or _is_tight(outcome.coverage[blob.name])):
+            outcome.extend(_check_together(judge, [blob]))
         if judge.reference_gap and not outcome.is_faulty(blob):
-            _compare_with_twin(judge, judge.reference_gap, blob, outcome)
+            coverage = outcome.coverage[blob.name]
+            outcome.extend(compare_with_reference(judge, judge.reference_gap, blob, coverage))
     return outcome
 
 
-def _looks_rounded(function: Function, outputs: Array) -> bool:
-    return format_of([outputs], function.precision) is not function.precision
+def _rounds_its_outputs(function: Function) -> bool:
+    """True if the outputs are numbers of a narrower format, even for inputs that are not."""
+
+    def look_rounded(outputs: Array) -> bool:
+        return format_of([outputs], function.precision) is not function.precision
+
+    if not look_rounded(function.y):
+        return False
+    return look_rounded(function.evaluate([REROUNDING * function.x])[0])
 
 
-def _is_sharp(seen: Coverage) -> bool:
-    return seen.resolution is not None and seen.sharpness <= SHARP
+def _is_tight(coverage: Coverage) -> bool:
+    return coverage.resolution is not None and coverage.noise_bound <= TIGHT
 
 
-def _examine(judge: Judge, blobs: Sequence[FlatBlob], outcome: Outcome) -> None:
-    """Noise costs more calls than a sketch, so it is measured only once something calls for it."""
+def _check_together(judge: Judge, blobs: Sequence[FlatBlob]) -> Outcome:
+    """Sketch some blobs along one direction, and give what that shows of each."""
+    bounds = None
+    if judge.differences.known_noise is None:
+        bounds = _bounds_with_assumed_noise(judge, blobs)
+    if bounds is None:
+        judge.differences.measure_noise()
+        sketch = _sketch(judge, blobs)
+        if len(blobs) > 1 and sketch.dense.excess(judge.gradients.user_rtol) > 1:
+            return Outcome()  # their own sketches will tell which of them is wrong
+        bounds = bound_entries(judge, sketch)
+    if len(blobs) == 1 and bounds.is_blind:
+        name, refusal = blobs[0].name, judge.gradients.exact.refusal
+        doubt = Observation("no-usable-slope", name, failure=refusal)
+        return Outcome(doubts=[doubt], coverage={name: Coverage()})
+    return bounds.outcome
+
+
+def _bounds_with_assumed_noise(judge: Judge, blobs: Sequence[FlatBlob]) -> Bounds | None:
+    """Sketch with the least noise that the format allows. None if that result cannot be trusted."""
+
+    def is_noisier() -> bool:
+        return judge.differences.measure_noise().due_to != "stored"
+
+    sketch = _sketch(judge, blobs)
+    if not sketch.agrees or (sketch.may_be_quantised() and is_noisier()):
+        return None
+    bounds = bound_entries(judge, sketch)
+    if bounds.outcome.faults:
+        return bounds
+    if bounds.outcome.is_unlocated:
+        return None
+    is_loose = not any(map(_is_tight, bounds.outcome.coverage.values()))
+    if is_loose and sketch.is_rough.mean() > _MOSTLY and is_noisier():
+        return None
+    return bounds
+
+
+def _sketch(judge: Judge, blobs: Sequence[FlatBlob]) -> Sketch:
+    """Sketch along a random direction, with the noise as far as it is known."""
     differences = judge.differences
     stencil = Stencil(judge.gradients.exact, differences.known_noise)
-    for is_proportional in (False, True):  # the layer's domain may end at zero
-        move = differences.random_move(judge.rng, blobs, is_proportional)
-        sketch = Sketch(judge, stencil, blobs, move, SHARP)
-        if not sketch.is_refused:
-            break
-    if stencil.noise is None and (not sketch.agrees or sketch.may_have_stairs()):
-        if differences.measure_noise().due_to != "stored" or not sketch.agrees:
-            del sketch, move
-            return _examine(judge, blobs, outcome)
-    if len(blobs) > 1 and sketch.dense.excess(judge.gradients.user_rtol) > 1:
-        return None
-
-    survey = Survey(sketch, outcome)
-    seen = {blob.name: survey.coverage(blob) for blob in blobs}
-    is_dim = sketch.is_rough.mean() > 0.5 and not any(map(_is_sharp, seen.values()))
-    if stencil.noise is None and not any(map(outcome.is_faulty, blobs)):
-        if survey.is_unlocated or (is_dim and differences.measure_noise().due_to != "stored"):
-            differences.measure_noise()
-            return _examine(judge, blobs, outcome)
-    if len(blobs) == 1 and survey.is_blind and not outcome.is_faulty(blobs[0]):
-        refusal = stencil.function.refusal
-        outcome.doubts.append(Observation("no-usable-slope", blobs[0].name, failure=refusal))
-        seen = {blobs[0].name: Coverage()}
-    return outcome.coverage.update(seen)
-
-
-def _compare_with_twin(judge: Judge, twin: ReferenceGap, blob: FlatBlob, outcome: Outcome) -> None:
-    """Look for a fault that only the narrower format has, and bound what its rounding may hide."""
-    seen, precision = outcome.coverage[blob.name], judge.gradients.function.precision
-    rounding = precision.floor * twin.sizes[blob.name]
-    if seen.largest and rounding > _FLIP * precision.own_fault * seen.largest:
-        seen.largest = max(seen.largest, _large_entry(judge, twin.top_diff, blob))
-    allowed = max(precision.own_fault * seen.largest, rounding)
-    gap = np.abs(twin.gap[blob.span])
-    fault = non_finite(blob, twin.gap)
-    if fault:
-        outcome.add(fault)
-    elif (gap > allowed + precision.tiny).any():
-        suspects = only(np.abs(twin.gap), blob.span) > allowed + precision.tiny
-        suspects = judge.gradients.matters(twin.top_diff, twin.gap, suspects)
-        faults = judge.gradients.persists(twin.top_diff, twin.gap, suspects)
-        if faults.any():
-            _visit_own_fault(
-                judge, twin.top_diff, int(np.argmax(np.abs(twin.gap) * faults)), outcome
-            )
-        # Where rounding takes the other side of a kink, the gap says nothing of the rest.
-        flips = (suspects & ~faults)[blob.span] & (gap > _FLIP * allowed)
-        seen.uncovered += judge.outputs.size * int(np.count_nonzero(flips))
-        gap[flips] = 0
-    if seen.resolution is not None and seen.largest:
-        seen.resolution = max(seen.resolution, 2 * max(allowed, largest(gap)) / seen.largest)
-
-
-def _large_entry(judge: Judge, top_diff: Array, blob: FlatBlob) -> float:
-    """Find an entry behind a blob's largest gradient, where a sketch met only small ones."""
-    function = judge.gradients.exact
-    column = blob.span.start + int(np.argmax(np.abs(gradient_of(function, top_diff)[blob.span])))
-    row = one_output_of(lambda v: gradient_of(function, v)[column], top_diff)
-    return largest(function.pull_back(OneHot(np.array([row]), 1))[0, blob.span])
-
-
-def _visit_own_fault(judge: Judge, top_diff: Array, column: int, outcome: Outcome) -> None:
-    own, stencil = judge.gradients.function, Stencil(judge.gradients.exact, None)
-    row = one_output_of(
-        lambda v: gradient_of(own, v)[column] - gradient_of(stencil.function, v)[column], top_diff
-    )
-    move = judge.differences.random_move(judge.rng, [judge.inputs.locate(column)[0]])
-    slopes = stencil.at(move, stencil.step)
-    top_diff = top_diff * np.isfinite(slopes.bar)
-    projection = DotProductTest(
-        move, slopes, top_diff, gradient_of(own, top_diff), own.precision.floor
-    )
-    if fault := confirm(judge, row, column, projection):
-        outcome.add(fault)
+    direction = differences.random_direction(judge.rng, blobs)
+    sketch = take_sketch(judge, stencil, blobs, direction, TIGHT)
+    if sketch.is_refused:  # the layer's domain may end at zero
+        direction = differences.random_direction(judge.rng, blobs, proportional=True)
+        sketch = take_sketch(judge, stencil, blobs, direction, TIGHT)
+    return sketch

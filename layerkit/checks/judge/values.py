@@ -1,8 +1,17 @@
-"""Judging a gradient's values: which mode does it, and a second look where forward has stairs."""
+"""Judging a gradient's values: the choice of mode, and a second look where noise may be at fault.
+
+A forward that is quantised, or iterates to a tolerance, is a fine staircase with two slopes: the
+average slope over many jumps, and the local slope between two. Backward is judged by the average.
+A gradient that matches only the local slope may be meant so, or may have forgotten a rounded term,
+and is inconclusive.
+
+Invariant. A second look is taken only after the first has found something wrong.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..measure.differences import Differences
 from ..measure.jacobian import Jacobian
 from ..measure.noise import NOISE_MARGIN
 from ..observation import Observation
@@ -10,60 +19,56 @@ from .blob_factor import settle_blobs
 from .entries import Judge
 from .exhaustive import check_exhaustively
 from .faults import NonFinite, is_slight
-from .outcome import LEAST_RESOLUTION, Outcome
+from .outcome import LOOSEST_BOUND, Outcome
 from .projected import check_projected
 from .sketch import clear_by_sketch
 
 
 @dataclass(frozen=True)
 class Plan:
-    sketches: bool  # first clear what a sketch can
-    visits: bool  # visit every entry of the rest, and else project them
-    loss_weight: float
+    """How the values are to be checked."""
+
+    sketches: bool  # first clear the blobs that a sketch can
+    visits: bool  # check the rest exhaustively, or else in projected mode
+    loss_weight: float  # the size of exhaustive mode's one-hot top diffs
     settled: Sequence[str]  # blobs whose values a misused top diff has already spoilt
 
 
 def check_values(judge: Judge, jacobian: Jacobian, plan: Plan) -> tuple[Outcome, Judge]:
-    """Also gives the judge whose view of the noise the outcome rests on.
+    """Compare backward with finite differences.
 
-    Stairs have two slopes: that of their rise, and that of each tread. A gradient is judged by the
-    rise. One that fits the treads alone may be meant so, or may have forgotten a term.
+    Args:
+        judge: both sides of the check.
+        jacobian: of the judge's differences. It may hold columns that an earlier check measured.
+        plan: which modes to use.
+
+    Returns:
+        The outcome, and the judge on whose noise it rests. That is a new one if a second look
+        found quantisation.
     """
-    outcome, differences = _check(judge, jacobian, plan), judge.differences
-    is_unlocated = any(seen.is_unlocated for seen in outcome.coverage.values())
-    if not (outcome.faults or is_unlocated):
+    outcome, differences = _check_once(judge, jacobian, plan), judge.differences
+    if not (outcome.faults or outcome.is_unlocated):
         return outcome, judge
-    if _may_be_backwards_noise(outcome, judge):
+    if _may_be_backwards_noise(judge, outcome):
         return _undecided(outcome, "noisy-backward"), judge
-    on_stairs = differences.noise.due_to == "quantisation"
-    if not (on_stairs or all(map(is_slight, outcome.faults))):
-        return outcome, judge
-    other = differences.on_the_treads() if on_stairs else differences.with_far_stairs()
-    if other is None:
-        return outcome, judge
-    second_judge = Judge(other, judge.gradients, judge.reference_gap)
-    second = _check(second_judge, Jacobian(other), plan)
-    if not on_stairs:
-        return second, second_judge
-    if second.faults or not outcome.faults:
-        return outcome, judge
-    return _undecided(outcome, "fits-the-treads"), judge
+
+    def check_again(other: Differences) -> tuple[Outcome, Judge]:
+        other_judge = Judge(other, judge.gradients, judge.reference_gap)
+        return _check_once(other_judge, Jacobian(other), plan), other_judge
+
+    if differences.noise.due_to == "quantisation":
+        by_local_slope, _ = check_again(differences.without_quantisation())
+        if outcome.faults and not by_local_slope.faults:
+            return _undecided(outcome, "fits-the-treads"), judge
+    elif all(map(is_slight, outcome.faults)):
+        # The error may be a solver's, whose jumps lie too far from x to have been met.
+        if quantised := differences.with_distant_quantisation():
+            return check_again(quantised)
+    return outcome, judge
 
 
-def _may_be_backwards_noise(outcome: Outcome, judge: Judge) -> bool:
-    """Noise that is no format's is known only by its typical size, which some entries exceed."""
-    noise = judge.backward_precision
-    share = min(NOISE_MARGIN * noise.floor, LEAST_RESOLUTION)
-    is_measured = bool(outcome.faults) and not noise.name
-    return is_measured and all(is_slight(fault, share) for fault in outcome.faults)
-
-
-def _undecided(outcome: Outcome, doubt: str) -> Outcome:
-    names = dict.fromkeys(fault.blob.name for fault in outcome.faults)
-    return Outcome(doubts=[Observation(doubt, *names)])
-
-
-def _check(judge: Judge, jacobian: Jacobian, plan: Plan) -> Outcome:
+def _check_once(judge: Judge, jacobian: Jacobian, plan: Plan) -> Outcome:
+    """Run the plan with one view of the noise."""
     cleared = clear_by_sketch(judge) if plan.sketches and not plan.settled else {}
     blobs = [blob for blob in judge.inputs if blob.count and blob.name not in cleared]
     if not plan.visits:
@@ -72,16 +77,45 @@ def _check(judge: Judge, jacobian: Jacobian, plan: Plan) -> Outcome:
         outcome = check_exhaustively(judge, jacobian, plan.loss_weight, blobs)
     else:
         outcome = Outcome()
-    outcome.coverage.update(cleared)
-    # What a misused top diff does to the values is no second cause.
+    coverage = outcome.coverage
+    coverage.update(cleared)
+
+    # What a misused top diff does to the values is no second fault, and leaves no bound.
     outcome.faults = [
         f for f in outcome.faults if f.blob.name not in plan.settled or isinstance(f, NonFinite)
     ]
     for name in plan.settled:
-        outcome.coverage[name].resolution, outcome.coverage[name].is_invisible = None, False
-    settle_blobs(judge, outcome)
-    own = judge.gradients.function.precision
-    least = max(judge.gradients.rtol, own.own_fault if judge.gradients.reference else 0)
-    for seen in outcome.coverage.values():
-        seen.resolution = None if seen.resolution is None else max(seen.resolution, least)
+        coverage[name] = replace(coverage[name], resolution=None, is_invisible=False)
+
+    outcome.extend(settle_blobs(judge, outcome))
+    least = _least_resolution(judge)
+    for name, each in coverage.items():
+        if each.resolution is not None and each.resolution < least:
+            coverage[name] = replace(each, resolution=least)
     return outcome
+
+
+def _least_resolution(judge: Judge) -> float:
+    """Give the relative error that is accepted in any entry. No pass may state a tighter bound."""
+    gradients = judge.gradients
+    if gradients.reference:
+        return max(gradients.rtol, gradients.function.precision.own_fault)
+    return gradients.rtol
+
+
+def _may_be_backwards_noise(judge: Judge, outcome: Outcome) -> bool:
+    """True if backward has noise that is no format's, and every fault is within a margin of it.
+
+    Such noise is known only by its typical size, which some entries exceed.
+    """
+    precision = judge.backward_precision
+    if precision.name or not outcome.faults:
+        return False
+    share = min(NOISE_MARGIN * precision.floor, LOOSEST_BOUND)
+    return all(is_slight(fault, share) for fault in outcome.faults)
+
+
+def _undecided(outcome: Outcome, doubt: str) -> Outcome:
+    """Replace an outcome by one doubt about the blobs that it found faulty."""
+    names = dict.fromkeys(fault.blob.name for fault in outcome.faults)
+    return Outcome(doubts=[Observation(doubt, *names)])

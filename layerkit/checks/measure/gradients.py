@@ -1,4 +1,20 @@
-"""The analytic side of a check: what backward gives, with its format's rounding set aside."""
+"""The analytic side of a check: what backward gives, with its format's rounding set aside.
+
+Differences in float32 have three or four digits. So a function in a narrow format is run in float64
+too, where it can be, and the differences are taken of that float64 reference. Its backward tells
+whether the formula is right. What remains is to tell whether the narrow backward is the same.
+
+Rule. An entry of the narrow backward is replaced by the reference's, unless their gap
+
+1. exceeds own_fault * (|entry| + the blob's largest entry / 8),
+2. is too large to come from the noise of the tops, which a backward may read, and
+3. stays the same, to within a quarter, at eight inputs nearby.
+
+Rounding changes from one input to the next, and a fault does not. The rule is a heuristic, so the
+judge adds the gaps that it sets aside to the bound that a pass states.
+
+Invariant. A value that is not finite is never replaced, and never replaces one.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,31 +27,41 @@ from ..precision import BFLOAT16, FLOAT32, Precision, coarsest, precision_for_no
 from ..run.function import Function, OneHot, TopDiffs, gradient_of
 from .differences import Differences
 
-SMALL_ENTRY = 1 / 8  # of a blob's largest: smaller entries have that one's rounding
+SMALL_ENTRY = 1 / 8  # of a blob's largest: smaller entries have the rounding of one of this size
 _NEARBY_INPUTS = 8  # rounding is unlikely to give the same gap at so many
 _SAME_GAP = 1 / 4  # a fault changes by less than this share of itself, at inputs nearby
-_TWIN_GAP = 2**-4  # of a top's largest: a twin that is further off is another function
+_SUM_ERROR = FLOAT32.eps / 8  # what each term may add to the relative error of a float32 sum
+_OTHER_FUNCTION = 2**-4  # of a top's largest value: no length of sum excuses a larger gap
 _ODD_SCALE = 1.37  # no power of two, so that even the coarsest format rounds a top diff anew
 
 
 class Gradients:
     """Pulls top diffs back through a function.
 
-    An entry that differs from a float64 twin's by rounding alone is replaced by the twin's. So the
-    formula is judged at float64's precision, and faults of the narrower format alone remain.
+    Attributes:
+        own: the differences of the function under test, in its own format.
+        function: that function.
+        reference: the same in float64, if it is narrower and has one.
+        exact: the reference if there is one, or else the function.
+        user_rtol: the relative error that the user accepts in an entry, or 0.
+        rtol: the same, and at least the format's own.
     """
 
-    def __init__(self, own: Differences, twin: Function | None, rtol: float | None) -> None:
-        self.own, self.function, self.reference = own, own.function, twin
-        self.exact = twin or self.function
+    def __init__(self, own: Differences, reference: Function | None, rtol: float | None) -> None:
+        self.own, self.function, self.reference = own, own.function, reference
+        self.exact = reference or self.function
         self.user_rtol = rtol or 0.0
         self.rtol = max(self.user_rtol, self.function.precision.rtol)
 
     def of(self, top_diff: Array) -> Array:
+        """Give the gradient for one top diff, without its format's rounding."""
         return np.asarray(self.rows([top_diff])[1][0])
 
     def rows(self, top_diffs: TopDiffs) -> tuple[Array, Array]:
-        """Give a row for each top diff: as backward gave it, and without its format's rounding."""
+        """Give the gradient for each top diff: as backward gave it, and with the rule applied.
+
+        With no reference, the two are one array.
+        """
         given = self.function.pull_back(top_diffs)
         if not self.reference:
             return given, given
@@ -46,28 +72,22 @@ class Gradients:
         for k in np.flatnonzero(faults.any(axis=1)).tolist():
             size = self.own.outputs.size
             top_diff = top_diffs.dense(k, size) if isinstance(top_diffs, OneHot) else top_diffs[k]
-            faults[k] = self.persists(top_diff, gap[k], self.matters(top_diff, gap[k], faults[k]))
+            suspects = self.beyond_noise(top_diff, gap[k], faults[k])
+            faults[k] = self.persistent(top_diff, gap[k], suspects)
         return given, np.where(faults | ~np.isfinite(given + exact), given, exact)
 
-    def nearby(self) -> Iterator[tuple[float, Array]]:
-        """Draw factors for a top diff, and inputs, that are close by but round differently."""
-        rng, precision = self.own.rng(Stream.NEARBY_INPUTS), self.function.precision
-        size = coarsest(precision, FLOAT32).tie_nudge
-        for _ in range(_NEARBY_INPUTS):
-            x = self.own.x + size * self.own.scale * signed(rng, len(self.own.x))
-            yield 1 + size * rng.uniform(1, 2), precision.rounded(x)
+    def beyond_noise(self, top_diff: Array, gap: Array, suspects: Array) -> Array:
+        """Keep the `suspects` whose gaps the noise of the tops cannot explain (part 2 of the rule).
 
-    def matters(self, top_diff: Array, gap: Array, suspects: Array) -> Array:
-        """Keep the suspects whose gaps would move the tops beyond their noise, alone or together.
-
-        A smaller gap may be that noise, in a backward that reads the tops.
+        A gap times its input's size is a change in <v, y>. That is held against the noise of the
+        terms of <v, y>: each gap against the noisiest, and their sum against the sum.
         """
         noise = self.function.precision.roundings * np.abs(top_diff) * self.own.rounding.level
         effect = np.where(suspects, np.abs(gap), 0) * np.maximum(self.own.scale, self.own.typical)
         return np.asarray(suspects & ~((effect <= noise.max()) & (effect.sum() <= noise.sum())))
 
-    def persists(self, top_diff: Array, gap: Array, suspects: Array) -> Array:
-        """Keep the suspects whose `gap` to the twin's gradient is the same at inputs nearby.
+    def persistent(self, top_diff: Array, gap: Array, suspects: Array) -> Array:
+        """Keep the `suspects` whose gap is the same at inputs nearby (part 3 of the rule).
 
         A fault's is. That of rounding, or of a branch that rounding flips, is not.
         """
@@ -76,14 +96,27 @@ class Gradients:
         for factor, x in self.nearby():
             if not suspects.any():
                 break
-            near = gradient_of(self.function, factor * top_diff, x)
-            near -= gradient_of(self.reference, factor * top_diff, x)
-            suspects &= ~(np.abs(near - gap) > np.abs(gap) * _SAME_GAP)
+            gap_there = gradient_of(self.function, factor * top_diff, x)
+            gap_there -= gradient_of(self.reference, factor * top_diff, x)
+            suspects &= ~(np.abs(gap_there - gap) > np.abs(gap) * _SAME_GAP)
         return np.asarray(suspects)
+
+    def nearby(self) -> Iterator[tuple[float, Array]]:
+        """Draw factors near 1 for a top diff, each with inputs near x, that round differently."""
+        rng, precision = self.own.rng(Stream.NEARBY_INPUTS), self.function.precision
+        size = coarsest(precision, FLOAT32).tie_nudge
+        for _ in range(_NEARBY_INPUTS):
+            x = self.own.x + size * self.own.scale * signed(rng, len(self.own.x))
+            yield 1 + size * rng.uniform(1, 2), precision.rounded(x)
 
     @cached_property
     def rounding(self) -> Precision:
-        """The precision that backward's own noise shows, as its inputs and its top diff change."""
+        """The precision that backward really has, whatever its format.
+
+        Its noise is measured as forward's is, on a line along which x and the top diff both change.
+        A top diff that is rounded too coarsely for that line shows as backward(c v) / c differing
+        from backward(v).
+        """
         top_diff = signed(self.own.rng(Stream.BACKWARD_NOISE), self.own.outputs.size)
         origin = np.nan_to_num(gradient_of(self.exact, top_diff), posinf=0, neginf=0)
         noise = Differences(self.exact).noise_of(
@@ -97,12 +130,14 @@ class Gradients:
 
 
 def is_reference(own: Differences, tops: Array, other: Function) -> bool:
-    """Decide whether `other` is the same function as `own`, which gave `tops`, but for rounding."""
+    """True if `other` is the same function as `own`, whose outputs are `tops`, but for rounding.
+
+    Each gap must be a small share of its top's largest value, plus at most the measured noise.
+    """
     if other.y.shape != tops.shape:
         return False
-    # The error of a plain float32 sum grows with its length.
     precision = own.function.precision
-    share = max(precision.reference_gap, min(FLOAT32.eps * own.inputs.size / 8, _TWIN_GAP))
+    share = max(precision.reference_gap, min(_SUM_ERROR * own.inputs.size, _OTHER_FUNCTION))
     gap = np.abs(other.y - tops)
     for top in own.outputs:
         gap[top.span] -= share * largest(tops[top.span])

@@ -1,88 +1,135 @@
-"""Finding noise that short steps do not show: the small jumps of wide stairs, or of a solver."""
+"""Finding quantisation: small jumps that lie too far apart for noise.py's short lines to meet.
 
-from collections.abc import Callable, Sequence
+A function that rounds to a coarse grid, or stops a solver at a tolerance, is a fine staircase. A
+short step measures its local slope, between two jumps. What a gradient should match is the average
+slope over many jumps, and a difference gives that if the jumps are counted as noise.
+
+Method. Fit a long line, and take an output that a quintic does not explain. Zoom in on its roughest
+place, by a factor of 4 each time. The mark that a jump leaves keeps its height, a kink's shrinks
+with the window, and curvature's shrinks faster still. This is a heuristic search: it can miss
+jumps, and it looks at two outputs only.
+
+Invariants. A noise level is only ever raised. A jump that is large, or is the only one near x, is
+the function's own discontinuity and never noise.
+"""
+
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ..flat import FlatLayout
+from ..flat import Array, FlatLayout
 from ..precision import coarsest, precision_for_noise
-from .noise import NOISE_MARGIN, STOPS, Along, Noise, sample_line
+from .noise import NODES, NOISE_MARGIN, Along, Noise, fit_line
 
-_LENGTH = 2**-6  # of a line: it climbs several of bfloat16's stairs
-_SPAN = _LENGTH * (STOPS[-1] - STOPS[0])
-NEAR = (0.0,)  # where lines start. A solver may take another iteration only far away.
-FAR = tuple(np.arange(-1, 0.5, _SPAN) - _LENGTH)
+_LENGTH = 2**-6  # of a line, which then crosses several of bfloat16's jumps
+_SPAN = _LENGTH * (NODES[-1] - NODES[0])  # from a line's first node to its last
+_DISTANT_STARTS = tuple(np.arange(-1, 0.5, _SPAN) - _LENGTH)  # lines that cover t = -1 to 0.5
+_OPPOSITE_START = -_SPAN - 2 * _LENGTH  # the mirror image of the line that starts at 0
 
-_SMALL = 2**-4  # of what moving one input by its size does: a higher jump is the function's own
-_SMOOTH = 256  # on such a line, a quintic leaves this much less of a plain curve than a cubic
-_INTERVALS = 12  # in a window, of which the next window has three
-_DEEPEST = 12  # windows: by then one is narrower than float32's stairs
-_FADING = 2.8  # a kink's mark shrinks by 4 in each window, and that of stairs by at most 2
-_ALONE = 8  # a jump is alone in its window when it is this many times all else that is left
+_SMALL_JUMP = 2**-4  # of one input's effect: a higher jump is the function's own
+_SMOOTH = 256  # on such a line, a quintic leaves this much less of a smooth curve than a cubic
+_INTERVALS = 12  # in a window, of which the next window takes three
+_MOST_ZOOMS = 12  # by then a window is narrower than float32's spacing
+_FADING = 2.8  # in each zoom a kink's mark shrinks by 4, and that of many jumps by at most 2
+_ISOLATED = 8  # a jump is alone in its window when it is this many times all else that is left
+_SAME_HEIGHT = 2 / _ISOLATED  # what else is left may change each of two heights by half of this
+
+# The projection that removes a quartic trend from a window's increments.
 _TREND = np.linalg.qr(np.vander(np.linspace(-1, 1, _INTERVALS), 5))[0]
-_DETRENDED = np.eye(_INTERVALS) - _TREND @ _TREND.T
+_DETREND = np.eye(_INTERVALS) - _TREND @ _TREND.T
 
 
-def find_stairs(
+def find_quantisation(
     along: Along,
     noise: Noise,
     outputs: FlatLayout,
-    starts: Sequence[float],
     inputs: int,
-    effect: Callable[[], float],
+    input_effect: Callable[[], float],
+    distant: bool,
 ) -> Noise | None:
-    """Give the noise with the stairs in it, if the lines that begin at `starts` meet any.
+    """Look for small jumps. Gives `noise` raised to cover them, or None if there are none.
 
-    `effect` says how much one input matters, and is asked only once a jump is found.
+    Args:
+        along: the outputs on a line through x.
+        noise: what short lines have shown.
+        outputs: the division of the outputs into tops.
+        inputs: how many inputs there are.
+        input_effect: about how much the outputs change if one input changes by its own size. It
+            costs a backward pass, and is called only once a jump is found.
+        distant: search from t = -1 to 0.5, and not just beside x. A solver may take one more
+            iteration only far away.
     """
-    roughness, where = np.zeros(outputs.size), np.zeros(outputs.size)
-    for start in starts:
-        line = sample_line(along, _LENGTH, start)
-        least = np.maximum(NOISE_MARGIN * noise.level, line.residual / _SMOOTH)
-        rougher = line.beyond > np.maximum(least, roughness)
-        roughness[rougher], where[rougher] = line.beyond[rougher], start
-    rough = np.flatnonzero(roughness)
-    rough = rough[np.argsort(roughness[rough])]
-    # The roughest output may only have a kink.
-    for row in dict.fromkeys(rough[[-1, len(rough) // 2]].tolist() if len(rough) else ()):
-        height = _jump(along, row, where[row], noise.level[row])
-        # Near the inputs, one jump is the function's own, as where a random choice changes.
-        if (
-            height
-            and starts is NEAR
-            and not _jump(along, row, -_SPAN - 2 * _LENGTH, noise.level[row])
-        ):
+    roughness, starts = _roughest_lines(along, noise, _DISTANT_STARTS if distant else [0.0])
+    for row in _outputs_to_try(roughness):
+        height = _jump_height(along, row, starts[row], noise.level[row])
+        if not height:
             continue
-        if height and height <= _SMALL * (size := effect()):
-            # Each input may bring stairs of its own, which add up as a random walk.
+        if not distant and not _jump_height(along, row, _OPPOSITE_START, noise.level[row]):
+            continue  # a single jump is the function's own, as where a random choice changes
+        effect = input_effect()
+        if height <= _SMALL_JUMP * effect:
+            # Each input may bring jumps of its own, which add up as a random walk.
             level = np.maximum(noise.level, np.minimum(roughness, height * inputs**0.5))
-            top = level[outputs.locate(row)[0].span]
-            np.maximum(top, height / 2, out=top)
-            precision = coarsest(precision_for_noise(height / size), noise.precision)
+            # The other outputs of that top are taken to jump too, though the line missed it.
+            same_top = level[outputs.locate(row)[0].span]
+            np.maximum(same_top, height / 2, out=same_top)
+            precision = coarsest(precision_for_noise(height / effect), noise.precision)
             return Noise(level, noise.eps, precision, "quantisation")
     return None
 
 
-def _jump(along: Along, row: int, start: float, level: float) -> float:
-    """Close in on a line's roughest place. Gives the height of the jump there, or else 0.
+def _roughest_lines(along: Along, noise: Noise, starts: Iterable[float]) -> tuple[Array, Array]:
+    """Give each output's largest quintic residual, and the start of the line that has it.
 
-    A jump keeps its height in ever narrower windows. Kinks and ripples fade.
+    A residual that noise or curvature explains counts as 0.
+    """
+    roughness, where = np.zeros(len(noise.level)), np.zeros(len(noise.level))
+    for start in starts:
+        line = fit_line(along, _LENGTH, start)
+        explained = np.maximum(NOISE_MARGIN * noise.level, line.residual / _SMOOTH)
+        rougher = line.quintic_residual > np.maximum(explained, roughness)
+        roughness[rougher], where[rougher] = line.quintic_residual[rougher], start
+    return roughness, where
+
+
+def _outputs_to_try(roughness: Array) -> list[int]:
+    """Choose the roughest output and, since that may only have a kink, the median rough one."""
+    rough = np.flatnonzero(roughness)
+    if not len(rough):
+        return []
+    rough = rough[np.argsort(roughness[rough])]
+    roughest, median = int(rough[-1]), int(rough[len(rough) // 2])
+    return [roughest] if median == roughest else [roughest, median]
+
+
+def _jump_height(along: Along, row: int, start: float, noise_level: float) -> float:
+    """Zoom in on one output's roughest place on a line. Gives the height of the jump there, or 0.
+
+    A jump is confirmed when it is alone in two successive windows, with the same height.
     """
     low, high = start + _LENGTH, start + _LENGTH + _SPAN
-    heights, was_alone = [0.0, 0.0], False
-    for _ in range(_DEEPEST):
-        stops = np.linspace(low, high, _INTERVALS + 1)
-        left = _DETRENDED @ np.diff([along(t)[row] for t in stops])
-        k = int(np.argmax(np.abs(left) / np.sqrt(_DETRENDED.diagonal())))
-        jump = left[k] / _DETRENDED[k, k]
-        height, rest = abs(jump), np.abs(left - jump * _DETRENDED[k]).max()
-        is_alone = height > _ALONE * rest
+    heights, was_isolated = [0.0, 0.0], False
+    for _ in range(_MOST_ZOOMS):
+        nodes = np.linspace(low, high, _INTERVALS + 1)
+        k, height, is_isolated = _fit_one_jump(np.diff([along(t)[row] for t in nodes]))
         fades = heights[-2] > _FADING * heights[-1] > _FADING**2 * height
-        if fades or not height > NOISE_MARGIN * level:
+        if fades or not height > NOISE_MARGIN * noise_level:
             return 0
-        if is_alone and was_alone and abs(height / heights[-1] - 1) < 2 / _ALONE:
+        if is_isolated and was_isolated and abs(height / heights[-1] - 1) < _SAME_HEIGHT:
             return float(height)
         heights.append(height)
-        was_alone, width = is_alone, stops[1] - stops[0]
-        low, high = stops[k] - width, stops[k] + 2 * width
+        was_isolated, width = is_isolated, nodes[1] - nodes[0]
+        low, high = nodes[k] - width, nodes[k] + 2 * width
     return 0
+
+
+def _fit_one_jump(increments: Array) -> tuple[int, float, bool]:
+    """Fit a quartic trend plus one outlier to a window's increments, by least squares.
+
+    Gives the outlier's interval, its size, and whether it dwarfs what the fit leaves.
+    """
+    residuals = _DETREND @ increments
+    k = int(np.argmax(np.abs(residuals) / np.sqrt(_DETREND.diagonal())))
+    jump = residuals[k] / _DETREND[k, k]
+    rest = np.abs(residuals - jump * _DETREND[k]).max()
+    return k, abs(jump), abs(jump) > _ISOLATED * rest

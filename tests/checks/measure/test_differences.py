@@ -15,13 +15,13 @@ def quiet_numpy():
         yield
 
 
-def diagonal_slopes(forward, x):
+def diagonal(forward, x):
     columns = np.arange(len(x))
     return Differences(ClosedForm(forward, x)).columns(columns, np.zeros(len(x)))[columns, columns]
 
 
 @pytest.mark.parametrize(
-    ("forward", "slope", "x"),
+    ("forward", "derivative", "x"),
     [
         (np.sin, np.cos, [0.3, -2, 1e3]),
         (np.exp, np.exp, [-50, 0, 50]),
@@ -30,15 +30,15 @@ def diagonal_slopes(forward, x):
         (np.abs, np.sign, [1e-12, -1e-7, 2]),
     ],
 )
-def test_an_interval_is_narrow_and_holds_the_derivative(forward, slope, x):
-    slopes, true = diagonal_slopes(forward, x), slope(np.array(x))
-    assert not slopes.distance(true).any() and (slopes.radius < 1e-6 * np.abs(true)).all()
+def test_an_interval_is_narrow_and_holds_the_derivative(forward, derivative, x):
+    intervals, true = diagonal(forward, x), derivative(np.array(x))
+    assert not intervals.distance(true).any() and (intervals.radius < 1e-6 * np.abs(true)).all()
 
 
-def test_a_kink_spans_the_slopes_of_both_sides():
-    slopes = diagonal_slopes(lambda x: np.maximum(x, -3 * x), [0, 1])
-    assert slopes.kink.tolist() == [True, False]
-    assert (slopes.low[0], slopes.high[0]) == pytest.approx((-3, 1))
+def test_a_kink_spans_the_derivatives_of_both_sides():
+    intervals = diagonal(lambda x: np.maximum(x, -3 * x), [0, 1])
+    assert intervals.kink.tolist() == [True, False]
+    assert (intervals.low[0], intervals.high[0]) == pytest.approx((-3, 1))
 
 
 @pytest.mark.parametrize("offset", [1e2, 1e5])
