@@ -92,8 +92,8 @@ def remarks(forward: Forward, backward: Backward | None, passes: bool) -> Iterat
         yield f"The net has nothing like the port's {extra}."
     if unpaired := few(backward.unpaired):
         yield f"The port learns no equal of {unpaired}, so no gradient was compared there."
-    if drowned := few([each.name for each in backward.compared if each.is_noise]):
-        yield f"The gradient of {drowned} is zero in both, or lost in rounding."
+    if lost := few([each.name for each in backward.compared if each.is_noise]):
+        yield f"The gradient of {lost} is zero in both, or lost in rounding."
     if backward.left_out:
         yield f"The gradient of {few(backward.left_out)} was left out."
 

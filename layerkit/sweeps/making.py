@@ -58,7 +58,8 @@ class Maker:
 
     def layer(self, numbers: tuple[int, ...], seed: int) -> Layer | Refusal:
         """Give the layer for these numbers of choices. A check leaves it fit for the next."""
-        if (key := (*numbers, seed)) not in self._made:
+        key = *numbers, seed
+        if key not in self._made:
             chosen = zip(self.options.items(), numbers, strict=True)
             # A default is left unsaid, since a layer may ask whether an option was given.
             options = {

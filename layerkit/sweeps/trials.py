@@ -103,7 +103,8 @@ class Trials:
 
     def _first_forward(self, point: Point) -> Trial | None:
         """Run one forward, and give the case's result if that already settles it."""
-        if isinstance(made := self._layer(point), Refusal):
+        made = self._layer(point)
+        if isinstance(made, Refusal):
             return Trial(TrialStatus.REFUSED, first_line(made.error), error=made.error)
         layer, case = self.subject(point)
         with borrowed(layer), recording(alone=True) as recorder:
@@ -124,7 +125,8 @@ class Trials:
         if rejection := self._rejection(point):
             return rejection
         layer, case = self.subject(point)
-        if isinstance(report := attempt(check_layer, layer, case), Refusal):
+        report = attempt(check_layer, layer, case)
+        if isinstance(report, Refusal):
             return _raised(report.error)
         if is_on_an_edge(layer, case, report):
             return Trial(

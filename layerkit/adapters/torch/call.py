@@ -119,7 +119,8 @@ class BoundTorchCall(TorchCall):
         named = [*leaves("args", args), *leaves("kwargs", kwargs)]
         super().__init__(function, *(leaf for _, leaf in named))
         modules = [(f"{name}.", leaf) for name, leaf in named if isinstance(leaf, torch.nn.Module)]
-        if isinstance(owner := getattr(function, "__self__", function), torch.nn.Module):
+        owner = getattr(function, "__self__", function)
+        if isinstance(owner, torch.nn.Module):
             modules.insert(0, ("", owner))
         tensors = _each_once(
             [(name, x) for name, x in named if isinstance(x, torch.Tensor) and x.requires_grad]
