@@ -28,7 +28,7 @@ def test_nvcc_compiles_every_kernel_in_both_dtypes(nvcc, path):
 def test_a_cubin_is_compiled_once(nvcc, tmp_path, monkeypatch):
     monkeypatch.setenv("LAYERKIT_CACHE_DIR", str(tmp_path / "new"))
     cubin = compiler.compile_cubin(nvcc, "__global__ void k() {}", "sm_90")
-    monkeypatch.delattr(compiler, "run_compiler")
+    monkeypatch.delattr(compiler, "run_tool")
     assert compiler.compile_cubin(nvcc, "__global__ void k() {}", "sm_90") == cubin
 
 
