@@ -9,20 +9,12 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from . import layer_rules
+from .support.wording import Vocabulary
 
 if TYPE_CHECKING:
     from .layer import Blobs, Layer
 
 Kind = TypeVar("Kind", bound="Layer")
-
-
-class Sentences(NamedTuple):
-    """Words that come before those of checks/explain/sentences.py, in tables of the same form."""
-
-    findings: Mapping[tuple[Any, str], Mapping[str, str]] = {}
-    others: Mapping[str, str] = {}
-    noun: str = "blob"
-    spellings: Mapping[str, str] = {}  # for the pieces of Python in those sentences
 
 
 class Given(NamedTuple):
@@ -87,8 +79,8 @@ class Traits(Generic[Kind]):
         return not self.layer.blobs
 
     @property
-    def sentences(self) -> Sentences:
-        return Sentences()
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary()
 
     def shared_top_diffs(self, tops: int) -> Sequence[int]:
         """List the tops whose diffs are still needed after backward."""

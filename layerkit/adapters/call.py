@@ -14,7 +14,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
 from ..blob import Array
-from ..traits import Sentences
+from ..support.wording import Vocabulary
 
 FORMATS = ("float64", "float32", "float16", "bfloat16")  # from fine to coarse
 
@@ -116,7 +116,7 @@ class Call:
     """A user's function, with all of its arguments that are no inputs."""
 
     name: str
-    sentences: Sentences
+    vocabulary: Vocabulary
     function: Callable[..., Any]  # whose signature names the arguments
     arguments: Sequence[Input] = ()  # if the call came with any
     parameters: Sequence[Input] = ()

@@ -20,7 +20,8 @@ import numpy as np
 
 from ..blob import Array, Blob
 from ..layer import Blobs, Flags
-from ..traits import Given, Sentences, Variant
+from ..support.wording import Vocabulary
+from ..traits import Given, Variant
 from .call import Call, Output, Request, Tape, VariantKind, Way
 from .function import Adapter, AdapterTraits
 
@@ -44,8 +45,8 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
     handles_blobs = False
 
     @property
-    def sentences(self) -> Sentences:
-        return self.layer._call.sentences
+    def vocabulary(self) -> Vocabulary:
+        return self.layer._call.vocabulary
 
     @property
     def draws_parameters(self) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..blob import Array
 from ..support.wording import few
-from . import sentences
+from . import vocabulary
 from .call import Call, Caller, Input, Output, Request, VariantKind, Way
 from .function import name_of
 from .trees import subscript
@@ -25,7 +25,7 @@ from .trees import subscript
 class JaxCall(Call):
     """A function of the layer's bottoms and parameters."""
 
-    sentences = sentences.JAX
+    vocabulary = vocabulary.JAX
     unchecked: Sequence[str] = ()
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -82,7 +82,7 @@ class BoundJaxCall(JaxCall):
 
     def differentiate(self, grad_outputs: Mapping[int, Input]) -> None:
         super().differentiate(grad_outputs)
-        self.sentences = sentences.JAX_SECOND_ORDER
+        self.vocabulary = vocabulary.JAX_SECOND_ORDER
 
 
 class JaxTape:

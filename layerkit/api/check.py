@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ..checks import Case, Mode, Options, Report, check_layer, check_net
+from ..checks import Case, Mode, Options, Report, check_layer, check_net, conclude
 from ..layer import Layer, require_layer
 from ..net import Net
 
@@ -56,4 +56,4 @@ def check(
     else:
         require_layer(layer)
         report = check_layer(layer, Case.of(bottom, options))
-    return report._conclude(raise_exception)
+    return conclude(report, raise_exception)

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ..checks import Case, Options, Report, compare_layers
+from ..checks import Case, Options, Report, compare_layers, conclude
 from ..layer import Layer, require_layer
 from ..models.model import compare_models
 from ..net import Net
@@ -43,4 +43,4 @@ def compare(
         require_layer(layer)
         require_layer(reference)
         report = compare_layers(layer, reference, Case.of(bottom, options))
-    return report._conclude(raise_exception)
+    return conclude(report, raise_exception)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..autograd.check import check_call
 from ..autograd.keywords import ABSENT, notes_on, under_either_name
-from ..checks import Mode, Options, Report
+from ..checks import Mode, Options, Report, conclude
 
 
 def gradcheck(
@@ -48,7 +48,7 @@ def gradcheck(
     notes = notes_on(others, _OWN_KEYWORDS)
     options = Options(params, tops, skip, None, device, mode, loss_weight, rtol, in_place, seed)
     report = check_call(function, args, kwargs, order, dtype, options, notes)
-    return report._conclude(raise_exception)
+    return conclude(report, raise_exception)
 
 
 _OWN_KEYWORDS = list(inspect.signature(gradcheck).parameters)

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ..checks import Mode, Options, Report
+from ..checks import Mode, Options, Report, conclude
 from ..sweeps.bottoms import Bottoms
 from ..sweeps.run import python_call, run
 
@@ -47,4 +47,4 @@ def sweep(
     common = Options(params, tops, skip, dtype, device, mode, loss_weight, rtol, in_place, seed)
     given = {"options": options or {}, "sizes": sizes or {}, "cases": cases, "seed": common.seed}
     replay = partial(python_call, make_layer, bottom, common)
-    return run(make_layer, Bottoms(bottom, dtype), given, common, replay)._conclude(raise_exception)
+    return conclude(run(make_layer, Bottoms(bottom, dtype), given, common, replay), raise_exception)

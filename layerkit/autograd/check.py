@@ -8,7 +8,16 @@ import numpy as np
 
 from ..adapters.bound import BoundLayer, bind, name_by_signature
 from ..adapters.call import FORMATS, Call, Input
-from ..checks import Case, Options, Report, check_layer, precision_of
+from ..checks import (
+    Case,
+    Options,
+    Report,
+    amended,
+    build_report,
+    check_layer,
+    details_of,
+    precision_of,
+)
 from ..running.state import my_turn
 from ..support.streams import Stream, signed
 
@@ -37,7 +46,7 @@ def check_call(
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
     format = None if dtype is None else _format(dtype)
 
-    with my_turn():  # or the arguments might hold what another thread's check has lent them
+    with my_turn():  # or the arguments might hold what another thread's check has put there
         call = bind(function, args, kwargs or {})
         call.will_differentiate = order == 2
         renamed = name_by_signature(call, list(kwargs or ()))
@@ -52,9 +61,10 @@ def check_call(
         replay.append("order=2")
     if format:
         replay.append(f'dtype="{format}"')
-    report._amend(
+    report = amended(
+        report,
         replay=given.replay("gradcheck", ", ".join(replay)),
-        remarks=[*report._details.remarks, *notes],
+        remarks=[*details_of(report).remarks, *notes],
     )
     return _Verdict(**vars(report))
 
@@ -73,30 +83,34 @@ def _check(call: Call, format: str | None, options: Options) -> Report:
 def _second_order(call: Call, format: str | None, options: Options, first: Report) -> Report:
     """Check backward as a function of its own: of the inputs, and of drawn grad_outputs."""
     rng, grad_outputs = Stream.BOTTOMS.of(options.seed), {}
-    for top in first._details.outputs:
+    for top in details_of(first).tested.outputs:
         output, device = call.outputs[top.number], call.inputs[0].device
         values = precision_of(output.format).rounded(signed(rng, top.count)).reshape(top.shape)
         grad_outputs[top.number] = Input(f"grad_{top.name}", values, output.format, device)
     skip = [x.name for x in call.inputs if x.name in options.skipped]
     call.differentiate(grad_outputs)
     second = _check(call, format, replace(options, skip=skip, tops=None, in_place=False))
+    return _both_orders(first, second, call.name)
+
+
+def _both_orders(first: Report, second: Report, name: str) -> Report:
+    """Add to the report on the second derivatives what the first had to say."""
+    before, now = details_of(first), details_of(second)
     # Many functions are linear in an input, so a second derivative of zero is no news.
-    news = [f for f in second.findings if f.code != "zero-gradient" and f not in first.findings]
+    news = [seen for seen in now.observations if seen.code != "zero-gradient"]
     remark = (
         f"The first derivatives are right. This is the check of backward itself, whose outputs "
-        f"are the gradients, such as {next(iter(second._details.outputs)).name}."
+        f"are the gradients, such as {next(iter(now.tested.outputs)).name}."
     )
-    second._amend(
-        layer=f"the backward of {call.name}",
-        remarks=list(dict.fromkeys([remark, *first._details.remarks, *second._details.remarks])),
-        skipped={**first._details.skipped, **second._details.skipped},
+    details = replace(
+        now,
+        layer=f"the backward of {name}",
+        observations=list(dict.fromkeys([*news, *before.observations])),
+        remarks=list(dict.fromkeys([remark, *before.remarks, *now.remarks])),
+        skipped={**before.skipped, **now.skipped},
     )
-    return replace(
-        second,
-        findings=[*news, *first.findings],
-        forward_calls=first.forward_calls + second.forward_calls,
-        backward_calls=first.backward_calls + second.backward_calls,
-    )
+    calls = [(report.forward_calls, report.backward_calls) for report in (first, second)]
+    return build_report(details, calls, second.mismatches, second.mismatch_count)
 
 
 def _format(dtype: Any) -> str:

@@ -1,25 +1,53 @@
-"""The checks. Other packages use only the names that this module exports."""
+"""The checks. Other packages use only the names that this module exports.
+
+A line imports only from those below it. docs/method.md has the reasoning, and
+docs/architecture.md follows one check from its call to its report.
+
+    compare, gradient_checker     a layer against a reference, and against Caffe's rule
+    nets/, step_at_fault          a net as its layers and as a whole; why Caffe's rule failed
+    layer_check, devices          one layer, on each device, summed up in a report
+    examination                   the row of stages on one device
+    asides, judgement             the stage that judges the values, and what it saw by the way
+    explain/                      from wrong values to their cause
+    contract/                     Caffe's rules for buffers and calls
+    judge/                        where backward disagrees with forward, and what a pass bounds
+    measure/                      noise, numerical derivatives and gradients of a Function
+    run/                          a layer as a Function
+    report/                       the Report, and its forms
+    wording, observation          facts, and how they are put into the words of sentences/
+    case, flat, intervals, precision     plain data
+"""
 
 from .case import Case, Mode, Options, checked_seed, is_shape
 from .compare import compare_layers, comparison_report
-from .explain.sentences import recorded_findings
-from .flat import FlatLayout, Slot, largest, looks_like_labels
+from .flat import FlatLayout, Slot, disagree, largest, looks_like_labels
 from .gradient_checker import GradientChecker
 from .judge.against_reference import Compared
 from .layer_check import check_layer
-from .nets.check_net import check_net, remarks_on
+from .nets.borrowing import borrowed_net
+from .nets.check_net import check_net, name_of, remarks_on
 from .nets.filling import filled
-from .nets.lending import lent
 from .nets.rig import Trace, Watch
 from .nets.skipping import Skips
+from .observation import Observation, recorded
 from .precision import REROUNDING, precision_of
-from .report.report import Details, Failure, Finding, Mismatch, Part, Report, Swept, build_report
+from .report.details import Bound, Details, Failure, Finding, Mismatch, Part, Swept, Tested
+from .report.report import (
+    Report,
+    amended,
+    build_report,
+    conclude,
+    details_of,
+    require_plotting,
+    without_evidence,
+)
 from .run.function import Function, OneAtATime
-from .run.harness import failed_pass
 from .run.subject import Subject, first_forward
+from .wording import sentence
 
 __all__ = [
     "REROUNDING",
+    "Bound",
     "Case",
     "Compared",
     "Details",
@@ -30,6 +58,7 @@ __all__ = [
     "GradientChecker",
     "Mismatch",
     "Mode",
+    "Observation",
     "OneAtATime",
     "Options",
     "Part",
@@ -38,22 +67,30 @@ __all__ = [
     "Slot",
     "Subject",
     "Swept",
+    "Tested",
     "Trace",
     "Watch",
+    "amended",
+    "borrowed_net",
     "build_report",
     "check_layer",
     "check_net",
     "checked_seed",
     "compare_layers",
     "comparison_report",
-    "failed_pass",
+    "conclude",
+    "details_of",
+    "disagree",
     "filled",
     "first_forward",
     "is_shape",
     "largest",
-    "lent",
     "looks_like_labels",
+    "name_of",
     "precision_of",
-    "recorded_findings",
+    "recorded",
     "remarks_on",
+    "require_plotting",
+    "sentence",
+    "without_evidence",
 ]

@@ -43,8 +43,10 @@ class Options:
             loss_weight=checked_loss_weight(self.loss_weight),
         )
         checked_count(self.tops or 0, "top")
-        if (rtol := self.rtol) is not None and non_negative("rtol", rtol) >= 1:
-            raise ValueError(f"rtol must be below 1, or a gradient of 0 would pass; it is {rtol}")
+        if self.rtol is not None and non_negative("rtol", self.rtol) >= 1:
+            raise ValueError(
+                f"rtol must be below 1, or a gradient of 0 would pass; it is {self.rtol}"
+            )
 
     @property
     def skipped(self) -> list[str]:
@@ -64,6 +66,8 @@ class Options:
 
 @dataclass(frozen=True)
 class Case:
+    """The bottoms of one check, with the dtype and the devices that follow from them."""
+
     arrays: Sequence[Array]  # the bottoms, all in `dtype`: perhaps the caller's own, never written
     dtype: np.dtype[Any]
     devices: Sequence[str]  # the CPU first, since the differences are taken on the first

@@ -1,75 +1,84 @@
-"""Examining a layer on each device, and saying which one is wrong."""
+"""Examining a layer on each device, and saying which one is wrong.
 
+The numerical Jacobian is measured on the first device alone. A later device is held against it,
+unless its forward differs: then each backward is held against its own forward.
+"""
+
+from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..support.recorder import Crash, recording
-from ..support.wording import listed
-from .examination import Examination
-from .explain.causes import findings_of
-from .explain.sentences import finding_of, recorded_findings
+from .examination import Examination, examine
+from .explain.causes import explain_faults
+from .flat import disagree
 from .measure.differences import Differences
 from .measure.noise import NOISE_MARGIN
-from .report.report import Finding, has_error
+from .observation import Observation, has_error, recorded
 from .run.harness import Harness
 from .run.limits import require_something_to_check
 from .run.subject import Subject
 
 
-@dataclass
+@dataclass(frozen=True)
 class DeviceResult:
     device: str
+    seen: list[Observation]
     examination: Examination | None = None  # None if a crash ended it
-    findings: list[Finding] = field(default_factory=list)
-    differs: str = ""  # where its tops do, from the first device's
+    difference: Observation | None = None  # where its tops differ from the first device's
 
 
 def examine_on_each_device(subject: Subject) -> list[DeviceResult]:
     results: list[DeviceResult] = []
     for device in subject.case.devices:
         first = results[0].examination if results else None
-        result = DeviceResult(device)
+        result = DeviceResult(device, [])
         with recording() as recorder, suppress(Crash):
-            harness = subject.harness(subject.case.dtype, device)
-            require_something_to_check(harness)
-            differs = _difference(first.harness, harness) if first else ""
-            exam = Examination(subject, harness, first.jacobian if first and not differs else None)
-            exam.run()
-            if not recorder.is_spoilt:
-                own = subject.traits.sentences
-                findings = [finding_of(seen, own) for seen in exam.seen]
-                findings += findings_of(exam.outcome.faults, harness.inputs, harness.outputs, own)
-                result = DeviceResult(device, exam, findings, differs)
-        result.findings += recorded_findings(recorder)
-        results.append(result)
+            result = _examine_on(device, subject, first)
+        if recorder.is_spoilt:
+            result = DeviceResult(device, [])
+        results.append(replace(result, seen=[*result.seen, *recorded(recorder)]))
     return results
 
 
-def all_findings(results: list[DeviceResult]) -> list[Finding]:
-    """What all devices share comes once. The rest names its device."""
+def all_findings(results: list[DeviceResult]) -> list[Observation]:
+    """Merge the devices' findings. What all share comes once, and the rest names its device."""
     if len(results) == 1:
-        return results[0].findings
-    # An error is shared only if the gradients are the same, or else its words.
-    alike = all(_same_gradient(results[0], other) for other in results[1:])
+        return results[0].seen
+    same_gradients = all(_same_gradient(results[0], other) for other in results[1:])
 
-    def key(f: Finding) -> tuple[str | None, ...]:
-        return f.code, f.blob, f.message if f.severity == "error" and not alike else ""
+    def key(seen: Observation) -> Hashable:
+        """Where the gradients differ, two errors are the same only if all their facts are."""
+        return seen if seen.is_error and not same_gradients else (seen.code, seen.blob)
 
-    shared = set.intersection(*({key(f) for f in result.findings} for result in results))
-    findings, differ = [f for f in results[0].findings if key(f) in shared], False
-    everywhere = f"On {listed(result.device for result in results)} alike: "
-    findings = [
-        replace(f, message=everywhere * (f.severity == "error") + f.message) for f in findings
+    shared = set.intersection(*({key(seen) for seen in result.seen} for result in results))
+    everywhere = Observation("on-all-devices", devices=[result.device for result in results])
+    common = [
+        seen.preceded_by(everywhere) if seen.is_error else seen
+        for seen in results[0].seen
+        if key(seen) in shared
     ]
-    for result in results:
-        own = [f for f in result.findings if key(f) not in shared]
-        findings += [replace(f, message=f"On {result.device}: {f.message}") for f in own]
-        differ |= has_error(own)
-    if message := _which_is_wrong(results, differ):
-        findings.insert(0, Finding("device-mismatch", "error", None, message))
-    return findings
+    own = [
+        seen.preceded_by(Observation("on-device", device=result.device))
+        for result in results
+        for seen in result.seen
+        if key(seen) not in shared
+    ]
+    if forwards := _forwards_differ(results):
+        return [forwards, *common, *own]
+    return [_backwards_differ(results), *common, *own] if has_error(own) else [*common, *own]
+
+
+def _examine_on(device: str, subject: Subject, first: Examination | None) -> DeviceResult:
+    harness = subject.harness(subject.case.dtype, device)
+    require_something_to_check(harness)
+    difference = _difference(first.harness, harness) if first else None
+    exam = examine(subject, harness, first.jacobian if first and not difference else None)
+    vocabulary = subject.traits.vocabulary
+    causes = explain_faults(exam.outcome.faults, harness.inputs, harness.outputs, vocabulary)
+    return DeviceResult(device, [*exam.notes.seen, *causes], exam, difference)
 
 
 def _same_gradient(first: DeviceResult, other: DeviceResult) -> bool:
@@ -79,43 +88,45 @@ def _same_gradient(first: DeviceResult, other: DeviceResult) -> bool:
     return not ours.changed(theirs.gradient)
 
 
-def _which_is_wrong(results: list[DeviceResult], errors_differ: bool) -> str:
-    first, wrong = results[0], [result.device for result in results if has_error(result.findings)]
-    for other in results[1:]:
-        if other.differs:
-            start = f"forward on {other.device} is not as on {first.device}, {other.differs}."
-            if first.device not in wrong and other.device not in wrong:
-                fits = "As each backward fits its own forward"
-                return f"{start} {fits}, only you can tell which is meant."
-            if first.device in wrong and other.device in wrong:
-                return f"{start} Both are wrong, so only you can tell which forward is meant."
-            bad, good = (first, other) if first.device in wrong else (other, first)
-            return f"{start} {bad.device} is wrong: the two passes agree on {good.device} alone."
-    if not errors_differ:
-        return ""
+def _forwards_differ(results: list[DeviceResult]) -> Observation | None:
+    """Report the first device with other tops. The one whose two passes disagree is to blame."""
+    first = results[0]
+    other = next((result for result in results if result.difference), None)
+    if other is None:
+        return None
+    wrong = [result.device for result in (first, other) if has_error(result.seen)]
+    if len(wrong) == 1:
+        good = other.device if wrong == [first.device] else first.device
+        conclusion = Observation("one-fits", bad=wrong[0], good=good)
+    else:
+        conclusion = Observation("neither-fits" if wrong else "both-fit")
+    devices = {"device": other.device, "first": first.device}
+    return Observation("forwards-differ", **devices, where=other.difference, conclusion=conclusion)
+
+
+def _backwards_differ(results: list[DeviceResult]) -> Observation:
+    wrong = [result.device for result in results if has_error(result.seen)]
     right = [result.device for result in results if result.device not in wrong]
-    who = (
-        f"{wrong[0]} is"
-        if len(wrong) == 1
-        else f"{listed(wrong)} are {'both' if len(wrong) == 2 else 'all'}"
-    )
-    return f"The devices differ, and {who} wrong." + (
-        f" It is right on {listed(right)}." if right else ""
-    )
+    kinds = {1: "one-device-is-wrong", 2: "two-devices-are-wrong"}
+    seen = Observation(kinds.get(len(wrong), "all-devices-are-wrong"), wrong=wrong)
+    return seen.followed_by(Observation("right-on", devices=right)) if right else seen
 
 
-def _difference(reference: Harness, harness: Harness) -> str:
+def _difference(first: Harness, other: Harness) -> Observation | None:
     """Say where the tops differ by more than another order of the same sums explains."""
-    if harness.top_shapes != reference.top_shapes:
-        return f"with top shapes {harness.top_shapes} for {reference.top_shapes}"
-    gap = np.abs(harness.y - reference.y)
-    gap[np.isnan(harness.y) & np.isnan(reference.y) | (harness.y == reference.y)] = 0
-    allowed = harness.precision.agreement * reference.outputs.largest(reference.y)
-    if not (gap <= allowed).all():
-        allowed += 2 * NOISE_MARGIN * Differences(reference).noise.level  # each has that noise
-        harness.forward()  # an examination starts from a forward of its own
-    if (gap <= allowed).all():
-        return ""
-    worst = int(np.argmax(np.nan_to_num(gap - allowed, nan=np.inf)))
-    values = f"{harness.y[worst]:.6g} for {reference.y[worst]:.6g}"
-    return f"most at {reference.outputs.element(worst)}: {values}"
+    if other.top_shapes != first.top_shapes:
+        ours, theirs = str(other.top_shapes), str(first.top_shapes)
+        return Observation("other-top-shapes", ours=ours, theirs=theirs)
+    allowed = other.precision.agreement * first.outputs.largest(first.y)
+    if disagree(other.y, first.y, allowed).any():  # only then is the noise worth measuring
+        allowed += 2 * NOISE_MARGIN * Differences(first).noise.level  # each device has that noise
+        other.forward()  # an examination starts from a forward of its own
+    wrong = disagree(other.y, first.y, allowed)
+    if not wrong.any():
+        return None
+    excess = np.nan_to_num(np.abs(other.y - first.y) - allowed, nan=np.inf)
+    worst = int(np.argmax(np.where(wrong, excess, -np.inf)))
+    element = first.outputs.element(worst)
+    return Observation(
+        "other-top-values", element=element, ours=other.y[worst], theirs=first.y[worst]
+    )

@@ -92,9 +92,15 @@ class FlatLayout:
 
 
 def largest(values: Array) -> float:
-    """The largest finite magnitude, or 0."""
+    """Give the largest finite magnitude, or 0."""
     size = max(float(values.max(initial=0)), -float(values.min(initial=0)))  # with no temporary
     return size if math.isfinite(size) else largest(values[np.isfinite(values)])
+
+
+def disagree(ours: Array, theirs: Array, allowed: Array | float) -> Array:
+    """Mark the elements that differ by more than is `allowed`. NaN agrees with NaN."""
+    is_near = (np.abs(ours - theirs) <= allowed) & np.isfinite(theirs)
+    return np.asarray(~(is_near | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))))
 
 
 def flatten(arrays: list[Array], dtype: DTypeLike = np.float64) -> Array:
@@ -123,6 +129,8 @@ def chunks(columns: Array, rows: int) -> list[Array]:
 
 
 def looks_like_labels(values: Array) -> bool:
-    small = values.size and float(values.flat[0]).is_integer()  # which rules most out at once
-    small = small and 0 <= values.min() <= float(values.max()) <= np.iinfo(np.uint16).max
-    return bool(small and (values == np.floor(values)).all())
+    """Decide whether values are all whole numbers that could count classes."""
+    if not (values.size and float(values.flat[0]).is_integer()):  # which rules most out at once
+        return False
+    is_small = 0 <= values.min() <= float(values.max()) <= np.iinfo(np.uint16).max
+    return bool(is_small and (values == np.floor(values)).all())

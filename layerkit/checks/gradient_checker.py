@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..blob import Blob
 from ..layer import Blobs, Layer, require_layer
 from ..layer_rules import check_blobs
 from ..net import Net
 from ..net.wiring import Step
+from ..running.layer_call import LayerCall
 from ..running.seeding import Randomness, reseed
 from ..running.state import preserved_blobs, preserved_randomness, with_inner_layers
 from ..support.options import checked, finite, non_negative
@@ -19,15 +19,16 @@ from ..support.recorder import Calls, Crash, recording
 from ..support.wording import counted
 from ..traits import traits_of
 from .case import Case, checked_loss_weight, checked_seed
-from .explain.sentences import recorded_findings
 from .flat import Array
 from .judge import caffe_rule
 from .nets.check_net import check_each_layer
-from .report.report import Details, Finding, Mismatch, Report, build_report
+from .observation import recorded
+from .report.details import Details, Mismatch, Tested
+from .report.report import Report, build_report, conclude
 from .run.harness import Harness, slots_of
 from .run.limits import require_small_jacobian, require_something_to_check
 from .run.subject import Subject
-from .step_at_fault import explain
+from .step_at_fault import explain_mismatches
 
 
 @dataclass
@@ -73,7 +74,7 @@ class GradientChecker:
     ) -> Report:
         """Check every top element against every parameter and bottom element."""
         __tracebackhide__ = True
-        return self._exhaustive(layer, bottom, top, check_bottom)._conclude(raise_exception)
+        return conclude(self._exhaustive(layer, bottom, top, check_bottom), raise_exception)
 
     def check_gradient(
         self,
@@ -98,7 +99,7 @@ class GradientChecker:
         """Check a layer whose i-th output depends on i-th inputs alone: the rest must be zero."""
         __tracebackhide__ = True
         report = self._exhaustive(layer, bottom, top, check_bottom, eltwise=True)
-        return report._conclude(raise_exception)
+        return conclude(report, raise_exception)
 
     def check_gradient_single(
         self,
@@ -113,8 +114,10 @@ class GradientChecker:
         """Check element `top_data_id` of `top[top_id]`. A `top_id` of -1 is `check_gradient`."""
         __tracebackhide__ = True
         is_one = checked("top_id", int, top_id) >= 0
-        numbers = f", {top_id}, {checked('top_data_id', int, top_data_id)}" if is_one else ""
-        call = f"check_gradient{'_single' * is_one}(layer, bottom, top, {check_bottom}{numbers})"
+        call = f"check_gradient(layer, bottom, top, {check_bottom})"
+        if is_one:
+            numbers = f"{check_bottom}, {top_id}, {checked('top_data_id', int, top_data_id)}"
+            call = f"check_gradient_single(layer, bottom, top, {numbers})"
 
         def objectives(harness: Harness) -> caffe_rule.Objectives:
             if not is_one:
@@ -123,7 +126,7 @@ class GradientChecker:
             return caffe_rule.chosen_elements(harness, range(row, row + 1), self.loss_weight)
 
         harness = self._harness(layer, bottom, top, check_bottom)
-        return self._report(layer, harness, objectives, call)._conclude(raise_exception)
+        return conclude(self._report(layer, harness, objectives, call), raise_exception)
 
     def check_gradient_net(self, net: Net, raise_exception: bool = True) -> Report:
         """Check each layer exhaustively, at the activations that the net's present inputs give."""
@@ -131,12 +134,11 @@ class GradientChecker:
 
         def check_step(step: Step, arrays: list[Array], labels: list[str]) -> Report:
             model = step.top[0]
-            bottom = [Blob.from_array(array, model.dtype, model.device) for array in arrays]
-            top = [Blob() for _ in step.top] if bottom else step.top
-            return self._exhaustive(step.layer, bottom, top, -1, labels)
+            call = LayerCall(step.layer, arrays, model.dtype, model.device, len(step.top))
+            return self._exhaustive(step.layer, call.bottom, call.top, -1, labels)
 
         replay = f"{self._constructor()}.check_gradient_net(net)"
-        return check_each_layer(net, check_step, self._method(), replay)._conclude(raise_exception)
+        return conclude(check_each_layer(net, check_step, self._method(), replay), raise_exception)
 
     def _check_case(self, layer: Layer, case: Case) -> Report:
         """Check exhaustively, on the inputs, parameters and tops that `check` would choose."""
@@ -178,13 +180,13 @@ class GradientChecker:
         """Apply the rule. A crash in native code ends it, and is then the only finding."""
         require_layer(layer)
         details = Details(traits_of(layer).name, self._method(), f"{self._constructor()}.{call}")
-        causes, found = list[Finding](), list[Mismatch]()
+        found: list[Mismatch] = []
         with recording() as recorder, suppress(Crash), set_up as harness:
-            details, causes, found = self._run(harness, objectives(harness), details, eltwise)
+            details, found = self._run(harness, objectives(harness), details, eltwise)
+        if recorder.is_spoilt or not found:  # or else `check` has met the same, and reported it
+            details, found = replace(details, observations=list(recorded(recorder))), []
         calls = [each.counts for each in recorder.calls[:1]]
-        if recorder.is_spoilt or not found:  # or else `check` has met the same
-            causes, found = list(recorded_findings(recorder)), []
-        return build_report(details, causes, calls, found, len(found))
+        return build_report(details, calls, found, len(found))
 
     @contextmanager
     def _harness(
@@ -233,40 +235,29 @@ class GradientChecker:
 
     def _run(
         self, harness: Harness, objectives: caffe_rule.Objectives, details: Details, eltwise: bool
-    ) -> tuple[Details, list[Finding], list[Mismatch]]:
+    ) -> tuple[Details, list[Mismatch]]:
+        """Find the mismatches and their cause, and add what was tested to `details`."""
         columns = self._columns_off_the_kink(harness)
         harness.as_caffe = True
         found, evidence = caffe_rule.mismatches(
             harness, objectives, columns, self.stepsize, self.threshold, eltwise
         )
         harness.as_caffe = False
-        findings, remarks = list[Finding](), list(harness.traits.remarks)
+        entries = len(columns) * len(objectives.labels)
+        details = replace(
+            details,
+            method=f"{details.method}, {harness.precision.name}",
+            remarks=list(harness.traits.remarks),
+            skipped=_skipped(harness, on_kink=harness.inputs.size - len(columns)),
+            tested=Tested(harness.inputs, harness.outputs, entries, evidence),
+        )
         if found:
             evidence.curve = caffe_rule.worst_curve(
                 harness, objectives, found, self.stepsize, self.threshold
             )
-            findings, remark = explain(harness, found, self.stepsize, eltwise)
-            remarks.append(remark)
-        tested = {blob.name for blob in (*harness.inputs, *harness.outputs)}
-        skipped = {
-            name: harness.traits.left_out.get(f"{role}[{i}]", "not asked for")
-            for slots in harness.slots.values()
-            for name, role, i in slots
-            if name not in tested
-        }
-        if on_kink := harness.inputs.size - len(columns):
-            skipped[counted(on_kink, "input")] = "kink_range"
-        details = replace(
-            details,
-            method=f"{details.method}, {harness.precision.name}",
-            inputs=harness.inputs,
-            outputs=harness.outputs,
-            entries=len(columns) * len(objectives.labels),
-            skipped=skipped,
-            remarks=remarks,
-            evidence=evidence,
-        )
-        return details, findings, found
+            causes, remark = explain_mismatches(harness, found, self.stepsize, eltwise)
+            details = replace(details, observations=causes, remarks=[*details.remarks, remark])
+        return details, found
 
     def _method(self) -> str:
         settings = f"step {self.stepsize:g}, threshold {self.threshold:g}"
@@ -276,6 +267,20 @@ class GradientChecker:
         defaults = {**vars(GradientChecker), "stepsize": self.stepsize, "threshold": self.threshold}
         changed = (f", {name}={v!r}" for name, v in vars(self).items() if v != defaults.get(name))
         return f"lk.GradientChecker({self.stepsize!r}, {self.threshold!r}{''.join(changed)})"
+
+
+def _skipped(harness: Harness, on_kink: int) -> dict[str, str]:
+    """Give the reason for each blob that was left out, and for the inputs within kink_range."""
+    tested = {blob.name for blob in (*harness.inputs, *harness.outputs)}
+    skipped = {
+        name: harness.traits.left_out.get(f"{role}[{i}]", "not asked for")
+        for slots in harness.slots.values()
+        for name, role, i in slots
+        if name not in tested
+    }
+    if on_kink:
+        skipped[counted(on_kink, "input")] = "kink_range"
+    return skipped
 
 
 def _top_position(harness: Harness, top_id: int, top_data_id: int) -> int:

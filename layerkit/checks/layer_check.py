@@ -10,81 +10,113 @@ from ..support.wording import listed
 from .case import Case
 from .devices import all_findings, examine_on_each_device
 from .examination import Examination
-from .explain.sentences import sentences_of
 from .judge.faults import WrongEntries
+from .measure.differences import Differences
 from .observation import Observation
+from .report.details import Bound, Details, Mismatch, Tested, badness
 from .report.evidence import Block, Evidence
-from .report.report import MISMATCHES_KEPT, Details, Mismatch, Report, badness, build_report
+from .report.report import MISMATCHES_KEPT, Report, build_report
 from .run.subject import Subject
+from .wording import sentences
 
 
 def check_layer(layer: Layer, case: Case) -> Report:
+    """Check a layer on a case, and give it back as it was. This is `check` for one layer."""
     with borrowed(layer):
         subject = Subject(layer, case)
         results = examine_on_each_device(subject)
         exams = [result.examination for result in results if result.examination]
-        details = _details(subject, exams)
-        mismatches, count = [], 0
-        if exams:
-            worst = max(exams, key=_mismatch_count)
-            mismatches, count = _worst_mismatches(worst), _mismatch_count(worst)
-            details = _with_evidence(details, worst, mismatches)
-    return build_report(details, all_findings(results), [subject.calls.counts], mismatches, count)
+        details = _details(subject, all_findings(results), exams)
+        if not exams:
+            return build_report(details, [subject.calls.counts])
+
+        shown, weight = max(exams, key=_mismatch_count), case.options.loss_weight
+        mismatches = _worst_mismatches(shown, weight)
+        tested = Tested(
+            inputs=shown.harness.inputs,
+            outputs=shown.harness.outputs,
+            entries=_entries_visited(shown),
+            evidence=_evidence(shown, mismatches, weight),
+            unwritten=[name for exam in exams for name in _unwritten(exam)],
+        )
+    details = replace(details, method=f"{_method(shown)}, {details.method}", tested=tested)
+    return build_report(details, [subject.calls.counts], mismatches, _mismatch_count(shown))
 
 
-def _details(subject: Subject, exams: list[Examination]) -> Details:
-    remarks = [remark for exam in exams for remark in exam.remarks]
+def _details(subject: Subject, seen: list[Observation], exams: list[Examination]) -> Details:
+    traits, case, vocabulary = subject.traits, subject.case, subject.traits.vocabulary
+    remarks = [remark for exam in exams for remark in exam.notes.remarks]
     if subject.drawn_parameters:
         remarks.insert(0, Observation("drew-parameters", *subject.drawn_parameters))
-    coverage = [list(exam.outcome.coverage.values()) for exam in exams]
-    faults = (f for exam in exams for f in exam.outcome.faults if isinstance(f, WrongEntries))
-    unwritten = [fault.blob.name for fault in faults if not fault.gradients.any()]
-    own = subject.traits.sentences
-    dtype, devices = subject.traits.placement(subject.case.dtype, subject.case.devices)
+    dtype, devices = traits.placement(case.dtype, case.devices)
     return Details(
-        layer=subject.traits.name,
+        layer=traits.name,
         method=f"{dtype}, {listed(devices)}",
-        noun=own.noun,
-        replay=subject.case.options.replay("check", "layer, bottom"),
+        replay=case.options.replay("check", "layer, bottom"),
+        observations=[each.worded_in(vocabulary) for each in seen],
+        doubts=[doubt.worded_in(vocabulary) for exam in exams for doubt in exam.notes.doubts],
+        remarks=[*traits.remarks, *sentences(remarks, vocabulary)],
         skipped=subject.skipped,
-        unwritten=[*unwritten, *(name for exam in exams for name in exam.outcome.zero)],
-        remarks=[*subject.traits.remarks, *sentences_of(remarks, own)],
-        doubts=sentences_of((doubt for exam in exams for doubt in exam.outcome.doubts), own),
-        resolution=max(
-            (c.resolution for each in coverage for c in each if c.resolution), default=None
-        ),
-        uncovered=max((sum(seen.uncovered for seen in each) for each in coverage), default=0),
+        bound=_bound(exams, vocabulary.noun),
     )
+
+
+def _bound(exams: list[Examination], noun: str) -> Bound:
+    """Give the loosest bound of any blob on any device."""
+    by_device = [list(exam.outcome.coverage.values()) for exam in exams]
+    resolutions = [blob.resolution for blobs in by_device for blob in blobs if blob.resolution]
+    uncovered = [sum(blob.uncovered for blob in blobs) for blobs in by_device]
+    return Bound(max(resolutions, default=None), max(uncovered, default=0), noun)
+
+
+def _method(exam: Examination) -> str:
+    """Name what really ran, since a sketch may clear all blobs, some or none."""
+    if not exam.method.visits:
+        return "projected"
+    visited = {entries.blob.name for entries in exam.outcome.entries}
+    judged = {b.name for b in exam.harness.inputs if b.count and b.name in exam.outcome.coverage}
+    if not (exam.method.sketches and judged - visited):
+        return "exhaustive"
+    return "sketch and exhaustive" if visited else "sketch"
+
+
+def _entries_visited(exam: Examination) -> int:
+    """Count the entries that were judged one by one. Those that a search met do not count."""
+    return sum(each.computed.size for each in exam.outcome.entries) if exam.method.visits else 0
 
 
 def _mismatch_count(exam: Examination) -> int:
     return sum(int(np.count_nonzero(entries.wrong)) for entries in exam.outcome.entries)
 
 
-def _with_evidence(details: Details, exam: Examination, mismatches: list[Mismatch]) -> Details:
-    inputs, outputs, weight = exam.harness.inputs, exam.harness.outputs, exam.options.loss_weight
-    visited = sum(e.computed.size for e in exam.outcome.entries) * (exam.method != "projected")
-    evidence = Evidence(outputs, inputs, weight, projected=not visited)
+def _unwritten(exam: Examination) -> list[str]:
+    """Name the blobs for which backward gave nothing but zeros, rightly or not."""
+    faults = (fault for fault in exam.outcome.faults if isinstance(fault, WrongEntries))
+    return [*(fault.blob.name for fault in faults if not fault.gradients.any()), *exam.outcome.zero]
+
+
+def _evidence(exam: Examination, mismatches: list[Mismatch], weight: float) -> Evidence | None:
+    """Keep what a picture needs: the entries, and the worst one's error against the step."""
+    if exam.jacobian is None:
+        return None
+    inputs, outputs = exam.harness.inputs, exam.harness.outputs
+    evidence = Evidence(outputs, inputs, weight, projected=not _entries_visited(exam))
     for each in exam.outcome.entries:
         evidence.add(Block(each.rows, each.columns, each.given, each.numerical, each.wrong))
-    if mismatches and exam.jacobian:
+    if mismatches:
         worst = max(mismatches, key=badness)
         row = outputs.position(worst.top_id, worst.top_data_id)
         column = inputs.position(worst.blob_id, worst.feat_id)
         evidence.curve = exam.jacobian.differences.step_curve(
             column, lambda tops: weight * tops[:, row], worst.computed
         )
-    return replace(
-        details,
-        method=f"{exam.method}, {details.method}",
-        inputs=inputs,
-        outputs=outputs,
-        entries=visited,
-        evidence=evidence if exam.jacobian else None,
-    )
+    return evidence
 
 
-def _worst_mismatches(exam: Examination) -> list[Mismatch]:
+def _worst_mismatches(exam: Examination, weight: float) -> list[Mismatch]:
+    """Give the entries with the largest errors, for a top diff of `weight`."""
+    if exam.jacobian is None:
+        return []
     candidates = []
     for entries in exam.outcome.entries:
         if entries.wrong.any():
@@ -94,15 +126,19 @@ def _worst_mismatches(exam: Examination) -> list[Mismatch]:
             for k in np.argsort(-errors, kind="stable")[:MISMATCHES_KEPT]:
                 place = int(entries.rows[rows[k]]), int(entries.columns[columns[k]])
                 candidates.append((-errors[k], *place, float(given[k]), float(estimated[k])))
+    return [
+        _mismatch(exam.jacobian.differences, row, column, values, weight)
+        for _, row, column, *values in sorted(candidates)[:MISMATCHES_KEPT]
+    ]
 
-    mismatches = []
-    for _, row, column, computed, estimate in sorted(candidates)[:MISMATCHES_KEPT]:
-        assert exam.jacobian
-        differences = exam.jacobian.differences
-        steps = differences.precision.first_step * differences.scale[column] * np.array([1, -1])
-        objectives = differences.perturb_each(np.array([column, column]), steps)[1][:, row].tolist()
-        top, top_offset = differences.outputs.locate(row)
-        blob, offset = differences.inputs.locate(column)
-        values = (exam.options.loss_weight * value for value in (computed, estimate, *objectives))
-        mismatches.append(Mismatch(top.id, top_offset, blob.id, offset, *values))
-    return mismatches
+
+def _mismatch(
+    differences: Differences, row: int, column: int, values: list[float], weight: float
+) -> Mismatch:
+    """Put an entry in Caffe's terms, which include the objective a step to either side."""
+    steps = differences.precision.first_step * differences.scale[column] * np.array([1, -1])
+    objectives = differences.perturb_each(np.array([column, column]), steps)[1][:, row].tolist()
+    top, top_offset = differences.outputs.locate(row)
+    blob, offset = differences.inputs.locate(column)
+    weighted = (weight * value for value in (*values, *objectives))
+    return Mismatch(top.id, top_offset, blob.id, offset, *weighted)

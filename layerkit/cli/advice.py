@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..checks import Case, Options, Report, failed_pass, first_forward, looks_like_labels
+from ..checks import Case, Options, Report, amended, details_of, first_forward, looks_like_labels
 from ..layer import Layer
+from ..running.layer_call import failed_pass
 from ..support.attempt import Refusal, attempt
 from ..support.recorder import Crash
 from ..support.wording import add_context, first_line
@@ -62,17 +63,17 @@ def with_advice(
             )
         raise
 
-    doubted = report._details.unwritten
+    details = details_of(report)
+    doubted = details.tested.unwritten
     remarks = [
         f"{name} holds whole numbers. If they are labels, add {_flags([name])}"
         if name in whole
         else f"If {name} is a target that needs no gradient, add {_flags([name])}"
         for name in floats
-        if name not in report._details.skipped
+        if name not in details.skipped
         and (name in whole or (name in doubted and name != "bottom[0]"))
     ]
-    report._amend(remarks=[*report._details.remarks, *remarks])
-    return report
+    return amended(report, remarks=[*details.remarks, *remarks])
 
 
 def _refused(run: Callable[[list[str]], Report], skip: list[str], names: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 
 from ..api import compare as comparing
-from ..checks import Case, GradientChecker, Options, Report, check_layer
+from ..checks import Case, GradientChecker, Options, Report, amended, check_layer, details_of
 from ..layer import Layer
 from ..support.progress import progress
 from ..traits import traits_of
@@ -31,8 +31,8 @@ def run(command: Callable[[Request], Report], request: Request) -> int:
     except (Exception, SystemExit) as error:  # a layer's exit(0) must not look like a pass
         console.explain_failure(error)
         return _BAD_INPUT
-    if not report._details.swept:
-        report._amend(replay=shlex.join(["layerkit", *sys.argv[1:]]))
+    if not details_of(report).swept:
+        report = amended(report, replay=shlex.join(["layerkit", *sys.argv[1:]]))
     print(report.to_json() if request.json else report)
     if plot:
         try:

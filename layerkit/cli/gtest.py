@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from ..blob import DEVICES
-from ..checks import GradientChecker
+from ..checks import GradientChecker, amended
 from ..cpp.fork import Fork
 from ..cpp.gtest import GradientRequest, Suite, Test
 from ..cuda.backend import backend_of
@@ -118,7 +118,7 @@ class _Run:
             method = getattr(GradientChecker(*request.settings), request.method)
             report = method(request.layer, request.bottom, request.top, *request.numbers, False)
             command = ["layerkit", *sys.argv[1:], f"--gtest_filter={self._test.name}"]
-            report._amend(replay=shlex.join(command))
+            report = amended(report, replay=shlex.join(command))
             return "" if report.verdict == "pass" else str(report)
 
         if outcome := attempt(check):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..api import compare as comparing
 from ..blob import Array
-from ..checks import Case, GradientChecker, Options, Report, check_net, filled, lent
+from ..checks import Case, GradientChecker, Options, Report, borrowed_net, check_net, filled
 from ..net import Net
 from ..pycaffe.loading import load_module
 from ..support.wording import suggestion
@@ -26,7 +26,7 @@ def check(request: Request, options: Options, checker: GradientChecker | None) -
         return check_net(net, inputs.arrays, replace(options, dtype=inputs.dtype))
     if request.skip or request.tops is not None:
         raise ValueError("on a net, Caffe's rule takes no --skip or --tops")
-    with lent(net):
+    with borrowed_net(net):
         rig = filled(net, inputs.arrays, options, draws_parameters=True).rig
         for name, values in rig.inputs.items():
             rig.net.blobs[name].data = values

@@ -1,9 +1,9 @@
 """Reading the value of --plot."""
 
 import os
-from importlib import import_module
 from pathlib import Path
 
+from ..checks import require_plotting
 from ..support.wording import listed
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
@@ -20,5 +20,5 @@ def checked_plot_file(given: Path) -> Path:
         raise ValueError(f"cannot write --plot {given}: there is no folder {given.parent}")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise ValueError(f"cannot write --plot {given}: permission denied")
-    import_module("..checks.report.plot", __package__)  # says if matplotlib is missing
+    require_plotting()
     return path

@@ -8,25 +8,27 @@ from typing import Any
 from .. import layer_rules
 from ..blob import Blob
 from ..layer import Blobs, Flags, Layer
-from ..support.wording import counted
-from ..traits import Kind, Sentences, Traits
+from ..support.wording import Vocabulary, counted
+from ..traits import Kind, Traits
 from .process.instance import Instance, Stage, Table
 
-SPELLINGS = {
-    "start with {blob}.diff[...] = 0": "first clear it with caffe_set",
-    "Write: {target}.diff[...] {assign} {top}.diff * gradient": "Multiply the gradient by "
-    "{top}->cpu_diff()",
-    "self.param_propagate_down": "param_propagate_down_",
-    "Clear state that is carried on purpose in reset(), and draw": "Draw",
-    "self.rng": "caffe_rng_*",
-    "in reshape, not in layer_setup": "in Reshape, not in LayerSetUp",
-}
+_IN_CPP = Vocabulary(
+    phrases={
+        "clear-it-first": "first clear it with caffe_set",
+        "multiply-by-the-top-diff": "Multiply the gradient by {top}->cpu_diff()",
+        "parameter-flags": "param_propagate_down_",
+        "forget-earlier-calls": "Overwrite tops and buffers in every forward. Draw random numbers "
+        "from caffe_rng_*.",
+        "generator": "caffe_rng_*",
+        "reshape, not in layer_setup": "Reshape, not in LayerSetUp",
+    }
+)
 
 
 class ChildTraits(Traits[Kind]):
     @property
-    def sentences(self) -> Sentences:
-        return Sentences(spellings=SPELLINGS)
+    def vocabulary(self) -> Vocabulary:
+        return _IN_CPP
 
 
 class ChildLayer(Layer):

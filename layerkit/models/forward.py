@@ -124,7 +124,7 @@ class Forward:
         port may have converted or folded it in float32.
         """
         rig, labels = self.side.rig, self.side.filled.labels
-        with rig.movable():
+        with rig.perturbable():
             for name, blob in self._parameters.items():
                 is_exact = any(each.is_exact for each in self.counterparts[name])
                 self._perturb(blob.data, rig.dtype.type if is_exact else np.float32)

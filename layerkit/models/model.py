@@ -10,16 +10,19 @@ import numpy as np
 
 from ..blob import Array
 from ..checks import (
+    Bound,
     Compared,
     Details,
-    Finding,
     FlatLayout,
+    Observation,
     Options,
     Report,
     Slot,
+    Tested,
+    borrowed_net,
     comparison_report,
-    lent,
-    recorded_findings,
+    name_of,
+    recorded,
     remarks_on,
 )
 from ..net import Net
@@ -73,14 +76,13 @@ def _compare(
     dtype = np.dtype(options.dtype or min(own, port.dtype, key=lambda each: each.itemsize))
     order = 1 if net_is_first else -1
     details = Details(
-        layer=" against ".join([f"Net {net.name}".strip(), port.name][::order]),
+        layer=" against ".join([name_of(net), port.name][::order]),
         method=f"compare, {dtype}",
         replay=options.replay("compare", f"{', '.join(['net', 'port'][::order])}, inputs"),
-        is_comparison=True,
     )
-    findings: list[Finding] = []
+    findings: list[Observation] = []
     shown: list[_Shown] = []
-    with lent(net), progress(), recording() as recorder, suppress(Crash):
+    with borrowed_net(net), progress(), recording() as recorder, suppress(Crash):
         side = Side(net, given, replace(options, dtype=dtype))
         comparison = _Comparison(side, port, options.rtol or 0)
         findings, shown = comparison.findings, comparison.shown
@@ -94,25 +96,25 @@ def _compare(
             skipped=side.skips.reasons,
             doubts=comparison.doubts,
             remarks=[*remarks, *remarks_on(net, side.filled.drawn)],
-            resolution=comparison.forward.resolution,
+            bound=Bound(comparison.forward.resolution),
         )
     blobs = FlatLayout((each.slot, k, each.ours.shape) for k, each in enumerate(shown))
     compared = []
     for blob, (_, ours, theirs, allowed) in zip(blobs, shown, strict=True):
         first, second = (ours.ravel(), theirs.ravel())[::order]
         compared.append(Compared(blob, first, second, disagreeing(ours, theirs, allowed), None))
-    details = replace(details, inputs=blobs, outputs=blobs)
+    observations = [*findings, *recorded(recorder)]
+    details = replace(details, observations=observations, tested=Tested(blobs, blobs))
     calls = [each.counts for each in recorder.calls]
-    findings = [*findings, *recorded_findings(recorder)]
-    return comparison_report(details, findings, calls, [compared] if compared else [])
+    return comparison_report(details, calls, [compared] if compared else [])
 
 
 class _Comparison:
     """The findings and doubts about a port. Making one runs the comparison."""
 
     def __init__(self, side: Side, port: Port, rtol: float) -> None:
-        self.findings: list[Finding] = []
-        self.doubts: list[str] = []
+        self.findings: list[Observation] = []
+        self.doubts: list[Observation] = []
         self.shown: list[_Shown] = []
         self.backward: Backward | None = None
         self.first = ""  # the layer that differs

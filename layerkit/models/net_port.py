@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..blob import Array
-from ..checks import Options, Trace, lent
+from ..checks import Options, Trace, borrowed_net
 from ..net import Net
 from ..net.flow import input_tops
 from ..net.sharing import sharers
@@ -63,7 +63,7 @@ class NetPort:
     @contextmanager
     def _side(self) -> Iterator[Side]:
         """Borrow the net for one pass."""
-        with lent(self._net):
+        with borrowed_net(self._net):
             yield Side(self._net, self._inputs, self._options)
 
     def _own_names(self, names: Collection[str]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..blob import Array
-from ..checks import Finding
+from ..checks import Observation
 from ..net.wiring import Step, Top
 from ..support.wording import few, first_line, listed
 from ..traits import traits_of
@@ -12,7 +12,7 @@ from .forward import Forward
 from .locate import GradientDiffers, TopDiffers
 from .values import distance, relative
 
-FLAT_DOUBT = (
+FLAT_DOUBT = Observation.saying(
     "Every gradient is zero in both, or lost in rounding. Choose inputs at which the net is not "
     "flat, or float64."
 )
@@ -22,7 +22,7 @@ def top_name(top: Top) -> str:
     return f"{top[0]}/top[{top[1]}]"
 
 
-def top_finding(forward: Forward, found: TopDiffers) -> Finding:
+def top_finding(forward: Forward, found: TopDiffers) -> Observation:
     step, ours = found.step, forward.tops[found.top]
     texts = [f"The first layer that differs is {_titled(step)}."]
     if found.cause:
@@ -32,20 +32,20 @@ def top_finding(forward: Forward, found: TopDiffers) -> Finding:
     if refusal := forward.recording.refusal:
         texts.append(f"Later the port raises {first_line(refusal.error)}.")
     top = found.top if found.top in step.tops else step.tops[0]
-    return Finding("forward-mismatch", "error", top_name(top), " ".join(texts))
+    return Observation.saying(" ".join(texts), top_name(top)).graded("error", "forward-mismatch")
 
 
-def unreturned_finding(forward: Forward, top: Top) -> Finding:
+def unreturned_finding(forward: Forward, top: Top) -> Observation:
     shapes = few([str(value.array.shape) for value in forward.recording.outputs])
     returns = f"other values, or another shape: {shapes}" if shapes else "no tensor"
     message = (
         f"The port computes the output of {_titled(forward.side.step_of(top))}, of shape "
         f"{forward.tops[top].shape}, in {forward.matches[top][0].name}. But it returns {returns}."
     )
-    return Finding("forward-mismatch", "error", top_name(top), message)
+    return Observation.saying(message, top_name(top)).graded("error", "forward-mismatch")
 
 
-def gradient_finding(found: GradientDiffers, backward: Backward) -> Finding:
+def gradient_finding(found: GradientDiffers, backward: Backward) -> Observation:
     step, witness = found.step, found.shown_by
     if found.blob.startswith("top"):
         where = f"where the gradients of the layers that read {_titled(step)} are added"
@@ -64,18 +64,19 @@ def gradient_finding(found: GradientDiffers, backward: Backward) -> Finding:
         f"The outputs agree, but going backward the gradients first differ {where}. That of "
         f"{witness.name} {how}. In all, they differ for {names}."
     )
-    return Finding("backward-mismatch", "error", f"{step.name}/{found.blob}", message)
+    blob = f"{step.name}/{found.blob}"
+    return Observation.saying(message, blob).graded("error", "backward-mismatch")
 
 
-def random_doubt(step: Step) -> str:
-    return (
+def random_doubt(step: Step) -> Observation:
+    return Observation.saying(
         f"{_titled(step)} draws random numbers, and the port cannot draw the same. Read the net "
         'with phase="TEST", and call the port\'s eval().'
     )
 
 
-def not_finite_doubt(top: Top) -> str:
-    return f"{top_name(top)} is not finite in the net. Choose other inputs."
+def not_finite_doubt(top: Top) -> Observation:
+    return Observation.saying(f"{top_name(top)} is not finite in the net. Choose other inputs.")
 
 
 def remarks(forward: Forward, backward: Backward | None, passes: bool) -> Iterator[str]:

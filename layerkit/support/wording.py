@@ -1,7 +1,16 @@
 """Small pieces of messages: counts, lists, suggestions, and what an exception said."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+class Vocabulary(NamedTuple):
+    """The words of one kind of layer. They come before those of checks/sentences/."""
+
+    phrases: Mapping[str, str] = {}  # for nouns and phrases, by the name of their slot
+    findings: Mapping[tuple[Any, str], Mapping[str, str]] = {}  # by severity and code, then kind
+    noun: str = "blob"  # for what has a gradient
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

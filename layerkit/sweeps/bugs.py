@@ -12,7 +12,7 @@ Whether two failures have one cause cannot be proved from outside. `Bug.accounts
 from dataclasses import dataclass, field
 from itertools import chain
 
-from ..checks import Finding
+from ..checks import Observation
 from ..support.wording import listed
 from .conditions import Condition, Evidence, conditions_of
 from .shrink import Experiments
@@ -43,7 +43,7 @@ class Bug:
         return min(self.evidence.failing, key=self.trials.space.rank)
 
     @property
-    def finding(self) -> Finding:
+    def finding(self) -> Observation:
         return self.trials.run(self.point).symptoms[self.symptom]
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import Details, Failure, Finding, Report, Swept, build_report
+from ..checks import Bound, Details, Failure, Observation, Report, Swept, build_report, details_of
 from ..support.wording import counted, few, listed
 from .bugs import Bug
 from .line_coverage import LineCoverage
@@ -54,28 +54,29 @@ class Summary:
         smallest = self.trials.run(bugs[0].point).report if bugs else None
         model = smallest or next(iter(self._passes), None)
         details = replace(
-            smallest._details if smallest else plain,
+            details_of(smallest) if smallest else plain,
             method=f"sweep of {counted(len(self.points), 'case')}, {plain.method}",
             replay=failures[0].replay if failures else plain.replay,
-            skipped=model._details.skipped if model else {},
+            skipped=details_of(model).skipped if model else {},
             remarks=[*self._counts(counts), *self._bounds(bugs), *lines.remarks, *plain.remarks],
-            doubts=[] if bugs else list(self._doubts()),
-            resolution=None if bugs else max(self._resolutions, default=None),
-            uncovered=0 if bugs else sum(report._details.uncovered for report in self._passes),
+            observations=[*(each.finding for each in failures), *self._warnings(), *lines.findings],
+            doubts=[] if bugs else [Observation.saying(doubt) for doubt in self._doubts()],
+            bound=Bound() if bugs else self._bound(),
             swept=Swept(
                 {each.name.lower(): counts[each] for each in TrialStatus}, failures, lines.unreached
             ),
         )
-        findings = [*(failure.finding for failure in failures), *self._warnings(), *lines.findings]
         mismatches = (smallest.mismatches, smallest.mismatch_count) if smallest else ([], 0)
-        return build_report(details, findings, calls, *mismatches)
+        return build_report(details, calls, *mismatches)
 
     def _failure(self, bug: Bug, replay: Replay) -> Failure:
         """Describe a bug: its finding, its conditions, its smallest case and how to replay that."""
         only = bug.only
         report = self.trials.run(bug.point).report
-        devices = [f for f in report.findings if f.code == "device-mismatch"] if report else []
-        parts = [f.message for f in dict.fromkeys([*devices, bug.finding])]
+        finding, parts = bug.finding, []
+        for seen in details_of(report).observations if report else ():
+            if seen.code == "device-mismatch" and seen != bug.finding:
+                finding = finding.preceded_by(seen)
         has_exception = any(each.has_rare_exception for each in (bug, *bug.other_ways))
         if only and has_exception:
             parts.append(f"It shows, but for a rare draw, {listed(only)}.")
@@ -87,7 +88,12 @@ class Summary:
         case = self._space.case_at(bug.point)
         alone = case | {"options": {k: as_choices(x) for k, x in case["options"].items()}}
         alone["cases"] = None if bug.point.at(self._space.values) else 1  # plain values come first
-        return Failure(replace(bug.finding, message=" ".join(parts)), case, only, replay(alone))
+        finding = finding.followed_by(*map(Observation.saying, parts))
+        return Failure(finding, case, only, replay(alone))
+
+    def _bound(self) -> Bound:
+        uncovered = sum(details_of(report).bound.uncovered for report in self._passes)
+        return Bound(max(self._resolutions, default=None), uncovered)
 
     def _described(self, point: Point) -> str:
         space = self._space
@@ -106,17 +112,18 @@ class Summary:
         )
         return "; " + listed(f"bottom[{i}] is {' '.join(x.split())}" for i, x in enumerate(texts))
 
-    def _warnings(self) -> list[Finding]:
+    def _warnings(self) -> list[Observation]:
         """Give each warning once. A zero gradient counts only if every case that passed had it."""
         reports = [report for point in self._decided if (report := self._ran[point].report)]
-        groups: dict[tuple[str, str | None], list[Finding]] = {}
-        for finding in (
-            f for report in reports for f in report.findings if f.severity == "warning"
-        ):
-            groups.setdefault((finding.code, finding.blob), []).append(finding)
+        groups: dict[tuple[str, str | None], list[Observation]] = {}
+        for report in reports:
+            for seen in details_of(report).observations:
+                if seen.severity == "warning":
+                    groups.setdefault((seen.code, seen.blob), []).append(seen)
 
         def chances(blob: str | None) -> int:
-            return sum(any(each.name == blob for each in r._details.inputs) for r in self._passes)
+            checked = (details_of(report).tested.inputs for report in self._passes)
+            return sum(each.name == blob for inputs in checked for each in inputs)
 
         return [
             each[0]
@@ -165,7 +172,8 @@ class Summary:
 
     @property
     def _resolutions(self) -> list[float]:
-        return [each for report in self._passes if (each := report._details.resolution)]
+        bounds = (details_of(report).bound for report in self._passes)
+        return [bound.resolution for bound in bounds if bound.resolution]
 
     def _bounds(self, bugs: list[Bug]) -> Iterator[str]:
         """Give the median bound, if the report's own, which is the loosest, is far from it."""

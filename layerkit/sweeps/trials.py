@@ -7,8 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checks import Case, Finding, Options, Report, Subject, check_layer, failed_pass
+from ..checks import (
+    Case,
+    Observation,
+    Options,
+    Report,
+    Subject,
+    check_layer,
+    details_of,
+    sentence,
+    without_evidence,
+)
 from ..layer import Layer
+from ..running.layer_call import failed_pass
 from ..running.state import borrowed
 from ..support.attempt import Refusal, attempt
 from ..support.recorder import Crash, recording
@@ -39,7 +50,7 @@ class Symptom(NamedTuple):
     blob: str | None
 
     @classmethod
-    def of(cls, finding: Finding) -> "Symptom":
+    def of(cls, finding: Observation) -> "Symptom":
         """Give a finding's symptom. A broken rule is one symptom, whichever blob shows it."""
         code = _VALUE_CODES[0] if finding.code in _VALUE_CODES else finding.code
         return cls(code, finding.blob if code in (_VALUE_CODES[0], "non-finite") else None)
@@ -60,19 +71,23 @@ class Trial:
         return self.status in (TrialStatus.PASSED, TrialStatus.FAILED)
 
     @property
-    def symptoms(self) -> dict[Symptom, Finding]:
+    def symptoms(self) -> dict[Symptom, Observation]:
         """Each symptom of a failure with the finding that shows it, in the report's order."""
         if self.status is not TrialStatus.FAILED:
             return {}
         if not self.report:
-            return {Symptom("crash", None): Finding("crash", "error", None, self.reason)}
-        errors = [f for f in self.report.findings if f.severity == "error"]
+            return {
+                Symptom("crash", None): Observation.saying(self.reason).graded("error", "crash")
+            }
+        errors = [seen for seen in details_of(self.report).observations if seen.is_error]
         errors = [f for f in errors if f.code != "device-mismatch"] or errors  # the rest say how
         found = {Symptom.of(finding): finding for finding in errors[::-1]}
         # A finding speaks of all the blobs that one cause spoils, and has the name of the first.
         wrong = {entry.blob_id for entry in self.report.mismatches if np.isfinite(entry.computed)}
         for finding in (finding for finding in errors if finding.code in _VALUE_CODES):
-            for blob in (blob for blob in self.report._details.inputs if blob.id in wrong):
+            for blob in (
+                blob for blob in details_of(self.report).tested.inputs if blob.id in wrong
+            ):
                 found.setdefault(Symptom(_VALUE_CODES[0], blob.name), finding)
         return {s: found[s] for s in sorted(found, key=lambda s: errors.index(found[s]))}
 
@@ -137,9 +152,10 @@ class Trials:
                 TrialStatus.UNDECIDED, "the layer saturates in float32, and passes in float64"
             )
         if report.verdict != "fail" or self.space.elements(point) > _LARGE:
-            report._amend(evidence=None)
+            report = without_evidence(report)
         if report.verdict == "inconclusive":
-            return Trial(TrialStatus.UNDECIDED, report._details.doubts[0].rstrip("."), report)
+            reason = sentence(details_of(report).doubts[0]).removesuffix(".")
+            return Trial(TrialStatus.UNDECIDED, reason, report)
         return Trial(
             TrialStatus.PASSED if report.verdict == "pass" else TrialStatus.FAILED, report=report
         )

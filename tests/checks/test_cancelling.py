@@ -35,5 +35,5 @@ def centring(factor):
 def test_a_top_that_cancels_does_not_dim_the_check():
     for seed in range(10):
         report = lk.check(centring(1), [(5, 2)], seed=seed)
-        assert report.findings == [] and report._details.resolution < 1e-6
+        assert report.findings == [] and report._details.bound.resolution < 1e-6
         assert codes(verdict_on(centring(1.00001), [(5, 2)], seed=seed)) == ["wrong-scale"]

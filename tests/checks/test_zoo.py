@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from layerkit.checks import examination
+from layerkit.checks import judgement
 from tests.helpers import DTYPES, codes, one_line, verdict_on
 from tests.zoo import noisy, right, wrong_contract, wrong_values, wrong_where_hidden
 
@@ -27,7 +27,7 @@ def decided(case, seed, dtype, **options):
 def test_verdict_and_cause(case, dtype, seeds, monkeypatch):
     for seed in seeds:
         # Most cases are so small that the default mode would not sketch them. Odd seeds do.
-        monkeypatch.setattr(examination, "_SKETCH_CALLS", 0 if seed % 2 else np.inf)
+        monkeypatch.setattr(judgement, "_SKETCH_CALLS", 0 if seed % 2 else np.inf)
         if report := decided(case, seed, dtype):
             assert set(codes(report)) == case.errors, report
             in_float32 = np.dtype(case.options.get("dtype", dtype)) == np.float32

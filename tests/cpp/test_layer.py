@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.checks.explain import sentences
-from layerkit.checks.observation import Observation
-from layerkit.cpp.child_layer import SPELLINGS
+from layerkit.checks import Observation, sentence
 from layerkit.traits import traits_of
 from tests.cpp.samples import PLANTED, line_of, planted, tool
 from tests.helpers import blobs, codes, new_tops, normal, one_line, run_forward, verdict_on
@@ -49,15 +47,9 @@ def test_a_wrong_layer_gets_its_cause(bug, code):
 
 
 def test_advice_is_in_cpp():
-    kinds = [
-        kind
-        for table in (*sentences._FINDINGS.values(), sentences._OTHERS)
-        for kind in table.values()
-    ]
-    assert all(any(python in kind for kind in kinds) for python in SPELLINGS)
     seen = Observation("ignores-top-diff", "bottom[0]", tops=["top[0]"], top="top[0]")
-    finding = sentences.finding_of(seen, traits_of(planted()).sentences)
-    assert finding.message.endswith("Multiply the gradient by top[0]->cpu_diff().")
+    message = sentence(seen, traits_of(planted()).vocabulary)
+    assert message.endswith("Multiply the gradient by top[0]->cpu_diff().")
 
 
 @SIZES

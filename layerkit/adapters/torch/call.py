@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ...running.state import undo_all
-from .. import sentences
+from .. import vocabulary
 from ..call import Call, Caller, Input, Request, VariantKind
 from ..function import name_of
 from ..trees import leaves, mapped
@@ -25,7 +25,7 @@ from .tensors import format_of, is_swappable, to_array
 class TorchCall(Call):
     """A function of the layer's bottoms. A Module's parameters are the layer's."""
 
-    sentences = sentences.TORCH
+    vocabulary = vocabulary.TORCH
     _casts_constants = False
 
     def __init__(self, function: Any, *others: Any) -> None:
@@ -166,7 +166,7 @@ class BoundTorchCall(TorchCall):
     def differentiate(self, grad_outputs: Mapping[int, Input]) -> None:
         self._users_tensors[len(self.arguments) : len(self.arguments)] = [None] * len(grad_outputs)
         super().differentiate(grad_outputs)
-        self.sentences = sentences.TORCH_SECOND_ORDER
+        self.vocabulary = vocabulary.TORCH_SECOND_ORDER
 
     def rewind(self) -> None:
         undo_all([*self._undo])

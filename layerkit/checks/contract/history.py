@@ -1,93 +1,70 @@
-"""Does a call write all of its outputs and nothing else, and does it depend on earlier calls?"""
+"""Does a call depend on earlier calls, and does forward write all of its tops?
 
-from dataclasses import dataclass
+The baseline came from a fresh layer. It is compared with a second fresh layer, and with one that
+has first run on other inputs and has junk in its tops.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ...support.attempt import attempt
-from ...support.streams import Stream, signed
-from ..flat import Array, Slot, flatten, largest, looks_like_labels
+from ..flat import Array, flatten, looks_like_labels
 from ..observation import Observation
 from ..precision import REROUNDING
 from ..run.harness import Harness
-from ..run.subject import Subject
-from .baseline import Baseline, differing, is_identical
+from ..run.subject import Habits, Subject
+from .baseline import Baseline, differing
 
 JUNK = -1237.0625  # what a later layer, working in place, may leave in a top
 _UNSTEADY = 1 / 64  # of the largest gradient: no rounding differs that much between two runs
 _SMALLER = 0.9  # other inputs stay within any range around zero
 
 
-@dataclass(frozen=True)
-class History:
-    memory: Observation | None  # how earlier calls show
-    repeatable: bool = True  # whether each setup makes the same function
-    is_checkable: bool = True  # whether a fresh setup before each call gives equal results
-
-
-def first_backward(harness: Harness) -> tuple[Baseline, list[Observation]]:
-    """Follow a new harness's first forward with a backward, and watch the bottoms in both."""
-    rng = Stream.CONTRACT.of(harness.seed)
-    top_diff = harness.precision.rounded(signed(rng, harness.outputs.size)).astype(harness.dtype)
-    top_diff[0] = abs(top_diff[0])
-    # A Caffe layer may keep statistics in its parameters, but a function's are arguments.
-    roles = ["bottom"] if harness.traits.handles_blobs else ["bottom", "param"]
-    watched = [slot for role in roles for slot in harness.slots[role]]
-    before = {slot: harness.values[slot.name] for slot in watched}
-    if seen := _modified(harness, before, "forward"):
-        before = {slot: harness.blob(slot).data.copy() for slot in watched}
-    bottoms = (blob for blob in harness.inputs if blob.role == "bottom")
-    if names := [blob.name for blob in bottoms if harness.blob(blob).diff.any()]:
-        seen.append(Observation("scratch-diff", *names))
-    gradient = harness.backward(top_diff)
-    seen += _modified(harness, before, "backward")
-    shared = harness.traits.shared_top_diffs(len(harness.top))
-    for top in harness.outputs:
-        if top.number in shared:
-            if (harness.blob(top).diff.ravel() != top_diff[top.span]).any():
-                seen.append(Observation("changes-loss-weight", top.name))
-    return Baseline(harness, top_diff, gradient, rng), seen
-
-
-def _modified(harness: Harness, before: dict[Slot, Array], stage: str) -> list[Observation]:
-    names = []
-    for slot, values in before.items():
-        now = harness.blob(slot).data
-        if not (is_identical(now, values) or np.array_equal(now, values, equal_nan=True)):
-            names.append(slot.name)
-    return [Observation("changes-bottom", *names, stage=stage)] if names else []
+class History(NamedTuple):
+    baseline: Baseline  # with its jitter measured
+    habits: Habits
+    seen: list[Observation]
+    is_checkable: bool = True  # false if even a fresh setup before each call gives other results
 
 
 def probe_history(subject: Subject, baseline: Baseline) -> History:
-    """Compare a fresh layer with one that has seen other inputs, and measure the jitter."""
+    """Find how the layer must be handled for its results to repeat, and measure the jitter."""
     harness, top_diff = baseline.harness, baseline.top_diff
 
-    def tops_between(first: Array, second: Array) -> list[str]:
-        return differing(harness.outputs, first, second, harness.precision)
-
-    subject.suspend()
-    setups_differ = tops_between(harness.tops, harness.forward())
+    subject.start_afresh()
+    changed_by_setup = changed_tops(harness, harness.forward())
     rerounded = harness.backward(REROUNDING * top_diff)
-    subject.suspend()
+
+    subject.start_afresh()
     attempt(harness.gradient, top_diff[::-1], _other_inputs(harness))
-    later = harness.forward(junk=JUNK)
-    gradient = harness.backward(top_diff)
+    later_tops = harness.forward(junk=JUNK)
+    later_gradient = harness.backward(top_diff)
 
-    if setups_differ:
-        if tops_between(later, harness.forward()):
-            return History(Observation("forward-remembers", *setups_differ), is_checkable=False)
+    if changed_by_setup:
+        if differing(harness.outputs, later_tops, harness.forward(), harness.precision):
+            seen = [Observation("forward-remembers", *changed_by_setup)]
+            return History(baseline, Habits(remembers=True), seen, is_checkable=False)
         # Each setup draws new constants from a source that cannot be seeded. Keep the last.
-        harness.tops, baseline.gradient = later, gradient
+        harness.tops = later_tops
+        baseline = replace(baseline, gradient=later_gradient)
         rerounded = harness.gradient(REROUNDING * top_diff)
-    jitter = rerounded / REROUNDING - baseline.gradient
-    baseline.jitter = {blob.name: largest(jitter[blob.span]) for blob in harness.inputs}
 
-    memory, unsteady = None, _unsteady(baseline)
-    if tops := tops_between(harness.tops, later):
-        memory = unwritten_tops(harness, later) or Observation("forward-remembers", *tops)
-    elif names := baseline.changed(gradient) or unsteady:
-        memory = Observation("backward-remembers", *names)
-    return History(memory, not setups_differ, not unsteady)
+    baseline = baseline.with_jitter(baseline.gaps(rerounded / REROUNDING))
+    unsteady = _unsteady(baseline)
+    seen = []
+    if tops := changed_tops(harness, later_tops):
+        seen = [unwritten_tops(harness, later_tops) or Observation("forward-remembers", *tops)]
+    elif names := baseline.changed(later_gradient) or unsteady:
+        seen = [Observation("backward-remembers", *names)]
+    habits = Habits(setups_differ=bool(changed_by_setup), remembers=bool(seen))
+    return History(baseline, habits, seen, is_checkable=not unsteady)
+
+
+def changed_tops(harness: Harness, tops: Array) -> list[str]:
+    """Name the tops that are not as the harness's first forward left them."""
+    return differing(harness.outputs, harness.tops, tops, harness.precision)
 
 
 def unwritten_tops(harness: Harness, tops: Array) -> Observation | None:
@@ -95,12 +72,12 @@ def unwritten_tops(harness: Harness, tops: Array) -> Observation | None:
     left = (tops == JUNK) & (harness.tops != JUNK)
     if not left.any():
         return None
-    first = harness.outputs.element(int(left.argmax()))
-    return Observation("unwritten-top", *harness.outputs.names(left), left=left.sum(), first=first)
+    names, first = harness.outputs.names(left), harness.outputs.element(int(left.argmax()))
+    return Observation("unwritten-top", *names, elements=left.sum(), first=first)
 
 
 def _unsteady(baseline: Baseline) -> list[str]:
-    """Name the blobs whose gradient differs even between two fresh layers."""
+    """Name the blobs whose gradient differs between two runs by far more than rounding could."""
     allowed = _UNSTEADY * max(baseline.sizes.values())
     if max(baseline.jitter.values()) <= allowed:
         return []
@@ -113,7 +90,8 @@ def _other_inputs(harness: Harness) -> Array:
     parts = []
     for blob in harness.inputs:
         values = harness.values[blob.name].ravel()
-        sample = blob.count // blob.shape[0] if blob.shape[:1] > (1,) else 1
+        has_samples = bool(blob.shape) and blob.shape[0] > 1
+        sample = blob.count // blob.shape[0] if has_samples else 1
         factor = 1 if looks_like_labels(values) else _SMALLER
-        parts += [factor * values[-sample:], factor * values[:-sample]] if blob.count else []
+        parts.append(factor * np.roll(values, sample))
     return flatten(parts, harness.dtype)

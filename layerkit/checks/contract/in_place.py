@@ -11,6 +11,7 @@ from .baseline import Baseline, differing
 
 
 def probe_in_place(subject: Subject, baseline: Baseline) -> list[Observation]:
+    """Run with top[0] as bottom[0], and compare with the baseline."""
     main, arrays = baseline.harness, subject.case.arrays
     if not arrays or main.top_shapes[0] != arrays[0].shape:
         raise main.traits.refusal("in_place needs top[0] to have the shape of bottom[0]")

@@ -1,197 +1,186 @@
 """Does the layer keep the rules at other sizes, and after they change with no new setup?
 
-The check makes these bottoms up, so they may be invalid. A problem counts only where a layer
-that is set up on them runs.
+A net reshapes its layers when an input changes size, and does not set them up again. So the layer
+is resized in that way, and compared with one that is set up at the new size. The check makes those
+bottoms up, so they may be invalid: a problem counts only if the layer that is set up on them runs.
 """
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...support.attempt import Refusal, attempt
 from ...support.recorder import Crash, recording, report_crash
 from ..flat import Array, largest
-from ..observation import Observation
+from ..observation import Notes, Observation
 from ..precision import FLOAT32
 from ..run.harness import Harness
 from ..run.subject import Subject
 from .baseline import Baseline, differing, is_identical
 from .buffers import probe_stale_diffs, stale_diffs
 from .history import JUNK, unwritten_tops
+from .resizing import Resize, growable_axes
 
-_STALE_SHAPES = {
-    *("resized-shapes", "resized-tops", "resized-gradient"),
-    *("resized-forward-raises", "resized-backward-raises"),
-}
+Problem = Observation | Crash
 
 
-@dataclass
-class _Trial:
-    """Other bottoms, and what the layer did on them with no new setup."""
+@dataclass(frozen=True)
+class _Resized:
+    """What the layer did on other bottoms with no new setup. It is empty if reshape refused."""
 
-    changes: list[dict[int, int]]  # new sizes by axis, for groups of axes that go together
+    resize: Resize
     tops: Array | None = None
     gradient: Array | None = None  # less the old parameter diffs
-    failure: Observation | Crash | None = None
-
-    @property
-    def has_run(self) -> bool:
-        return self.gradient is not None
-
-    @property
-    def is_batch(self) -> bool:
-        """On other axes, a size that a layer takes for granted may have changed."""
-        return [list(sizes) for sizes in self.changes] == [[0]]
-
-    def bottoms(self, arrays: Sequence[Array]) -> list[Array]:
-        """Drop or repeat slices, in every bottom that has the first one's sizes on the axes."""
-        resized = list(arrays)
-        for (i, array), sizes in product(enumerate(arrays), self.changes):
-            if (shift := _alignment(array.shape, arrays[0].shape, tuple(sizes))) is not None:
-                for axis, size in sizes.items():
-                    resized[i] = resized[i].take(np.arange(size), axis + shift, mode="wrap")
-        return resized
+    failure: Problem | None = None
 
 
+@dataclass(frozen=True)
+class _Round:
+    """What some resizes showed."""
+
+    problems: list[Problem]
+    remarks: list[Observation]
+    all_ran: bool
+
+
+@dataclass(frozen=True)
 class ShapeProbe:
-    def __init__(self, subject: Subject, baseline: Baseline, keeps_diff_rules: bool) -> None:
-        self._subject, self._baseline, self._main = subject, baseline, baseline.harness
-        self._arrays, self._keeps_diff_rules = subject.case.arrays, keeps_diff_rules
-        self.remarks: list[Observation] = []
+    subject: Subject
+    baseline: Baseline
+    keeps_diff_rules: bool  # at the given size. If so, they are tested at other batch sizes too.
 
-    def run(self) -> list[Observation]:
-        if not (self._arrays and self._arrays[0].ndim and self._arrays[0].size):
-            return []
-        shape = self._arrays[0].shape
+    def run(self) -> Notes:
+        """Give the first problem that another size shows. A crash goes to the recorder."""
+        arrays, main = self.subject.case.arrays, self.baseline.harness
+        if not (arrays and arrays[0].ndim and arrays[0].size):
+            return Notes()
+        shape = arrays[0].shape
         # Other axes only grow, so that code with no bounds checks stays within its arrays. A
         # fault on a real GPU would end every later check, so there they stay as they are.
-        channels = () if self._main.slots["param"] else (1,)
-        groups = [tuple(range(2, len(shape))), channels] if len(shape) > 1 else []
-        groups = [g for g in groups if g and self._main.device != "cuda" and not self._is_tied(g)]
+        groups = [] if main.device == "cuda" else growable_axes(arrays, bool(main.slots["param"]))
         grown = [{axis: shape[axis] + 1 for axis in axes} for axes in ((0,), *groups)]
-        lone = _Trial([{0: 1 if shape[0] > 1 else 2}])
 
         # As a rule, all can grow at once. If that is refused or wrong, each is tried alone.
-        together = _Trial(grown)
-        if not self._problems([lone, together]) and lone.has_run and together.has_run:
-            return []
-        # Other sizes may also draw from generators that the given ones left alone.
-        for draws in self._subject.randomness:
+        quick = self._try([Resize([{0: 1 if shape[0] > 1 else 2}]), Resize(grown)])
+        if quick.all_ran and not quick.problems:
+            return Notes()
+        for draws in self.subject.randomness:  # other sizes may draw from other generators
             draws.seed_all()
-        self._subject.suspend()
+        self.subject.start_afresh()
         smaller = [{0: size} for size in dict.fromkeys((1, shape[0] - 1)) if 0 < size < shape[0]]
-        problems = self._problems([_Trial([each]) for each in (*smaller, *grown)])
-        if crash := next((each for each in problems if isinstance(each, Crash)), None):
+        full = self._try([Resize([sizes]) for sizes in (*smaller, *grown)])
+
+        if crash := next((each for each in full.problems if isinstance(each, Crash)), None):
             report_crash(crash)
-        return [seen for seen in problems[:1] if isinstance(seen, Observation)]
+        seen = [each for each in full.problems[:1] if isinstance(each, Observation)]
+        return Notes(seen, remarks=[*quick.remarks, *full.remarks])
 
-    def _problems(self, trials: list[_Trial]) -> list[Observation | Crash]:
-        harness, problems = self._main, []
-        for trial in trials:
-            harness = self._resize(harness, trial)
-        del harness
-        for trial in (trial for trial in trials if trial.failure or trial.has_run):
+    def _try(self, resizes: list[Resize]) -> _Round:
+        """Make the resizes one after another, and then compare each with a fresh layer."""
+        harness, results = self.baseline.harness, []
+        for resize in resizes:
+            harness, result = self._resize(harness, resize)
+            results.append(result)
+        del harness  # and its blobs
+
+        problems, remarks, ran = [], [], 0
+        for result in results:
+            if result.failure is None and result.gradient is None:
+                continue
             with recording(alone=True) as recorder:
-                seen = attempt(self._compare, trial, caught=Crash)
-            if isinstance(seen, Refusal) or recorder.has_crashed:
-                trial.gradient = None
-                for crash in recorder.crashes[:1] if trial.is_batch else ():
-                    facts = {"size": trial.changes[0][0], "place": crash.place}
-                    self.remarks.append(Observation("crashes-at-batch", **facts))
-            elif seen:
-                problems.append(self._described(seen, trial))
-        # A forward that raises gives no wrong number, so it comes last.
-        return sorted(
-            problems, key=lambda seen: getattr(seen, "kind", "") == "resized-forward-raises"
-        )
+                problem = attempt(self._compare_with_fresh, result, caught=Crash)
+            if isinstance(problem, Refusal) or recorder.has_crashed:  # the bottoms may be invalid
+                if recorder.crashes and result.resize.is_batch:
+                    size, place = result.resize.groups[0][0], recorder.crashes[0].place
+                    remarks.append(Observation("crashes-at-batch", size=size, place=place))
+                continue
+            ran += 1
+            if problem:
+                problems.append(self._in_context(problem, result.resize))
+        # A forward that raises gives no wrong number, and is only a warning, so it comes last.
+        problems.sort(key=lambda each: isinstance(each, Observation) and not each.is_error)
+        return _Round(problems, remarks, ran == len(resizes))
 
-    def _is_tied(self, axes: tuple[int, ...]) -> bool:
-        """Decide whether a bottom that cannot grow along may hold these axes, flattened."""
-        first, *others = self._arrays
-        area = first.shape[0] * math.prod(first.shape[axis] for axis in axes)
-        fixed = (x for x in others if _alignment(x.shape, first.shape, axes) is None)
-        return any(x.shape[:1] == first.shape[:1] and x.size % area == 0 for x in fixed)
-
-    def _resize(self, last: Harness, trial: _Trial) -> Harness:
-        """Run a trial, going on from `last`. Gives the harness from which the next can go on."""
-        subject, arrays = self._subject, trial.bottoms(self._arrays)
-        if last.resume:
-            last.gradient(self._baseline.top_diff)
-        stage = "reshape"
-
-        def run() -> Harness:
-            nonlocal stage
-            bottom, top = subject.resize(last, arrays)
-            stage, harness = "forward", subject.on_blobs(bottom, top, arrays)
-            is_dirty = trial.is_batch and self._keeps_diff_rules
-            stale = stale_diffs(self._baseline, harness.inputs) if is_dirty else None
-            trial.tops = harness.start(stale, JUNK * is_dirty).tops
-            stage = "backward"
-            gradient = harness.backward(self._top_diff(harness))
-            for blob in (blob for blob in harness.inputs if blob.role == "param"):
-                gradient[blob.span] -= 0 if stale is None else stale[blob.span]
-            trial.gradient = gradient
-            return harness
-
+    def _resize(self, last: Harness, resize: Resize) -> tuple[Harness, _Resized]:
+        """Resize the layer as `last` left it. Also gives the harness from which to go on."""
+        if last.pending_setup:
+            last.gradient(self.baseline.top_diff)
+        arrays = resize.applied_to(self.subject.case.arrays)
+        result = _Resized(resize)
         with recording(alone=True) as recorder:
-            result = attempt(run, caught=Crash)
+            harness = attempt(self.subject.resized, last, arrays, caught=Crash)
+            if not isinstance(harness, Refusal):  # reshape is the place to refuse a size
+                result = self._run_passes(harness, resize)
         if recorder.has_crashed:
-            trial.failure = next(crash for crash in recorder.crashes if crash.fatal)
-        elif not isinstance(result, Refusal):
-            return result
-        elif stage != "reshape":  # which is the place to refuse a size
-            trial.failure = Observation(f"resized-{stage}-raises", refusal=result)
-        return self._main
+            result = replace(result, failure=next(c for c in recorder.crashes if c.fatal))
+        if isinstance(harness, Refusal) or result.failure:
+            return self.baseline.harness, result
+        return harness, result
 
-    def _compare(self, trial: _Trial) -> Observation | Crash | None:
-        main = self._main
-        fresh = self._subject.harness(main.dtype, main.device, trial.bottoms(self._arrays))
+    def _run_passes(self, harness: Harness, resize: Resize) -> _Resized:
+        """Run forward and backward. At another batch size, start from old diffs and tops."""
+        is_dirty = resize.is_batch and self.keeps_diff_rules
+        stale = stale_diffs(self.baseline, harness.inputs) if is_dirty else None
+        started = attempt(harness.start, stale, JUNK if is_dirty else 0, caught=Crash)
+        if isinstance(started, Refusal):
+            return _Resized(resize, failure=Observation("resized-forward-raises", refusal=started))
+        gradient = attempt(harness.backward, self._top_diff(harness), caught=Crash)
+        if isinstance(gradient, Refusal):
+            failure = Observation("resized-backward-raises", refusal=gradient)
+            return _Resized(resize, failure=failure)
+        for blob in harness.inputs:
+            if stale is not None and blob.role == "param":
+                gradient[blob.span] -= stale[blob.span]
+        return _Resized(resize, harness.tops, gradient)
+
+    def _compare_with_fresh(self, result: _Resized) -> Problem | None:
+        main, is_batch = self.baseline.harness, result.resize.is_batch
+        arrays = result.resize.applied_to(self.subject.case.arrays)
+        fresh = self.subject.harness(main.dtype, main.device, arrays)
         top_diff = self._top_diff(fresh)
         expected = fresh.backward(top_diff)
-        if trial.tops is None or trial.gradient is None or trial.failure:
-            return trial.failure
-        if len(trial.tops) != len(fresh.tops):
+        if result.tops is None or result.gradient is None or result.failure:
+            return result.failure
+        if len(result.tops) != len(fresh.tops):
             return Observation("resized-shapes", main.slots["top"][0].name)
-        if names := differing(fresh.outputs, fresh.tops, trial.tops, FLOAT32):
-            unwritten = trial.is_batch and unwritten_tops(fresh, fresh.forward(junk=JUNK))
+        if names := differing(fresh.outputs, fresh.tops, result.tops, FLOAT32):
+            unwritten = unwritten_tops(fresh, fresh.forward(junk=JUNK)) if is_batch else None
             return unwritten or Observation("resized-tops", *names)
-        if is_identical(expected, trial.gradient):
+        if is_identical(expected, result.gradient):
             return None
+        there = replace(self.baseline, harness=fresh, top_diff=top_diff, gradient=expected)
+        return self._compare_gradients(there, result.gradient, is_batch)
+
+    def _compare_gradients(self, fresh: Baseline, found: Array, is_batch: bool) -> Problem | None:
+        inputs, expected = fresh.harness.inputs, fresh.gradient
         # A blob whose gradient cancels to nothing holds only rounding, which need not repeat.
-        floor = FLOAT32.floor * max(largest(expected), *self._baseline.sizes.values())
-        names = differing(fresh.inputs, expected, trial.gradient, FLOAT32, floor)
-        if names and trial.is_batch and self._keeps_diff_rules:
-            there = Baseline(fresh, top_diff, expected, self._baseline.rng, self._baseline.jitter)
-            seen, partial = probe_stale_diffs(there, stale_diffs(there, fresh.inputs))
-            if seen or partial:
-                return seen[0] if seen else Observation("leaves-diff", *partial)
-            if not any(expected[fresh.inputs[name].span].any() for name in names):
+        floor = FLOAT32.floor * max(largest(expected), *self.baseline.sizes.values())
+        names = differing(inputs, expected, found, FLOAT32, floor)
+        if not names:
+            return None
+        if is_batch and self.keeps_diff_rules:  # the old diffs may be why
+            stale = probe_stale_diffs(fresh, stale_diffs(fresh, inputs))
+            if stale.seen:
+                return stale.seen[0]
+            if stale.partly_written:
+                return Observation("leaves-diff", *stale.partly_written)
+            if not any(expected[inputs[name].span].any() for name in names):
                 return None  # never written, at any size: that is a missing gradient
-        return Observation("resized-gradient", *names) if names else None
+        return Observation("resized-gradient", *names)
 
     def _top_diff(self, harness: Harness) -> Array:
-        return self._baseline.top_diff.take(np.arange(harness.outputs.size), mode="wrap")
+        return self.baseline.top_diff.take(np.arange(harness.outputs.size), mode="wrap")
 
-    def _described(self, seen: Observation | Crash, trial: _Trial) -> Observation | Crash:
-        old, new = self._arrays[0].shape, trial.bottoms(self._arrays[:1])[0].shape
-        kind, sizes = ("batch", (old[0], new[0])) if trial.is_batch else ("shape", (old, new))
-        change = Observation(f"after-{kind}", self._main.slots["bottom"][0].name, sizes=sizes)
-        if isinstance(seen, Crash):
-            seen.resized = old, new
-        elif seen.kind in _STALE_SHAPES:
-            seen.facts["before"] = [change]
-        else:
-            seen.facts["also"] = [Observation("at-batch", size=new[0])]
-        return seen
-
-
-def _alignment(shape: Sequence[int], model: Sequence[int], axes: tuple[int, ...]) -> int | None:
-    """Find the shift that puts `axes` of the model on equal sizes of `shape`, if there is one."""
-    for shift in (0,) if axes[0] < 2 else (len(shape) - len(model), 0):
-        places = [(axis + shift, model[axis]) for axis in axes]
-        if all(min(axes[0], 1) <= at < len(shape) and shape[at] == size for at, size in places):
-            return shift
-    return None
+    def _in_context(self, problem: Problem, resize: Resize) -> Problem:
+        """Add the change of size that showed a problem."""
+        first = self.subject.case.arrays[0]
+        old, new = first.shape, resize.applied_to([first])[0].shape
+        if isinstance(problem, Crash):
+            problem.resized = old, new
+            return problem
+        if problem.code != "stale-shape":  # a fresh layer has it too, at that size
+            return problem.followed_by(Observation("at-batch", size=new[0]))
+        if resize.is_batch:
+            return problem.preceded_by(Observation("after-batch", old=old[0], new=new[0]))
+        name = self.baseline.harness.slots["bottom"][0].name
+        return problem.preceded_by(Observation("after-shape", name, old=old, new=new))

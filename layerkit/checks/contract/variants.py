@@ -11,65 +11,78 @@ import numpy as np
 
 from ...support.attempt import Refusal, attempt
 from ...traits import Variant
-from ..flat import Array
+from ..flat import Array, FlatBlob, disagree
 from ..judge.outcome import Outcome
 from ..measure.gradients import Gradients
-from ..observation import Observation
+from ..observation import Notes, Observation
 from .baseline import Baseline, is_identical
 
 
-@dataclass
+@dataclass(frozen=True)
 class VariantProbe:
     baseline: Baseline
     gradients: Gradients
     outcome: Outcome  # of the usual call
-    judge_anew: Callable[[], Outcome]
+    judge_anew: Callable[[], Outcome]  # of the call as it is being made
 
-    def run(self, remarks: list[Observation]) -> list[Observation]:
-        """Give the first observation of each kind, but for refusals, which go to `remarks`."""
-        found: dict[str, Observation] = {}
+    def run(self) -> Notes:
+        """Try each variant, until one of its kind shows a fault."""
+        notes, faulty_kinds = Notes(), set()
         for variant in list(self.baseline.harness.traits.variants()):
-            if variant.kind not in found and (seen := self._try(variant, remarks)):
-                seen.facts["names"] = variant.names
-                found[variant.kind] = seen
-        return list(found.values())
+            if variant.kind not in faulty_kinds:
+                found = self._try(variant)
+                notes += found
+                if found.seen:
+                    faulty_kinds.add(variant.kind)
+        return notes
 
-    def _try(self, variant: Variant, remarks: list[Observation]) -> Observation | None:
-        harness, kind = self.baseline.harness, variant.kind
+    def _try(self, variant: Variant) -> Notes:
+        harness = self.baseline.harness
         # A blob that is wrong anyway needs no second cause, and only such a one can be mended.
-        blobs = [b for b in harness.inputs if self.outcome.is_faulty(b) == variant.is_remedy]
-        if not (blobs := [blob for blob in blobs if blob.name not in variant.unasked]):
-            return None
+        blobs = [
+            blob
+            for blob in harness.inputs
+            if self.outcome.is_faulty(blob) == variant.is_remedy
+            and blob.name not in variant.unasked
+        ]
+        if not blobs:
+            return Notes()
         with variant.applied():
-            if isinstance(tops := attempt(harness.forward), Refusal):
-                remarks.append(Observation(f"{kind}-refused", names=variant.names, refusal=tops))
-                return None
+            tops = attempt(harness.forward)
+            if isinstance(tops, Refusal):
+                return Notes(remarks=[_observed(variant, "refused", refusal=tops)])
             gradient = attempt(harness.backward, self.baseline.top_diff)
         if variant.keeps_tops and (names := self._changed_tops(tops)):
-            return Observation(f"{kind}-tops", *names)
+            return Notes([_observed(variant, "tops", *names)])
         if isinstance(gradient, Refusal):
-            return Observation(f"{kind}-raises", *variant.names, refusal=gradient)
+            return Notes([_observed(variant, "raises", *variant.names, refusal=gradient)])
         changed = self.baseline.changed(np.where(np.isnan(gradient), np.inf, gradient))
-        if not (blobs := [blob for blob in blobs if blob.name in changed]):
-            return None
-        # Another gradient may be right too: at a tie, or for another random draw.
+        suspects = [blob for blob in blobs if blob.name in changed]
+        return self._judge(variant, suspects) if suspects else Notes()
+
+    def _judge(self, variant: Variant, blobs: list[FlatBlob]) -> Notes:
+        """Judge gradients that changed. They may be right too: at a tie, or for another draw."""
         with variant.applied():
             outcome = self.judge_anew()
         if variant.is_remedy:
-            names = [b.name for b in blobs if not (outcome.is_faulty(b) or outcome.doubts)]
-            return Observation(f"{kind}-mends", *names) if names else None
-        names = [blob.name for blob in blobs if outcome.is_faulty(blob)]
-        if not names:
-            own = {blob.name for blob in blobs}
-            self.outcome.doubts += [d for d in outcome.doubts if own.issuperset(d.blobs)]
-        return Observation(f"{kind}-gradient", *names) if names else None
+            mended = [b.name for b in blobs if not (outcome.is_faulty(b) or outcome.doubts)]
+            return Notes([_observed(variant, "mends", *mended)] if mended else [])
+        if wrong := [blob.name for blob in blobs if outcome.is_faulty(blob)]:
+            return Notes([_observed(variant, "gradient", *wrong)])
+        own = {blob.name for blob in blobs}
+        return Notes(doubts=[doubt for doubt in outcome.doubts if own.issuperset(doubt.blobs)])
 
     def _changed_tops(self, tops: Array) -> list[str]:
+        """Name the tops that differ by more than another algorithm's rounding could."""
         harness = self.baseline.harness
         if is_identical(tops, harness.tops):
             return []
-        gap, share = np.abs(tops - harness.y), max(harness.precision.own_fault, self.gradients.rtol)
+        share = max(harness.precision.own_fault, self.gradients.rtol)
         allowed = share * harness.outputs.largest(harness.y)
-        if not (gap <= allowed).all():
+        if disagree(tops, harness.y, allowed).any():  # only then is the noise worth measuring
             allowed += harness.precision.roundings * self.gradients.own.rounding.level
-        return harness.outputs.names(~(gap <= allowed))
+        return harness.outputs.names(disagree(tops, harness.y, allowed))
+
+
+def _observed(variant: Variant, event: str, *blobs: str, **facts: Refusal) -> Observation:
+    return Observation(f"{variant.kind}-{event}", *blobs, names=list(variant.names), **facts)

@@ -1,1 +1,1 @@
-"""From a fault to its cause, and from causes and doubts to sentences."""
+"""From wrong values to their cause: where they lie, and what would mend them."""

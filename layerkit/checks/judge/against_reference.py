@@ -1,35 +1,50 @@
-"""Holding one function's tops and gradients against another's."""
+"""Holding one function's tops and gradients against another's. No difference is taken.
+
+With a and b the two sides' values in one blob, an element agrees if
+
+    |a - b| <= max(relative, rtol) * |b| + floor * max|b|
+
+where `relative` and `floor` are the format's `between_ports`. Only if that fails is rounding noise
+measured and allowed for too: a value that cancels to little is mostly noise. In a float64 run,
+float32's allowance serves if a side is seen to round to float32 inside.
+
+Gradients are compared for two random top diffs, so that a scalar top gets both signs.
+"""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ...support.streams import Stream, signed
-from ..flat import Array, FlatBlob, flatten, largest
+from ..flat import Array, FlatBlob, disagree, flatten, largest
 from ..measure.differences import Differences
 from ..measure.gradients import Gradients
 from ..measure.noise import NOISE_MARGIN
-from ..observation import Observation
+from ..observation import Notes, Observation
 from ..precision import FLOAT32, FLOAT64, REROUNDING, Precision
 from ..run.function import Function, gradient_of
 
-_OTHER_SIGN = -0.37  # so that a scalar top sees both signs, and two sizes
+_OTHER_SIGN = -0.37  # the second top diff over the first: another sign, and another size
+
+ByName = Mapping[str, Array]
 
 
 @dataclass
 class Side:
-    """One of the two. Its blobs go by the report's names."""
+    """One of the two functions. Its blobs go by the report's names."""
 
     name: str
     function: Function
-    tops: Mapping[str, Array]  # also those that have no gradient
+    tops: ByName  # also those that have no gradient
     inputs: Mapping[str, FlatBlob]
     outputs: Mapping[str, FlatBlob]
-    activate: Callable[[], None]  # the two sides may be one object
+    activate: Callable[[], None]  # to call before its passes, since both sides may be one object
 
-    def gradients(self, top_diffs: Mapping[str, Array], factor: float = 1) -> dict[str, Array]:
+    def gradients(self, top_diffs: ByName, factor: float = 1) -> ByName:
+        """Pull back the top diffs. A `factor` scales them, and is divided out again."""
         self.activate()
         parts = [top_diffs.get(name, np.zeros(top.count)) for name, top in self.outputs.items()]
         gradient = gradient_of(self.function, factor * flatten(parts)) / factor
@@ -41,10 +56,12 @@ class Side:
         return Differences(self.function)
 
     def noise(self, top: str) -> Array | float:
+        """Measure the rounding noise of each element of a top, if any input can be perturbed."""
         is_measurable = top in self.outputs and self.function.x.size
         return self.differences.noise.level[self.outputs[top].span] if is_measurable else 0
 
     def rounds_to_float32(self) -> bool:
+        """Decide whether forward or backward is noisier than its blobs' format."""
         if not (self.function.x.size and self.function.y.size):
             return False
         if self.differences.precision is FLOAT32:
@@ -63,99 +80,128 @@ class Compared:
     factor: float | None  # ours over theirs, if that is all the difference
 
 
-@dataclass
-class Comparison:
-    layer: Side
-    reference: Side
-    rtol: float | None
-    compared: dict[str, Compared] = field(default_factory=dict)
-    seen: list[Observation] = field(default_factory=list)
-    doubts: list[Observation] = field(default_factory=list)
-    agree_at_one: bool = False  # gradients that differ agree for a top diff of ones
+class Comparison(NamedTuple):
+    compared: list[Compared]
+    notes: Notes
+    agree_at_one: bool = False  # the gradients that differ agree for a top diff of ones
 
-    def run(self, tops: list[FlatBlob], inputs: list[FlatBlob], outputs: list[FlatBlob]) -> None:
+
+class Comparer:
+    """Compares a layer with its reference."""
+
+    def __init__(self, layer: Side, reference: Side, rtol: float | None) -> None:
+        self._layer, self._reference, self._rtol = layer, reference, rtol or 0
+        self._in_float32: list[str] | None = None  # the sides that round to it, once measured
+
+    def run(
+        self, tops: list[FlatBlob], inputs: list[FlatBlob], outputs: list[FlatBlob]
+    ) -> Comparison:
         """Compare `tops`, and the gradients of `inputs` for random diffs of `outputs`."""
+        if seen := self._other_shapes(tops):
+            return Comparison([], Notes(seen))
+        compared = [self._compare_top(top) for top in tops]
+        doubts = [
+            Observation("not-finite-in-both", each.blob.name)
+            for each in compared
+            if not (each.wrong.any() or np.isfinite(each.theirs).all())
+        ]
+        if self._layer.function.precision is FLOAT64 and _are_only_near(compared):
+            self._sides_in_float32()  # for the warning, if that is why
+
+        gradients = Comparison([], Notes(doubts=doubts))
+        if inputs and outputs and not doubts:
+            gradients = self._compare_gradients(inputs, outputs)
+        if self._in_float32:
+            seen = [Observation("compared-in-float32", layers=self._in_float32)]
+        notes = Notes(seen) + gradients.notes
+        return Comparison(compared + gradients.compared, notes, gradients.agree_at_one)
+
+    def _other_shapes(self, tops: list[FlatBlob]) -> list[Observation]:
+        seen = []
         for top in tops:
-            ours, theirs = self.layer.tops[top.name], self.reference.tops[top.name]
+            ours, theirs = self._layer.tops[top.name], self._reference.tops[top.name]
             if ours.shape != theirs.shape and not ours.size == theirs.size == 1:
                 shapes = {"ours": ours.shape, "theirs": theirs.shape}
-                self.seen.append(Observation("shapes-differ", top.name, **shapes))
-        if self.seen:
-            return
-        for top in tops:
-            self._compare_top(top)
-        if self.layer.function.precision is FLOAT64 and self._is_nearly_equal():
-            _ = self._rounds  # which warns, if rounding to float32 is why
-        if inputs and outputs and not self.doubts:
-            self._compare_gradients(inputs, outputs)
+                seen.append(Observation("shapes-differ", top.name, **shapes))
+        return seen
 
-    def _is_nearly_equal(self) -> bool:
-        tops = self.compared.values()
-        apart = (largest(c.ours - c.theirs) > FLOAT64.agreement * largest(c.theirs) for c in tops)
-        return not any(top.wrong.any() for top in tops) and any(apart)
-
-    def _compare_top(self, top: FlatBlob) -> None:
-        ours, theirs = self.layer.tops[top.name].ravel(), self.reference.tops[top.name].ravel()
+    def _compare_top(self, top: FlatBlob) -> Compared:
+        ours, theirs = self._layer.tops[top.name].ravel(), self._reference.tops[top.name].ravel()
         wrong = self._differ(ours, theirs)
-        if wrong.any():  # a top that cancels to little is mostly noise
-            noise = self.layer.noise(top.name) + self.reference.noise(top.name)
+        if wrong.any():
+            noise = self._layer.noise(top.name) + self._reference.noise(top.name)
             wrong = self._differ(ours, theirs, NOISE_MARGIN * noise)
-        self._record(top, ours, theirs, wrong)
-        if not (wrong.any() or np.isfinite(theirs).all()):
-            self.doubts.append(Observation("not-finite-in-both", top.name))
+        return self._with_factor(top, ours, theirs, wrong)
 
-    def _compare_gradients(self, inputs: list[FlatBlob], outputs: list[FlatBlob]) -> None:
-        rng = Stream.COMPARISON.of(self.layer.function.seed)
+    def _compare_gradients(self, inputs: list[FlatBlob], outputs: list[FlatBlob]) -> Comparison:
+        rng = Stream.COMPARISON.of(self._layer.function.seed)
         drawn = {top.name: signed(rng, top.count) for top in outputs}
-        differing, silent = [], []
-        for top_diffs in (drawn, {name: _OTHER_SIGN * v[::-1] for name, v in drawn.items()}):
-            ours, theirs = self.layer.gradients(top_diffs), self.reference.gradients(top_diffs)
-            size = max(map(largest, theirs.values()))
-            for blob in (blob for blob in inputs if blob.name not in differing):
-                a, b = ours[blob.name], theirs[blob.name]
-                wrong = self._differ(a, b)
-                if wrong.any() and largest(b) < FLOAT32.own_fault * size:
-                    # It may cancel to nothing but rounding, which another top diff rounds anew.
-                    again = self.reference.gradients(top_diffs, REROUNDING)[blob.name]
-                    wrong = self._differ(a, b, NOISE_MARGIN / 2 * largest(again - b))
-                self._record(blob, a, b, wrong)
-                differing += [blob.name] * bool(wrong.any())
-                silent += [blob.name] * (top_diffs is drawn and not (a.any() or b.any()))
-        if differing:
-            ones = {top.name: np.ones(top.count) for top in outputs}
-            ours, theirs = self.layer.gradients(ones), self.reference.gradients(ones)
-            self.agree_at_one = all(
-                theirs[name].any() and not self._differ(ours[name], theirs[name]).any()
-                for name in differing
-            )
-        self.seen += [Observation("zero-in-both", name) for name in silent]
-        if len(silent) == len(inputs):
-            self.doubts.append(Observation("all-zero-in-both"))
+        first = self._gradients_for(drawn, inputs)
+        reversed_diffs = {name: _OTHER_SIGN * diff[::-1] for name, diff in drawn.items()}
+        second = self._gradients_for(reversed_diffs, [c.blob for c in first if not c.wrong.any()])
+        compared = list({each.blob.name: each for each in (*first, *second)}.values())
 
-    def _differ(self, ours: Array, theirs: Array, slack: Array | float = 0) -> Array:
+        zero = [each.blob.name for each in first if not (each.ours.any() or each.theirs.any())]
+        doubts = [Observation("all-zero-in-both")] if len(zero) == len(inputs) else []
+        notes = Notes([Observation("zero-in-both", name) for name in zero], doubts)
+        differing = [each.blob.name for each in compared if each.wrong.any()]
+        agree_at_one = bool(differing) and self._agree_at_one(differing, outputs)
+        return Comparison(compared, notes, agree_at_one)
+
+    def _gradients_for(self, top_diffs: ByName, inputs: list[FlatBlob]) -> list[Compared]:
+        ours, theirs = self._layer.gradients(top_diffs), self._reference.gradients(top_diffs)
+        size = max(map(largest, theirs.values()))
+        compared = []
+        for blob in inputs:
+            a, b = ours[blob.name], theirs[blob.name]
+            wrong = self._differ(a, b)
+            if wrong.any() and largest(b) < FLOAT32.own_fault * size:
+                # It may cancel to nothing but rounding, which another top diff rounds anew.
+                again = self._reference.gradients(top_diffs, REROUNDING)[blob.name]
+                wrong = self._differ(a, b, NOISE_MARGIN / 2 * largest(again - b))
+            compared.append(self._with_factor(blob, a, b, wrong))
+        return compared
+
+    def _agree_at_one(self, names: list[str], outputs: list[FlatBlob]) -> bool:
+        ones = {top.name: np.ones(top.count) for top in outputs}
+        ours, theirs = self._layer.gradients(ones), self._reference.gradients(ones)
+        return all(
+            theirs[name].any() and not self._differ(ours[name], theirs[name]).any()
+            for name in names
+        )
+
+    def _differ(self, ours: Array, theirs: Array, noise: Array | float = 0) -> Array:
+        """Mark the elements that do not agree."""
+
         def beyond(precision: Precision) -> Array:
             relative, floor = precision.between_ports
-            allowed = max(relative, self.rtol or 0) * np.abs(theirs) + floor * largest(theirs)
-            near = (np.abs(ours - theirs) <= allowed + slack) & np.isfinite(theirs)
-            return np.asarray(~(near | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))))
+            allowed = max(relative, self._rtol) * np.abs(theirs) + floor * largest(theirs)
+            return disagree(ours, theirs, allowed + noise)
 
-        wrong = beyond(self.layer.function.precision)
-        if wrong.any() and not (coarsely := beyond(FLOAT32)).any() and self._rounds:
-            return coarsely
+        wrong = beyond(self._layer.function.precision)
+        if wrong.any() and not beyond(FLOAT32).any() and self._sides_in_float32():
+            return np.zeros_like(wrong)
         return wrong
 
-    @cached_property
-    def _rounds(self) -> bool:
-        names = [side.name for side in (self.layer, self.reference) if side.rounds_to_float32()]
-        if names:
-            self.seen.append(Observation("compared-in-float32", layers=names))
-        return bool(names)
+    def _sides_in_float32(self) -> list[str]:
+        if self._in_float32 is None:
+            sides = self._layer, self._reference
+            self._in_float32 = [side.name for side in sides if side.rounds_to_float32()]
+        return self._in_float32
 
-    def _record(self, blob: FlatBlob, ours: Array, theirs: Array, wrong: Array) -> None:
+    def _with_factor(self, blob: FlatBlob, ours: Array, theirs: Array, wrong: Array) -> Compared:
+        """Look for one factor that is all the difference."""
         factor = None
         if wrong.any():
             k = int(np.argmax(np.abs(theirs)))
             ratio = ours[k] / theirs[k]
             if np.isfinite(ratio) and ratio and not self._differ(ours / ratio, theirs).any():
                 factor = float(ratio)
-        self.compared[blob.name] = Compared(blob, ours, theirs, wrong, factor)
+        return Compared(blob, ours, theirs, wrong, factor)
+
+
+def _are_only_near(tops: list[Compared]) -> bool:
+    """Decide whether tops agree, but less closely than float64's rounding would leave them."""
+    if any(top.wrong.any() for top in tops):
+        return False
+    return any(largest(c.ours - c.theirs) > FLOAT64.agreement * largest(c.theirs) for c in tops)

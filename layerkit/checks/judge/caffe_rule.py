@@ -18,8 +18,8 @@ import numpy as np
 
 from ..flat import Array, FlatLayout, Slot, chunks
 from ..measure.differences import Differences
+from ..report.details import Mismatch, badness
 from ..report.evidence import Block, Evidence, StepCurve
-from ..report.report import Mismatch, badness
 from ..run.function import Function, OneAtATime, OneHot, TopDiffs
 
 

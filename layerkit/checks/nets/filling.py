@@ -1,6 +1,6 @@
 """Giving a borrowed net the inputs and parameters of a check."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,11 +42,8 @@ def filled(
 ) -> Filled:
     """Draw the inputs that are not given, and perhaps the parameters that nobody has set."""
     params = {} if options.params is None else options.params
-    for names, known, noun in ((given, net.inputs, "input"), (params, net.params, "layer")):
-        if not isinstance(names, Mapping):
-            raise TypeError(f"for a net, give a dict by {noun} name, not {type(names).__name__}")
-        for name in set(names) - set(known):
-            raise ValueError(f"the net has no such {noun}: {name!r}.{suggestion(name, known)}")
+    _require_known(given, net.inputs, "input")
+    _require_known(params, net.params, "layer")
     model, rng = next(iter(net.blobs.values())), Stream.BOTTOMS.of(options.seed)
     placement = Options(dtype=options.dtype or model.dtype, device=options.device or model.device)
     case = Case.of(list(given.values()), placement, rng)
@@ -63,17 +60,32 @@ def filled(
     for name in drawn:
         pattern = Pattern(rig.net.blobs[name].shape, classes=limits.get(name))
         inputs[name] = np.asarray(draw(pattern, rng), case.dtype)
-    for step in rig.steps:
+    if draws_parameters:
+        drawn += _draw_parameters(rig.steps, unset, rng)
+    return Filled(rig, list(case.devices), _with_derived_labels(labels, rig.steps), drawn)
+
+
+def _require_known(given: Any, known: Collection[str], noun: str) -> None:
+    if not isinstance(given, Mapping):
+        raise TypeError(f"for a net, give a dict by {noun} name, not {type(given).__name__}")
+    if unknown := [name for name in given if name not in known]:
+        hint = suggestion(unknown[0], known)
+        raise ValueError(f"the net has no such {noun}: {unknown[0]!r}.{hint}")
+
+
+def _with_derived_labels(inputs: set[str], steps: list[Step]) -> set[str]:
+    """Add to the inputs that are labels the blobs made from labels alone, and other indices."""
+    labels = set(inputs)
+    for step in steps:
         if step.bottom and not step.layer.blobs and labels.issuperset(step.bottom_names):
             labels.update(step.top_names)
         silent = traits_of(step.layer).no_gradient  # such as the positions that Pooling chose
         labels.update(name for i, name in enumerate(step.top_names) if f"top[{i}]" in silent)
-    drawn += _draw_parameters(rig.steps, unset, rng) if draws_parameters else []
-    return Filled(rig, list(case.devices), labels, drawn)
+    return labels
 
 
 def _assign_parameters(net: Net, params: Mapping[str, Any], resized: bool) -> set[Blob]:
-    """Gives the blobs that got values, also under another layer's name."""
+    """Copy `params` in. Gives the blobs that got values, also under another layer's name."""
     groups = {blob: group for group in sharers(net.steps).values() for blob in group}
     assigned: dict[Blob, tuple[str, Array]] = {}
     for name, items in params.items():
@@ -98,6 +110,7 @@ def _assign_parameters(net: Net, params: Mapping[str, Any], resized: bool) -> se
 
 
 def _draw_parameters(steps: list[Step], unset: set[Blob], rng: np.random.Generator) -> list[str]:
+    """Draw values for the `unset` parameters, and name those that were drawn."""
     statistics = {
         blob
         for step in steps

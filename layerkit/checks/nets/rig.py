@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ...blob import Blob
 from ...net import Net
 from ...net.backward_plan import keep_what_is_reached, mark_wanted
 from ...net.sharing import sharers
 from ...net.wiring import Step, Top
+from ...running.layer_call import LayerCall, PulledBack, diffs_of
 from ...running.seeding import reseed
 from ...running.state import borrowed, preserved_blobs, with_inner_layers
 from ...support.recorder import Calls
@@ -20,6 +20,7 @@ from ...support.wording import add_context, listed
 from ..flat import Array
 
 Watch = Callable[[Step], object]
+_BACKWARD = 1  # its seed is not forward's, or a mask that is drawn anew would seem to be kept
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Trace:
 
 
 class Rig:
-    """A twin of a net that is `lent`. Its runs start from `inputs`, and keep the parameters."""
+    """The layers of a borrowed net, on new blobs. Runs start from `inputs`, and keep parameters."""
 
     def __init__(
         self,
@@ -78,7 +79,12 @@ class Rig:
     def plan(
         self, starts: Collection[Top], force: bool, stops: Callable[[Step, str], bool]
     ) -> None:
-        """Narrow the net's backward, or with `force` a full one. `stops` takes a blob's name."""
+        """Choose the gradients that backward computes.
+
+        starts: the tops that get a diff.
+        force: begin from every gradient, and not only from those that the net itself needs.
+        stops: says of a layer and one of its blobs' names that this gradient is left out.
+        """
         if force:
             mark_wanted(self.steps, force)
         for step in self.steps:
@@ -91,7 +97,7 @@ class Rig:
         keep_what_is_reached(self.steps, starts)
 
     @contextmanager
-    def movable(self) -> Iterator[None]:
+    def perturbable(self) -> Iterator[None]:
         """Undo afterwards what is done to the inputs and parameters."""
         kept, self.inputs = self.inputs, {name: x.copy() for name, x in self.inputs.items()}
         try:
@@ -110,7 +116,8 @@ class Rig:
 
         @contextmanager
         def forward(step: Step) -> Iterator[None]:
-            self._start(step)
+            self._seed(step)
+            step.layer.reset()
             yield
             after_forward(step)
 
@@ -119,7 +126,7 @@ class Rig:
             for top, blob in zip(step.tops, step.top, strict=True):
                 if seeds and top in seeds:
                     blob.diff = seeds[top]
-            self._seed(step, 1)
+            self._seed(step, _BACKWARD)
             yield
             after_backward(step)
 
@@ -153,51 +160,41 @@ class Rig:
 
         With `overwritten`, its backward finds the data that the net's last forward left.
         """
-        layer = step.layer
-        bottom = [Blob.from_array(array, self.dtype, self.device) for array in bottoms]
-        top = [Blob(dtype=self.dtype, device=self.device) for _ in step.top]
-        with borrowed(layer), step.spec.named_in_errors():
-            self._seed(step)
-            layer.setup(bottom, top)
-            self._start(step)
-            layer.forward(bottom, top)
-            results = {f"top[{i}]": blob.data.copy() for i, blob in enumerate(top)}
+        with borrowed(step.layer), step.spec.named_in_errors():
+            call = LayerCall(step.layer, bottoms, self.dtype, self.device, len(step.top))
+            call.set_up(self._seed_of(step))
+            tops = call.forward(self._seed_of(step))
+            results = {f"top[{i}]": values for i, values in enumerate(tops)}
             if top_diffs is None:
                 return results
-            for own, shared in zip((*bottom, *top), (*step.bottom, *step.top), strict=True):
-                if overwritten:
+            if overwritten:
+                pairs = zip((*call.bottom, *call.top), (*step.bottom, *step.top), strict=True)
+                for own, shared in pairs:
                     own.data = shared.data.reshape(own.shape)
-            for blob, diff in zip(top, top_diffs, strict=True):
-                blob.diff = diff
-            for blob in layer.blobs:
-                blob.diff.fill(0)
-            self._seed(step, 1)
-            layer.backward(top, step.propagate_down, bottom)
-            return results | gradients(step, bottom)
+            seed = self._seed_of(step, _BACKWARD)
+            return results | _named(call.pull_back(top_diffs, step.propagate_down, seed))
 
-    def _start(self, step: Step) -> None:
-        self._seed(step)
-        step.layer.reset()
+    def _seed_of(self, step: Step, stage: int = 0) -> int:
+        """Derive a seed from the layer's name, so that two nets draw the same masks."""
+        return zlib.crc32(f"{self.seed} {stage} {step.name}".encode(errors="replace"))
 
     def _seed(self, step: Step, stage: int = 0) -> None:
-        """By the layer's name, so that two nets draw the same masks."""
-        seed = zlib.crc32(f"{self.seed} {stage} {step.name}".encode(errors="replace"))
-        reseed(with_inner_layers(step.layer), seed)
+        reseed(with_inner_layers(step.layer), self._seed_of(step, stage))
 
 
-def gradients(step: Step, bottom: Sequence[Blob]) -> dict[str, Array]:
-    """Copy the diffs that a layer's backward was asked for, by name."""
-    blobs = {"bottom": bottom, "param": step.layer.blobs}
-    return {
-        f"{role}[{i}]": blob.diff.copy()
-        for role, flags in _flags(step).items()
-        for i, blob in enumerate(blobs[role])
-        if flags[i]
-    }
+def gradients(step: Step) -> dict[str, Array]:
+    """Copy the diffs that a layer's backward was asked for in its net, by name."""
+    params = diffs_of(step.layer.blobs, step.layer.param_propagate_down)
+    return _named(PulledBack(diffs_of(step.bottom, step.propagate_down), params))
+
+
+def _named(gradients: PulledBack) -> dict[str, Array]:
+    bottoms = {f"bottom[{i}]": diff for i, diff in gradients.bottoms.items()}
+    return bottoms | {f"param[{i}]": diff for i, diff in gradients.params.items()}
 
 
 def is_asked_for(step: Step, blob: str) -> bool:
-    """Whether the plan has backward compute the gradient of a bottom or a parameter."""
+    """Say whether the plan has backward compute the gradient of a bottom or a parameter."""
     flags = _flags(step).items()
     return any(flag and blob == f"{role}[{i}]" for role, row in flags for i, flag in enumerate(row))
 

@@ -15,14 +15,15 @@ from ...support.recorder import Crash, recording
 from ...support.streams import Stream, signed
 from ...traits import traits_of
 from ..case import Options
-from ..explain.sentences import finding_of, recorded_findings, sentences_of
 from ..flat import Array
-from ..observation import Observation
+from ..observation import Notes, Observation, recorded
 from ..precision import precision_of
-from ..report.report import Details, Part, Report, build_report
+from ..report.details import Bound, Details, Part
+from ..report.report import Report, build_report
+from ..wording import sentences
 from .chain_rule import Wiring
 from .filling import Filled
-from .joint_move import JointMove
+from .joint_perturbation import JointPerturbation
 from .rig import Rig, Trace, is_asked_for
 from .skipping import Skips
 
@@ -32,7 +33,7 @@ NAME = "(whole loss)"
 def whole_loss(
     filled: Filled, trace: Trace, skips: Skips, reports: Mapping[str, Report], options: Options
 ) -> Part:
-    """`reports` are the layers' own. What they have found is not found again."""
+    """Check the wiring on each device. What the layers' own `reports` found is not found again."""
     rig, has_loss = filled.rig, bool(losses(filled.rig.steps))
     seeds = _seeds(rig, trace)
     rig.plan(seeds, not has_loss, lambda step, blob: blob in filled.label_bottoms(step))
@@ -40,41 +41,53 @@ def whole_loss(
     if not any(step.needs_backward for step in rig.steps):
         return part
 
-    failing = [name for name, report in reports.items() if report.verdict == "fail"]
-    is_rough = any(f.code == "low-precision" for r in reports.values() for f in r.findings)
-    seen: list[Observation] = []
-    remarks: list[Observation] = []
-    is_wrong = False
+    notes = Notes()
     with recording() as recorder, suppress(Crash):
         # What is skipped may be a gradient that its layer refuses, as it would a label's.
         if refusing := [s.name for s in rig.steps if skips.blobs_of(s) and _refuses(rig, s, trace)]:
             rig.plan(seeds, False, lambda s, blob: s.name in refusing and skips.covers(s, blob))
-            remarks.append(Observation("backward-raises", layers=refusing))
+            notes += Notes(remarks=[Observation("backward-raises", layers=refusing)])
         true = trusted(rig.steps, seeds, partial(_may_be_untrue, skips))
         for device in filled.devices:
             rig = rig.on(device)
-            wiring, move = Wiring(rig, seeds), JointMove(rig, seeds, true)
-            wiring.examine()
-            fits = None if is_rough else move.opinion(options.rtol or 0)
-            is_wrong |= fits is False or bool(wiring.faults)
-            seen += [fault for layer, fault in wiring.faults if layer not in failing]
-            remarks += [Observation("rounds-in-net", names=wiring.noisy)] * bool(wiring.noisy)
-            if fits is None:
-                remarks.append(Observation("no-joint-move"))
-            elif move.left_out:
-                remarks.append(Observation("joint-move-leaves-out", names=move.left_out))
-    seen += [Observation("whole-loss-differs")] * (is_wrong and not seen)
+            notes += _on_one_device(rig, seeds, true, reports, options.rtol or 0)
+
+    located = [seen for seen in notes.seen if seen.blobs]
+    crashes = [seen for seen in recorded(recorder) if seen.is_error]
     details = Details(
         layer=NAME,
         method=f"chain rule, {rig.dtype}",
         replay=options.replay("check", "net"),
-        remarks=sentences_of(remarks),
-        resolution=precision_of(rig.dtype).agreement,
+        observations=list(dict.fromkeys([*(located or notes.seen), *crashes])),
+        remarks=sentences(notes.remarks),
+        bound=Bound(precision_of(rig.dtype).agreement),
     )
-    crashes = (finding for finding in recorded_findings(recorder) if finding.severity == "error")
-    findings = dict.fromkeys([*map(finding_of, seen), *crashes])
-    calls = [each.counts for each in recorder.calls]
-    return replace(part, report=build_report(details, findings, calls))
+    return replace(part, report=build_report(details, [each.counts for each in recorder.calls]))
+
+
+def _on_one_device(
+    rig: Rig,
+    seeds: Mapping[Top, Array],
+    true: set[object],
+    reports: Mapping[str, Report],
+    rtol: float,
+) -> Notes:
+    """Apply the chain rule, and then take a second opinion on the gradients that are `true`."""
+    joint = JointPerturbation(rig, seeds, true)
+    faults, noisy = Wiring(rig, seeds).examine()
+    is_rough = any(f.code == "low-precision" for r in reports.values() for f in r.findings)
+    fits = None if is_rough else joint.opinion(rtol)
+
+    failing = [name for name, report in reports.items() if report.verdict == "fail"]
+    seen = [fault for layer, fault in faults.items() if layer not in failing]
+    if not seen and (faults or fits is False):
+        seen = [Observation("whole-loss-differs")]
+    remarks = [Observation("rounds-in-net", names=noisy)] if noisy else []
+    if fits is None:
+        remarks.append(Observation("no-joint-perturbation"))
+    elif joint.left_out:
+        remarks.append(Observation("joint-perturbation-leaves-out", names=joint.left_out))
+    return Notes(seen, remarks=remarks)
 
 
 def _seeds(rig: Rig, trace: Trace) -> dict[Top, Array]:
@@ -91,6 +104,6 @@ def _refuses(rig: Rig, step: Step, trace: Trace) -> bool:
 
 
 def _may_be_untrue(skips: Skips, step: Step, blob: str) -> bool:
-    """Whether the gradient that passes a blob is stopped, or is not the true one on purpose."""
+    """Say whether the gradient that passes a blob is stopped, or is untrue on purpose."""
     is_stopped = not (blob.startswith("top") or is_asked_for(step, blob))
     return is_stopped or skips.covers(step, blob) or blob in traits_of(step.layer).left_out

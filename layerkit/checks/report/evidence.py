@@ -25,8 +25,9 @@ class Block:
     wrong: Array | None  # None if no entry is
 
     def estimates(self) -> Array:
-        slopes = self.estimated
-        return slopes.nearest(self.computed) if isinstance(slopes, Intervals) else slopes
+        if isinstance(self.estimated, Intervals):
+            return self.estimated.nearest(self.computed)
+        return self.estimated
 
     def part(self, rows: Array, columns: Array) -> Block:
         """A copy, which lets the whole be freed."""

@@ -9,8 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..wording import sentences
+from .details import Swept
+from .text import nearest_entries
+
 if TYPE_CHECKING:
-    from .report import Report, Swept
+    from .report import Report
 
 VERSION = 1
 
@@ -27,19 +31,21 @@ def _fields(report: Report) -> dict[str, Any]:
         "layer": details.layer,
         "method": details.method,
         "findings": [asdict(finding) for finding in report.findings],
-        "undecided": list(details.doubts),
+        "undecided": sentences(details.doubts),
         "remarks": list(details.remarks),
         "mismatch_count": report.mismatch_count,
         "mismatches": [
             {name: _finite(value) for name, value in entry._asdict().items()}
-            | dict(zip(("output", "input"), details.names(entry), strict=True))
+            | dict(zip(("output", "input"), details.tested.names(entry), strict=True))
             for entry in report.mismatches
         ],
-        "nearest": [entry._asdict() for entry in report._nearest()],
-        "checked": {blob.name: blob.shape for blob in (*details.inputs, *details.outputs)},
+        "nearest": [entry._asdict() for entry in nearest_entries(report)],
+        "checked": {
+            blob.name: blob.shape for blob in (*details.tested.inputs, *details.tested.outputs)
+        },
         "skipped": dict(details.skipped),
-        "resolution": _finite(details.resolution),
-        "uncovered": details.uncovered,
+        "resolution": _finite(details.bound.resolution),
+        "uncovered": details.bound.uncovered,
         "forward_calls": report.forward_calls,
         "backward_calls": report.backward_calls,
         "replay": details.replay,

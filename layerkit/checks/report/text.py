@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...support.wording import counted
+from ..wording import sentences
+from .details import Bound, badness
 from .evidence import Entry
 
 if TYPE_CHECKING:
     from .report import Report
 
 _WIDTH = 96
-ENTRIES_SHOWN = 5
+_ENTRIES_SHOWN = 5
 
 
 def report_text(report: Report) -> str:
@@ -36,18 +38,18 @@ def headline(report: Report) -> str:
 
 
 def cause_lines(report: Report) -> list[str]:
-    """In a net, notes would fill pages, so they show as codes on their layers' lines."""
+    """Word the doubts and findings. A net's many notes show only as codes, in its table."""
     details = report._details
     findings = [f for f in report.findings if f.severity != "note" or not details.parts]
     if report.verdict == "fail" and all(finding.severity != "error" for finding in findings):
         findings = report.findings  # Caffe's rule failed a right layer, and a note says why
     lines = [f"{finding.severity} {finding.code}: {finding.message}" for finding in findings]
-    return [*(f"undecided: {doubt}" for doubt in details.doubts), *lines]
+    return [*(f"undecided: {doubt}" for doubt in sentences(details.doubts)), *lines]
 
 
 def part_rows(report: Report) -> list[Sequence[str]]:
     parts = report._details.parts
-    if report._details.is_comparison:
+    if report._details.tested.is_comparison:
         header = ("layer", "type", *parts[0].cells)
         return [header, *((part.name, part.kind, *part.cells.values()) for part in parts)]
     rows: list[Sequence[str]] = [("layer", "type", "verdict", "sees", "findings")]
@@ -55,7 +57,7 @@ def part_rows(report: Report) -> list[Sequence[str]]:
         if part.report is None:
             rows.append((part.name, part.kind, "-", "", part.why_not))
         else:
-            resolution = part.report._details.resolution
+            resolution = part.report._details.bound.resolution
             codes = ", ".join(dict.fromkeys(finding.code for finding in part.report.findings))
             sees = f"{resolution:.0e}" if resolution and part.report.verdict == "pass" else ""
             rows.append((part.name, part.kind, part.report.verdict, sees, codes))
@@ -63,51 +65,72 @@ def part_rows(report: Report) -> list[Sequence[str]]:
 
 
 def count_line(report: Report) -> str:
-    if not report.mismatches and (evidence := report._details.evidence):
-        entries = counted(report._details.entries, "entry", "entries")
-        among = f", of one in {evidence.stride}" * (evidence.stride > 1)
+    if not report.mismatches and (evidence := report._details.tested.evidence):
+        entries = counted(report._details.tested.entries, "entry", "entries")
+        among = f", of one in {evidence.stride}" if evidence.stride > 1 else ""
         return f"No mismatch in {entries}. The nearest to the threshold{among}:"
     for part in report._details.parts:
         if part.report and part.report.mismatches == report.mismatches:
             return f"In {part.name}: {count_line(part.report)}"
     found = counted(report.mismatch_count, "mismatch", "mismatches")
-    if not report._details.entries:
+    if not report._details.tested.entries:
         return f"Located {found}:"
-    return f"{found} in {counted(report._details.entries, 'entry', 'entries')}. The worst:"
+    return f"{found} in {counted(report._details.tested.entries, 'entry', 'entries')}. The worst:"
 
 
 def entry_rows(report: Report) -> list[Sequence[str]]:
     """A header and a row of cells for each of the worst entries, or nothing if there are none."""
-    worst = heapq.nlargest(ENTRIES_SHOWN, report.mismatches, key=lambda m: m._badness)
-    entries = [Entry(*report._details.names(m), m.computed, m.estimated) for m in worst]
+    worst = heapq.nlargest(_ENTRIES_SHOWN, report.mismatches, key=badness)
+    entries = [Entry(*report._details.tested.names(m), m.computed, m.estimated) for m in worst]
     rows: list[Sequence[str]] = []
-    for *names, computed, estimated in entries or report._nearest():
+    for *names, computed, estimated in entries or nearest_entries(report):
         ratio = f"{estimated / computed:.6g}" if computed else "-"
         rows.append((*names, f"{computed:.6g}", f"{estimated:.6g}", ratio))
-    return rows and [("output", "input", *report._details.columns, "ratio"), *rows]
+    header = ("output", "input", *report._details.tested.columns, "ratio")
+    return [header, *rows] if rows else []
+
+
+def nearest_entries(report: Report) -> list[Entry]:
+    """Give what a pass by Caffe's rule shows in place of mismatches."""
+    evidence = report._details.by_caffes_rule
+    return evidence.nearest(_ENTRIES_SHOWN) if evidence and report.verdict == "pass" else []
 
 
 def coverage_lines(report: Report) -> list[str]:
+    """Say what was checked, what was left out, and what a pass promises."""
     details = report._details
-    inputs, outputs = (
-        ", ".join(f"{blob.name} {blob.shape}" for blob in blobs)
-        for blobs in (details.inputs, details.outputs)
-    )
-    calls = counted(report.forward_calls, "forward"), counted(report.backward_calls, "backward")
-    checked = f"Checked {outputs} against {inputs}, in" if inputs and not details.swept else "Ran"
-    lines = [f"{'Checked in' if details.parts else checked} {' and '.join(calls)}."]
+    lines = [_what_ran(report)]
     if details.skipped:
         reasons = (f"{name} ({reason})" for name, reason in details.skipped.items())
         lines.append(f"Skipped {', '.join(reasons)}.")
-    if report.verdict == "pass" and details.resolution is not None and not details.is_comparison:
-        lines.append(
-            f"The smallest error that would have shown, in any one entry, is "
-            f"{details.resolution:.0e} of its {details.noun}'s largest gradient."
-        )
-        if details.uncovered:
-            entries = counted(details.uncovered, "entry", "entries")
-            lines[-1] += f" That leaves out {entries}, on or near a kink or lost in noise."
+    has_bound = details.bound.resolution is not None and not details.tested.is_comparison
+    if report.verdict == "pass" and has_bound:
+        lines.append(_promise(details.bound))
     return [*lines, *details.remarks]
+
+
+def _what_ran(report: Report) -> str:
+    details = report._details
+    forwards = counted(report.forward_calls, "forward")
+    calls = f"{forwards} and {counted(report.backward_calls, 'backward')}"
+    if details.parts:
+        return f"Checked in {calls}."
+    if details.swept or not len(details.tested.inputs):
+        return f"Ran {calls}."
+    inputs = ", ".join(f"{blob.name} {blob.shape}" for blob in details.tested.inputs)
+    outputs = ", ".join(f"{blob.name} {blob.shape}" for blob in details.tested.outputs)
+    return f"Checked {outputs} against {inputs}, in {calls}."
+
+
+def _promise(bound: Bound) -> str:
+    line = (
+        f"The smallest error that would have shown, in any one entry, is "
+        f"{bound.resolution:.0e} of its {bound.noun}'s largest gradient."
+    )
+    if bound.uncovered:
+        entries = counted(bound.uncovered, "entry", "entries")
+        line += f" That leaves out {entries}, on or near a kink or lost in noise."
+    return line
 
 
 def _wrap(text: str) -> list[str]:

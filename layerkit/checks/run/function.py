@@ -1,4 +1,4 @@
-"""All that measuring and judging know of what they check."""
+"""A function of one vector with a VJP: all that the numerics know of what they check."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -93,4 +93,5 @@ class Shifted:
 
 
 def gradient_of(function: Function, top_diff: Array, at: Array | None = None) -> Array:
+    """Pull back one top diff."""
     return np.asarray(function.pull_back([top_diff], at)[0])

@@ -1,4 +1,12 @@
-"""Running a layer as a function of one flat vector, the same way every time."""
+"""Running a layer as a function of one flat vector, the same way every time.
+
+x is the checked parameters and bottoms laid end to end, and y is the checked tops. Before each
+forward the harness copies x into the blobs, seeds the generators that the layer uses, and calls
+`reset`. So equal calls give equal results, unless the layer keeps state of its own.
+
+`evaluate` and `pull_back` are the inner loop of every check. They avoid calls and copies that
+plainer code would make, since for a small layer those would cost more than the layer does.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
@@ -9,11 +17,11 @@ import numpy as np
 from ...blob import Blob, discard_device_data
 from ...layer import Blobs, Layer
 from ...layer_rules import placement
+from ...running.layer_call import Pass, mark_failed_pass
 from ...running.seeding import Randomness
 from ...running.state import with_inner_layers
 from ...support.attempt import Refusal, attempt
-from ...support.recorder import Calls, Crash, watched
-from ...support.wording import add_context
+from ...support.recorder import Calls, watched
 from ...traits import traits_of
 from ..flat import ENTRIES_AT_ONCE, Array, FlatBlob, FlatLayout, Slot, flatten
 from ..precision import precision_of
@@ -26,13 +34,15 @@ _Place = tuple[int, int] | None  # a blob among the inputs or the outputs, and a
 class Harness:
     """A layer that is set up, as a `Function`. `forward` and `backward` also lay bare its diffs.
 
-    Every forward starts from the same inputs, parameters, random state and `reset`. The inputs
-    are the parameters and then the `bottoms`, less the names in `skip`. `values` are those of all
-    parameters and bottoms, and are never written.
+    values: those of all parameters and then all bottoms. They are never written.
+    bottoms: the numbers of the bottoms to check.
+    skip: the names of the blobs to leave out of x and y.
+
+    The harnesses of one check share one layer object. subject.py describes how they take turns.
     """
 
-    # One layer object serves all the harnesses of a check. This hook sets it up for this one.
-    resume: Callable[["Harness"], None] | None = None
+    # While the layer is not set up for this harness: what sets it up, before the next forward.
+    pending_setup: Callable[["Harness"], None] | None = None
     refusal: Refusal | None = None
     as_caffe = False  # as Caffe's checker does: never clear a bottom diff, and never catch
     outputs = FlatLayout()
@@ -52,7 +62,7 @@ class Harness:
     ) -> None:
         self.layer, self.traits, self.bottom, self.top = layer, traits_of(layer), bottom, top
         self.seed, self.calls, self._skip = seed, calls, skip
-        _, self._forward_draws, self._backward_draws = randomness
+        self._forward_draws, self._backward_draws = randomness.forward, randomness.backward
         self.dtype, self.device = placement(bottom, top)
         self.precision = precision_of(self.traits.format_of(self.dtype))
         self.slots = slots = slots_of(layer, bottom, top)
@@ -74,7 +84,7 @@ class Harness:
         self.top_shapes = [blob.shape for blob in self.top]
         tops = zip(self.slots["top"], self.top_shapes, strict=True)
         self.outputs = FlatLayout(
-            (s, s.number, shape) for s, shape in tops if s[0] not in self._skip
+            (slot, slot.number, shape) for slot, shape in tops if slot.name not in self._skip
         )
         self._output_blobs = [(self.top[flat.number], flat) for flat in self.outputs]
         self.tops = self._read_tops()  # y, in the layer's dtype
@@ -94,10 +104,13 @@ class Harness:
         return self.tops.astype(np.float64, copy=False)
 
     def blob(self, slot: Slot | FlatBlob) -> Blob:
-        others = self.bottom if slot.role == "bottom" else self.layer.blobs
-        return (self.top if slot.role == "top" else others)[slot.number]
+        """Give the Blob that now stands in a slot."""
+        if slot.role == "param":
+            return self.layer.blobs[slot.number]
+        return (self.top if slot.role == "top" else self.bottom)[slot.number]
 
     def values_of(self, role: str) -> list[Array]:
+        """Give the unperturbed values of each "bottom" or each "param"."""
         return [self.values[slot.name] for slot in self.slots[role]]
 
     def bind(self, bottom: Blobs, top: Blobs) -> None:
@@ -123,9 +136,10 @@ class Harness:
         self._input_blobs, self._output_blobs = [], []
 
     def evaluate(self, points: Points) -> Array:
+        """Give a row of outputs for each point, which is NaN if the layer raises there."""
         tops = np.empty((len(points), self.outputs.size))
         todo = iter(range(len(points)))
-        # After a refusal, the loop goes on from the next move.
+        # After a refusal, the loop goes on from the next point.
         while refusal := attempt(self._evaluate, points, todo, tops):
             if self.as_caffe:
                 raise refusal.error
@@ -133,6 +147,7 @@ class Harness:
         return tops
 
     def pull_back(self, top_diffs: TopDiffs, at: Array | None = None) -> Array:
+        """Give a row of gradients for each top diff, at x or else `at` another point."""
         gradients = np.empty((len(top_diffs), self.inputs.size))
         if at is None:
             self._pull_back(top_diffs, at, gradients)
@@ -151,6 +166,7 @@ class Harness:
         return self._read_diffs()
 
     def gradient(self, top_diff: Array, at: Array | None = None) -> Array:
+        """Run forward and backward for one top diff. The result is in the layer's dtype."""
         forward, backward = self._passes()
         self._before_backward(forward, at)
         self._backward(backward, None, top_diff)
@@ -169,13 +185,13 @@ class Harness:
         targets, forward, k = _by_blob(tops, self.outputs), self._passes()[0], 0
         try:
             for k in todo:
-                if self.resume:
-                    self.resume(self)
+                if self.pending_setup:
+                    self.pending_setup(self)
                 self._run_forward(forward, places[k], values[k])
                 for target, number in targets:
                     target[k] = self._output_blobs[number][0].data
         except Exception as error:
-            tops[k], moved = np.nan, "moved inputs"
+            tops[k], moved = np.nan, "perturbed inputs"
             if singles:
                 start, element = self.x[singles.columns[k]], self.inputs.element(singles.columns[k])
                 moved = f"{element} moved from {start:.9g} to {values[k]:.9g}"
@@ -194,23 +210,30 @@ class Harness:
                 target[k] = self._input_blobs[number][0].diff
 
     def _before_backward(self, forward: _Pass, at: Array | None) -> None:
-        """As a rule each backward gets its own forward, as it may consume what that left behind."""
-        if at is None and self._is_at_x and not self.resume and self.traits.can_repeat_backward():
+        """Run a forward, since a backward may consume what the last one left behind."""
+        if (
+            at is None
+            and self._is_at_x
+            and not self.pending_setup
+            and self.traits.can_repeat_backward()
+        ):
             for blob, _ in self._input_blobs:
                 blob.diff.fill(0)
         else:
             self._forward(forward, at)
 
     def _passes(self) -> tuple[_Pass, _Pass]:
-        if self.resume:
+        """Give forward and backward: the layer's quick ones, if its blobs are there to stay."""
+        if self.pending_setup:
             return self.layer.forward, self.layer.backward
         return self.traits.passes(self.bottom, self.top)
 
     def _forward(
         self, run: _Pass, x: Array | None, stale: Array | None = None, junk: float | None = None
     ) -> None:
-        if self.resume:  # first, or its setup would undo the diffs
-            self.resume(self)
+        """Prepare the diffs and the tops as `forward` describes, and run one pass."""
+        if self.pending_setup:  # first, or its setup would undo the diffs
+            self.pending_setup(self)
         for blob in self.layer.blobs:
             blob.diff.fill(0)
         if stale is not None:
@@ -225,23 +248,23 @@ class Harness:
         try:
             self._run_forward(run, None, x)
         except Exception as error:
-            self._explain(error, "forward", "the given inputs" if x is None else "moved inputs")
+            self._explain(error, "forward", "the given inputs" if x is None else "perturbed inputs")
             raise
 
-    def _run_forward(self, run: _Pass, place: _Place, moved: Any) -> None:
-        """`moved` is the value of the one input at `place`, or else all of x, or None.
+    def _run_forward(self, run: _Pass, place: _Place, point: Any) -> None:
+        """Restore the inputs, perturb them, and run one forward.
 
-        This is the inner loop of every check, so it makes no calls that it can do without.
+        `point` is the new value of the one input at `place`, or else all of x, or None for x.
         """
         for blob in self._mirrored:
             discard_device_data(blob)
         for view, values in self._start:
             view[:] = values
         if place:
-            self._input_values[place[0]][place[1]] = moved
-        elif moved is not None:
+            self._input_values[place[0]][place[1]] = point
+        elif point is not None:
             for blob, flat in self._input_blobs:
-                blob.data.ravel()[:] = moved[flat.span]
+                blob.data.ravel()[:] = point[flat.span]
         draws = self._forward_draws
         for rewind in draws.rewinds:
             rewind()
@@ -249,7 +272,7 @@ class Harness:
         self.calls.forward += 1
         self._is_at_x = False  # in case it raises
         run(self.bottom, self.top)
-        self._is_at_x = moved is None
+        self._is_at_x = point is None
         if draws.watching:
             draws.notice_use()
         for blob, flat in self._output_blobs:
@@ -262,7 +285,7 @@ class Harness:
     def _backward(
         self, run: _Pass, place: _Place, top_diff: Any, without: FlatBlob | None = None
     ) -> None:
-        """`top_diff` is the diff of the one output at `place`, or else of all."""
+        """Run one backward. `top_diff` is that of the one output at `place`, or else of all."""
         for blob in self.top:
             blob.diff.fill(0)
         if place:
@@ -287,24 +310,12 @@ class Harness:
         if draws.watching:
             draws.notice_use()
 
-    def _explain(self, error: Exception, stage: str, inputs: str) -> None:
-        explain(error, stage, f"{self.traits.name}'s {stage}, on {inputs}")
-
-
-def explain(error: Exception, stage: str, where: str) -> None:
-    """Say on an exception, for its reader and for `failed_pass`, where a check met it."""
-    if isinstance(error, Crash):
-        error.inputs = f"This happened in {where}."
-    add_context(error, f"This happened in {where}.")
-    vars(error)["layerkit_pass"] = stage
-
-
-def failed_pass(error: BaseException) -> str | None:
-    """Say whether an exception came from a check's "setup", "forward" or "backward"."""
-    return vars(error).get("layerkit_pass")
+    def _explain(self, error: Exception, stage: Pass, inputs: str) -> None:
+        mark_failed_pass(error, self.layer, stage, f"on {inputs}")
 
 
 def slots_of(layer: Layer, bottom: Blobs, top: Blobs) -> dict[str, list[Slot]]:
+    """Name a layer's blobs, by role."""
     name = traits_of(layer).blob_name
     roles = {"param": layer.blobs, "bottom": bottom, "top": top}
     return {r: [Slot(name(r, i), r, i) for i in range(len(blobs))] for r, blobs in roles.items()}
@@ -315,5 +326,5 @@ def _raw(array: Array) -> memoryview:
 
 
 def _by_blob(rows: Array, layout: FlatLayout) -> list[tuple[Array, int]]:
-    """For each blob, a view of its part of the rows in its own shape, and its place."""
+    """Give for each blob a view of its part of the rows, in its own shape, and its place."""
     return [(rows[:, b.span].reshape(len(rows), *b.shape), i) for i, b in enumerate(layout)]

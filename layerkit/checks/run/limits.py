@@ -6,16 +6,18 @@ MAX_JACOBIAN = 2**27  # entries: several gigabytes, with their intervals
 
 
 def require_something_to_check(harness: Harness) -> None:
-    reason = "" if harness.top_shapes else "a check needs at least one top"
-    roles = "top", "bottom and parameter"
-    why = "in no_gradient, or given as integers, which count as labels"
-    if not harness.traits.handles_blobs:
-        roles, why = ("output", "input"), "or has no gradient"
-    for role, layout in zip(roles, (harness.outputs, harness.inputs), strict=True):
-        if not (layout.size or reason):
-            reason = f"every {role} is skipped, empty, {why}"
-    if reason:
-        raise harness.traits.refusal(f"nothing to check: {reason}")
+    """Refuse a layer whose Jacobian has no row or no column."""
+    if not harness.top_shapes:
+        raise harness.traits.refusal("nothing to check: a check needs at least one top")
+    if harness.outputs.size and harness.inputs.size:
+        return
+    if harness.traits.handles_blobs:
+        role = "bottom and parameter" if harness.outputs.size else "top"
+        why = "in no_gradient, or given as integers, which count as labels"
+    else:
+        role = "input" if harness.outputs.size else "output"
+        why = "or has no gradient"
+    raise harness.traits.refusal(f"nothing to check: every {role} is skipped, empty, {why}")
 
 
 def require_small_jacobian(harness: Harness) -> None:

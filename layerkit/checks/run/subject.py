@@ -1,14 +1,29 @@
-"""The layer under check, which is set up many times: in either dtype, on any device and shapes."""
+"""The layer under check, which is set up many times: in either dtype, on any device and shapes.
 
+Each setup gives a `Harness`. All of them share the one layer object, because a copy would part it
+from its own closures and bound methods. So they take turns, and each is in one of three states:
+
+    state      holds blobs   next forward              entered by
+    current    yes           runs at once              `harness`, `resized`, or its pending setup
+    stale      yes           sets the layer up first   `start_afresh`
+    released   no            sets the layer up first   any setup for another harness
+
+At most one is current or stale. Every setup first rewinds the layer's attributes to what they were
+when the Subject was made. `Habits` change two things. For a layer that remembers earlier calls, a
+harness stays stale after its setup. For one whose setups differ, no harness is ever stale or
+released, since another setup would make another function.
+"""
+
+import operator
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...blob import Blob, as_array
 from ...fillers import drawn_parameter
 from ...layer import Blobs, Layer
+from ...running.layer_call import LayerCall
 from ...running.seeding import Randomness
 from ...running.state import Attributes, borrowed, with_inner_layers
 from ...support.recorder import Calls
@@ -18,7 +33,7 @@ from ...traits import Given, traits_of
 from ..case import Case
 from ..flat import Array, Slot
 from ..precision import precision_of
-from .harness import Harness, explain, slots_of
+from .harness import Harness, slots_of
 
 
 def first_forward(
@@ -32,15 +47,17 @@ def first_forward(
         return tuple(blob.data.copy() for blob in harness.top), harness.values_of("param")
 
 
+class Habits(NamedTuple):
+    """How a layer must be handled, for equal calls to give equal results."""
+
+    setups_differ: bool = False  # each setup makes it another function
+    remembers: bool = False  # a call depends on earlier ones since the last setup
+
+
 class Subject:
-    """Makes the harnesses of one case, for a layer that is `borrowed`.
+    """Makes the harnesses of one case, for a layer that is `borrowed`."""
 
-    They all share the layer object, because a copy would part it from its own closures and
-    bound methods. Switching to another harness rewinds the layer's attributes and sets it up again.
-    """
-
-    repeatable = True  # false for a layer that each setup makes into another function
-    stateful = False  # true to set the layer up again before every forward
+    habits = Habits()
 
     def __init__(self, layer: Layer, case: Case) -> None:
         self.layer, self.traits, self.case = layer, traits_of(layer), case
@@ -64,29 +81,51 @@ class Subject:
         arrays: Sequence[Array] | None = None,
         in_place: bool = False,
     ) -> Harness:
-        """Set the layer up on new blobs, by default with the case's bottoms."""
+        """Set the layer up on new blobs and run its first forward.
+
+        The bottoms are `arrays`, or else the case's. The first call also chooses the parameters'
+        values and the blobs to skip, for all later ones.
+        """
         arrays = self.case.arrays if arrays is None else arrays
         bottom, top = self._set_up(dtype, device, arrays, in_place)
         if self._params is None:
             slots = slots_of(self.layer, bottom, top)
             self._choose_skipped([slot for role in slots.values() for slot in role])
             self._params = [x.astype(self.case.dtype) for x in self._parameters(slots["param"])]
-        harness = self.on_blobs(bottom, top, arrays).start()
-        if self.stateful:
-            self.suspend()
+        harness = self._new_harness(bottom, top, arrays).start()
+        if self.habits.remembers:
+            self.start_afresh()
         return harness
 
-    def resize(self, harness: Harness, arrays: Sequence[Array]) -> tuple[Blobs, Blobs]:
-        """Give the layer other bottoms with no setup, as a net does, and return its blobs."""
-        self.suspend()
+    def resized(self, harness: Harness, arrays: Sequence[Array]) -> Harness:
+        """Give the layer other bottoms with no setup, as a net does, and call its reshape.
+
+        The new harness takes over the blobs of `harness`, and has yet to `start`.
+        """
+        self.start_afresh()
         for blob, array in zip(harness.bottom, arrays, strict=True):
             blob.reshape(array.shape)
             blob.data = array
         self.layer.reshape(harness.bottom, harness.top)
-        return harness.bottom, harness.top
+        return self._new_harness(harness.bottom, harness.top, arrays)
 
-    def on_blobs(self, bottom: Blobs, top: Blobs, arrays: Sequence[Array]) -> Harness:
-        """Make a harness, yet to `start`, for the blobs that the layer is set up on."""
+    def start_afresh(self) -> None:
+        """Have the next forward start from a new setup."""
+        if self._active and not self.habits.setups_differ:
+            self._active.pending_setup = self._set_up_again
+
+    def adapt_to(self, found: Habits) -> None:
+        """Handle the layer from now on, on every device, as these habits require."""
+        self.habits = Habits(*map(operator.or_, self.habits, found))
+        if found.remembers:
+            self.start_afresh()
+
+    def redraw(self, number: int) -> None:
+        """Give the harnesses from now on another of the layer's random draws. The first is 0."""
+        seed = self.case.options.seed + 2 * number  # backward takes the seed after forward's
+        self.randomness = Randomness.of(seed)._replace(setup=self.randomness.setup)
+
+    def _new_harness(self, bottom: Blobs, top: Blobs, arrays: Sequence[Array]) -> Harness:
         pairs = zip(self._params or (), self.layer.blobs, strict=True)
         values = [*(array.reshape(blob.shape) for array, blob in pairs), *arrays]
         shared = self.skipped, self.case.options.seed, self.randomness, self.calls
@@ -94,58 +133,34 @@ class Subject:
         self._active = Harness(self.layer, bottom, top, values, range(len(bottom)), *shared)
         return self._active
 
-    def suspend(self) -> None:
-        """Have the next forward start from a fresh setup."""
-        if self._active and self.repeatable:
-            self._active.resume = self._resume
-
-    def redraw(self, number: int) -> None:
-        """Give the harnesses from now on another of the layer's random draws. The first is 0."""
-        seed = self.case.options.seed
-        self.randomness = Randomness.of(seed + 2 * number)._replace(setup=self.randomness.setup)
-
     def _release(self) -> None:
-        if self._active and self.repeatable:
-            self._active.resume = self._resume
+        if self._active and not self.habits.setups_differ:
+            self._active.pending_setup = self._set_up_again
             self._active.release()
 
-    def _resume(self, harness: Harness) -> None:
+    def _set_up_again(self, harness: Harness) -> None:
         harness.bind(*self._set_up(harness.dtype, harness.device, harness.values_of("bottom")))
         self._active = harness
-        harness.resume = self._resume if self.stateful else None
+        harness.pending_setup = self._set_up_again if self.habits.remembers else None
 
     def _set_up(
         self, dtype: np.dtype[Any], device: str, arrays: Sequence[Array], in_place: bool = False
     ) -> tuple[Blobs, Blobs]:
         self._release()
         self._attributes.rewind()
-        bottom = [Blob.from_array(array, dtype, device) for array in arrays]
-        if self._tops is None:
-            with self._in_setup(bottom):  # a function is called, to count its outputs
-                self._tops = self.traits.implied_tops(bottom)
-        top = [Blob(dtype=dtype, device=device) for _ in range(self._tops)]
-        if in_place:
-            top[0] = bottom[0]
+        call = LayerCall(self.layer, arrays, dtype, device, self._tops, [0] if in_place else [])
+        self._tops = len(call.top)
         draws = self.randomness.setup
         draws.bind(self._layers)
         for rewind in draws.rewinds:
             rewind()
-        with self._in_setup(bottom):
-            self.layer.setup(bottom, top)
+        call.set_up()
         if draws.watching:
             draws.notice_use()
-        return bottom, top
-
-    @contextmanager
-    def _in_setup(self, bottom: Blobs) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            shapes = ", ".join(str(blob.shape) for blob in bottom) or "none"
-            explain(error, "setup", f"{self.traits.name}'s setup, with bottom shapes {shapes}")
-            raise
+        return call.bottom, call.top
 
     def _choose_skipped(self, slots: list[Slot]) -> None:
+        """Note why each blob is left out, if it is. Refuses a name in `skip` that is none."""
         names, skip = [slot.name for slot in slots], self.case.options.skipped
         for name in skip:
             if name not in names:
@@ -164,6 +179,7 @@ class Subject:
                 self.skipped[name] = "skip"
 
     def _parameters(self, slots: list[Slot]) -> Iterator[Array]:
+        """Choose each parameter's values: the given ones, or setup's, or random for a constant."""
         blobs, given = self.layer.blobs, self.case.options.params
         if given is not None and len(given) != len(blobs):
             raise self.traits.refusal(

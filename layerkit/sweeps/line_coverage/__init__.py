@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...checks import Case, Finding, Subject
+from ...checks import Case, Observation, Subject
 from ...layer import Blobs, Layer
 from ...running.state import borrowed
 from ...support.attempt import Refusal, attempt
@@ -78,19 +78,16 @@ class LineCoverage:
         return sorted(line for line, has_run in self._lines.items() if not has_run)
 
     @property
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Observation]:
         if unreached := self.unreached:
             places = [
                 f"{Path(path).name}:{_ranges([line for _, line in lines])}"
                 for path, lines in groupby(unreached, key=lambda each: each[0])
             ]
-            yield Finding(
-                "unreached-code",
-                "warning",
-                None,
+            yield Observation.saying(
                 f"No case ran {counted(len(unreached), 'line')} of forward and backward: "
-                f"{listed(places)}. Give the options, sizes or inputs that lead there.",
-            )
+                f"{listed(places)}. Give the options, sizes or inputs that lead there."
+            ).graded("warning", "unreached-code")
 
     @property
     def remarks(self) -> Iterator[str]:

@@ -63,4 +63,4 @@ def test_a_pass_counts_the_entries_that_its_bound_leaves_out():
 
 def test_many_noisy_outputs_are_tested_in_parts():
     layer = Formula(lambda x: np.tanh(np.float32(x)), lambda dy, x: dy / np.cosh(x) ** 2)
-    assert lk.check(layer, [(200, 500)])._details.resolution < 0.1
+    assert lk.check(layer, [(200, 500)])._details.bound.resolution < 0.1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.checks.nets import joint_move
+from layerkit.checks.nets import joint_perturbation
 from layerkit.support.recorder import Crash
 from tests.helpers import DTYPES, Square, one_line, verdict_on
 from tests.net.text import dense, layer
@@ -129,7 +129,7 @@ def test_a_split_that_drops_a_copy():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_the_joint_move_finds_a_path_that_the_text_does_not_have(dtype):
+def test_the_joint_perturbation_finds_a_path_that_the_text_does_not_have(dtype):
     net = deep(layer("out", "Peeks", "in", "out"), dtype=dtype)
     assert lk.check(net).verdict == "pass"
     net.layers["out"].foreign = net.params["in/fc"][1]
@@ -137,7 +137,7 @@ def test_the_joint_move_finds_a_path_that_the_text_does_not_have(dtype):
     assert errors(report) == [("wrong-gradient", None)] and failing(report) == ["(whole loss)"]
 
 
-def test_kinks_at_the_given_point_are_no_fault_of_the_joint_move(seeds):
+def test_kinks_at_the_given_point_are_no_fault_of_the_joint_perturbation(seeds):
     net = deep(layer("out", "AbsVal", "in", "out"), depth=2)
     params = {name: [weights.data, np.zeros(4)] for name, (weights, _) in net.params.items()}
     for seed in seeds:
@@ -145,8 +145,8 @@ def test_kinks_at_the_given_point_are_no_fault_of_the_joint_move(seeds):
         assert verdicts(report)["(whole loss)"] == "pass"
 
 
-def test_a_joint_move_with_no_opinion_says_so(monkeypatch):
-    monkeypatch.setattr(joint_move, "_STEPS", (2**26,))
+def test_a_joint_perturbation_with_no_opinion_says_so(monkeypatch):
+    monkeypatch.setattr(joint_perturbation, "_STEPS", (2**26,))
     report = lk.check(deep(layer("out", "TanH", "in", "out"), depth=2))
     assert "too rough for the joint move" in one_line(report)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
+from layerkit.checks import amended
 
 NAME = "<b class='x'>a & b</b>"
 
@@ -40,7 +41,7 @@ REPORTS = {
 @pytest.mark.parametrize("kind", REPORTS)
 def test_it_says_what_the_text_says_and_names_stay_text(kind):
     report = REPORTS[kind]()
-    report._amend(replay=NAME)
+    report = amended(report, replay=NAME)
     page = ElementTree.fromstring(report._repr_html_())
     assert {element.tag for element in page.iter()} == {"div", "p", "table", "tr", "th", "td"}
     assert NAME in page[0].text

@@ -173,7 +173,9 @@ def test_blobs_are_named_and_parted():
 def test_one_wrong_entry_stays_visible(run, limit, monkeypatch):
     monkeypatch.setattr(evidence, "ENTRIES_KEPT", limit)
     report = run(OneWrong(), normal(500))
-    assert sum(block.computed.size for block in report._details.evidence.blocks) < 1.1 * limit
+    assert (
+        sum(block.computed.size for block in report._details.tested.evidence.blocks) < 1.1 * limit
+    )
     difference = report.plot().axes[4]
     image = difference.images[0].get_array()
     assert np.argwhere(image.filled(0) > 0.01).tolist() == [[101 * 96 // 500, 301 * 96 // 500]]

@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...flat import largest
+from ...wording import sentence
+from ..details import badness
 from ..evidence import Evidence
-from ..report import Report, badness
+from ..report import Report
 from ..text import headline
 from . import panels
 from .points import CELLS, Points, points_of
@@ -28,8 +30,8 @@ def draw(report: Report) -> Figure:
     upper, lower = grid[0].subgridspec(1, 2, wspace=0.06), grid[1].subgridspec(1, 3)
     scatter, curve = (figure.add_subplot(upper[i]) for i in range(2))
     maps = [figure.add_subplot(lower[i]) for i in range(3)]
-    evidence = report._details.evidence
-    first, second = names = report._details.columns
+    evidence = report._details.tested.evidence
+    first, second = names = report._details.tested.columns
     titles = f"{second} against {first}", _curve_title(report), *names, f"{first} - {second}"
     for axes, title in zip((scatter, curve, *maps), titles, strict=True):
         axes.set_title(title, fontsize="medium", **panels.LITERAL)
@@ -46,7 +48,7 @@ def draw(report: Report) -> Figure:
                 panels.no_data(axes, _why_no_entries(evidence))
         if evidence and evidence.curve:
             panels.error_by_step(curve, evidence.curve)
-        elif report._details.is_comparison:
+        elif report._details.tested.is_comparison:
             panels.no_data(curve, "a comparison takes no steps.")
         else:
             panels.no_data(curve, "steps are varied only for an entry that is a mismatch.")
@@ -72,24 +74,28 @@ def _jacobians(figure: Figure, maps: list[Axes], evidence: Evidence, points: Poi
 def _title(report: Report) -> str:
     details = report._details
     codes = dict.fromkeys(f.code for f in report.findings if f.severity == "error")
-    lines = [headline(report), ", ".join(codes) or next(iter(details.doubts), "")]
+    lines = [headline(report), ", ".join(codes) or next(map(sentence, details.doubts), "")]
     for part in details.parts:
-        if details.evidence and part.report and part.report._details.evidence is details.evidence:
+        if (
+            details.tested.evidence
+            and part.report
+            and part.report._details.tested is details.tested
+        ):
             lines.append(f"Shown: {part.name}")
     return "\n".join(textwrap.fill(line, 96, max_lines=2) for line in lines if line)
 
 
 def _curve_title(report: Report) -> str:
-    if not report.mismatches or report._details.is_comparison:
+    if not report.mismatches or report._details.tested.is_comparison:
         return "error against step"
-    output, element = report._details.names(max(report.mismatches, key=badness))
+    output, element = report._details.tested.names(max(report.mismatches, key=badness))
     entry = textwrap.fill(f"{output} by {element}", 56, max_lines=2)
     return f"error against step, for the worst entry:\n{entry}"
 
 
 def _caption(report: Report, evidence: Evidence, points: Points) -> str:
     notes = ["Jacobians have a row for each output and a column for each input."]
-    if report._details.is_comparison:
+    if report._details.tested.is_comparison:
         notes = ["The tops, and the gradients for a random top diff, lie end to end."]
     if max(shape := (evidence.outputs.size, evidence.inputs.size)) > CELLS:
         notes.append("Where entries share a cell, the largest shows.")

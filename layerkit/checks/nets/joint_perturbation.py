@@ -1,8 +1,13 @@
-"""A second opinion on a net: one move of all its parameters and inputs, against its gradient.
+"""A second opinion on a net: a directional derivative of its loss, along all inputs and parameters.
 
 It sees only large faults, but of any kind, such as one layer reading another's data unannounced.
-A deep net has kinks within any step, so the gradient is taken at both ends of one, and their gap
-is the measure of what the kinks may do. Both ends are off the given point, which may be a kink.
+With u a random vector of signs, scaled to each blob, the trapezoid rule gives
+
+    (L(x + 2hu) - L(x + hu)) / h  =  (<g(x + hu), u> + <g(x + 2hu), u>) / 2
+
+A deep net has kinks within any step, and the gap between those two dot products measures what they
+may do. Both ends are off the given point, which may itself be a kink. One step that agrees is a
+pass. A fail needs two steps with the same error, since a kink's error changes with the step.
 """
 
 from collections.abc import Mapping
@@ -32,10 +37,10 @@ class _Point:
     loss: float
     rounding: float  # of the loss
     slope: float  # by backward
-    typical: float  # its size, over all moves of this kind
+    typical: float  # its size, over all directions of this kind
 
 
-class JointMove:
+class JointPerturbation:
     """`trusted` has the tops and the storage whose gradient should be the true one."""
 
     def __init__(self, rig: Rig, seeds: Mapping[Top, Array], trusted: set[object]) -> None:
@@ -52,7 +57,7 @@ class JointMove:
         self._sizes = [float(np.sqrt(np.vdot(x, x) / max(x.size, 1))) or 1 for x in self._values()]
 
     def opinion(self, rtol: float) -> bool | None:
-        """Whether the gradient fits, or None if the loss is too rough to tell."""
+        """Say whether the gradient fits, or give None if the loss is too rough to tell."""
         errors = []
         for step in np.multiply(_STEPS, np.sqrt(self._eps)).tolist():
             near, far = attempt(self._point, step), attempt(self._point, 2 * step)
@@ -63,8 +68,9 @@ class JointMove:
             allowed = (_SEEN + rtol * len(self._rig.steps)) * max(near.typical, abs(slope))
             if abs(error) <= allowed:
                 return True
-            bar = abs(far.slope - near.slope) + near.rounding / step
-            errors += [error] * (abs(error) > allowed + NOISE_MARGIN * bar)
+            error_bound = abs(far.slope - near.slope) + near.rounding / step
+            if abs(error) > allowed + NOISE_MARGIN * error_bound:
+                errors.append(error)
         alike = (abs(a - b) <= _ALIKE * abs(a) for a, b in combinations(errors, 2))
         return False if any(alike) else None
 
@@ -73,6 +79,7 @@ class JointMove:
         return [*(blob.data for blob in self._params.values()), *inputs]
 
     def _point(self, distance: float) -> _Point:
+        """Run the net at x + distance * u."""
         rig, terms = self._rig, []
 
         def note_loss(step: Step) -> None:
@@ -80,7 +87,7 @@ class JointMove:
                 if top in self._seeds:
                     terms.append(np.multiply(blob.data, self._seeds[top], dtype=float))
 
-        with rig.movable():
+        with rig.perturbable():
             for values, signs, size in zip(self._values(), self._signs, self._sizes, strict=True):
                 values += signs * values.dtype.type(distance * size)
             rig.run(note_loss, self._seeds)

@@ -11,7 +11,7 @@ from ...blob import Blob
 from ...layer import Blobs, Layer
 from ...net import Net
 from ...net.wiring import Step
-from ...running.seeding import reseed
+from ...running.layer_call import LayerCall
 from ...running.state import borrowed, with_inner_layers
 from ...support.attempt import attempt
 from ...traits import traits_of
@@ -20,7 +20,7 @@ Place = tuple[int, str]  # an attribute of a layer, or of one of the layers that
 
 
 @contextmanager
-def lent(net: Net) -> Iterator[None]:
+def borrowed_net(net: Net) -> Iterator[None]:
     """Undo afterwards what is done to the layers. Meanwhile a setup keeps their attributes."""
     with ExitStack() as stack:
         for step in net.steps:
@@ -31,7 +31,7 @@ def lent(net: Net) -> Iterator[None]:
 
 
 def _keep_edits(step: Step) -> None:
-    """A check sets a layer up many times, which would undo what was assigned since the first.
+    """Make each setup keep the attributes that the user assigned since the first one.
 
     An attribute is such an edit if two setups give it one value, and the layer holds another.
     """
@@ -53,10 +53,12 @@ def _keep_edits(step: Step) -> None:
 
 
 def _after_setup(step: Step) -> dict[Place, Any]:
-    blobs = {b: Blob.from_array(b.data, b.dtype, b.device) for b in (*step.bottom, *step.top)}
+    """Give the attributes that a new setup leaves. The layer stays as it was."""
+    model = next(iter((*step.bottom, *step.top)), Blob())
+    arrays = [blob.data for blob in step.bottom]
+    in_place = [i for i, blob in enumerate(step.bottom) if blob in step.top[i : i + 1]]
     with borrowed(step.layer), step.spec.named_in_errors():
-        reseed(with_inner_layers(step.layer), 0)
-        step.layer.setup([blobs[b] for b in step.bottom], [blobs[b] for b in step.top])
+        LayerCall(step.layer, arrays, model.dtype, model.device, len(step.top), in_place).set_up(0)
         return _attributes(step.layer)
 
 
@@ -70,6 +72,6 @@ def _attributes(layer: Layer) -> dict[Place, Any]:
 
 
 def _same(first: Any, second: Any) -> bool:
-    """Functions that one line of code made count as the same."""
+    """Compare two attributes. Functions that one line of code made count as the same."""
     first, second = (getattr(value, "__code__", value) for value in (first, second))
     return first is second or attempt(np.array_equal, first, second) is True

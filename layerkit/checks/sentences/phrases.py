@@ -1,0 +1,178 @@
+"""The words for doubts and remarks, and the parts from which findings are put together."""
+
+_NOT_FINITE = "forward is not finite on the given inputs: {element} is {value}. "
+
+# What a check could not decide. Each gives advice that can be followed.
+_DOUBTS = {
+    "not-finite": _NOT_FINITE + "Choose inputs at which it is finite.",
+    "not-finite-on-drawn-bottoms": _NOT_FINITE
+    + "{blobs} came from a standard normal, which may be outside the layer's domain: pass arrays "
+    "in place of shapes.",
+    "not-finite-on-drawn-parameters": _NOT_FINITE
+    + "Choose inputs at which it is finite. {blobs} {came from a random draw}: pass params to "
+    "choose values.",
+    "all-zero": "The whole Jacobian is zero, in backward and in forward's differences alike, so "
+    "nothing was tested. Choose inputs at which {the layer} is not flat.",
+    "no-usable-step": "No step in either direction is usable at {inputs}, such as {element}: "
+    "{failure} {leave-labels-out}",
+    "no-usable-slope": "No derivative with respect to {blob} could be measured: {failure} "
+    "{leave-labels-out}",
+    "unsettled": "The differences with respect to {blob} do not settle at any step. Try other "
+    "inputs.",
+    "unlocated": "The gradient of {blob} disagrees with forward in sum, but at no entry that "
+    'could be found. Try {smaller blobs}, with mode="exhaustive".',
+    "too-noisy": "The effect of {blob} on {the tops} is too small beside their rounding error to "
+    "test its gradient. Try float64, a tighter tolerance in any solver, {smaller blobs}, or "
+    "values at which it matters more.",
+    "fits-the-treads": "forward is quantised: it moves in small jumps. The gradient of {blobs} is "
+    "the slope between two jumps, and not the average slope over many. If the jumps are rounding "
+    "or a solver's tolerance, backward lacks a term. If they are meant, the gradient is right. To "
+    "test the rest, check it without them.",
+    "noisy-backward": "The gradient of {blobs} is off, but by little more than backward's own "
+    "noise, as when its terms cancel in float32. Try other inputs, or float64 in backward.",
+    "no-reference-for-half": "{format} is too coarse for differences, and none could be taken in "
+    "float64, so only a gross error would have shown. Let forward run in float64 too.",
+    "not-finite-in-both": "{blob} is not finite in both. Choose other inputs.",
+    "all-zero-in-both": "Every gradient is zero in both. Choose other inputs.",
+    "dead-end": "{layer} has no backward, so the layers below it get no gradient through it. If "
+    "that is meant, list {blobs} in its no_gradient, or set propagate_down.",
+}
+
+_REMARKS = {
+    "drew-parameters": "Drew {blobs} at random.",
+    "drew-again": "The layer's first random draw hid a whole blob, so it drew again.",
+    "does-not-repeat": "Its gradient cannot be tested until its results repeat.",
+    "setups-differ": "Each setup makes it a different function, so other sizes and in-place "
+    "use were not tried. Draw its constants from {generator}.",
+    "reference-is-another-setup": "The differences are not taken in float64, as each setup makes "
+    "it a different function.",
+    "reference-raises": "The differences are not taken in float64, as it raises {error} there.",
+    "reference-differs": "The differences are not taken in float64, as {its tops} are different "
+    "there.",
+    "quantised": "forward moves in jumps of up to {height:.1g}, as from rounding or a solver's "
+    "tolerance. The check took them for noise, so it sees less. Finer ones would let it see more.",
+    "found-beside": "The wrong entry of {blob} was found just beside a kink at the given inputs.",
+    "crashes-at-batch": "Set up at a batch size of {size}, it crashes in {place}. The check made "
+    "those bottoms from the given ones, so they may be invalid: check that size with your own.",
+    "backward-raises": "The backward of {layers} raises, so no gradient passes what is skipped.",
+    "rounds-in-net": "The wiring was tested only within the rounding error of {names}.",
+    "no-joint-perturbation": "The loss is too rough to be differenced as a whole, which is a "
+    "second opinion.",
+    "joint-perturbation-leaves-out": "The difference of the whole loss leaves out {names}.",
+    "lacks-weights": "No file gave weights to {names}.",
+    "drew-in-net": "Drew {names} at random.",
+}
+
+# How a gradient is wrong. These go on from "The gradient of bottom[0] ".
+_CAUSES = {
+    "not-a-number": "is NaN or infinite at {inputs}, such as {element}, although forward is "
+    "finite. Look for a division by zero, a log of zero or an overflow, even in a branch that is "
+    "thrown away.",
+    "wrong-at-tie": "is wrong at a tie. When {tied} move together, {output} has slope "
+    "{estimated:.6g}, but their gradients add up to {computed:.6g}. Give the gradient to one of "
+    "the tied inputs, or share it among them: not to each in full, nor to none.",
+    "not-additive": "is not linear in {the top diff}: for a dense one, it is not the sum of the "
+    "parts' gradients. {add-the-parts}",
+    "wrong-in-sum": "is off by {error:.2g} in sum, though no one entry shows it.",
+    "scaled": "is {factor:.6g} times the true one.",
+    "scaled-with-meaning": "is {factor:.6g} times the true one: {meaning}.",
+    "permuted": "has the right values in the wrong places.",
+    "misplaced": "has the right values in the wrong places: {how}.",
+    "missing": "is zero, or never written, where the true one is not: {where}.",
+    "wrong-entry": "is wrong {where}: {computed:.6g} for {true:.6g}.",
+    "wrong-entries": "is wrong, by up to {share:.2g} of its largest entry: {where}.",
+    "should-be-zero": "is wrong, since it should be 0: {where}.",
+}
+
+_MISPLACEMENTS = {
+    "swapped": "those of {blobs} are swapped",
+    "transposed": "transposed on axes {axes}",
+    "flipped": "flipped along axis {axes}",
+    "flipped-on-axes": "flipped along axes {axes}",
+    "shifted": "shifted by one along axis {axis}",
+    "shifted-flat": "shifted by one element",
+    "misread-top-diff": "{the diff} of {blob} is read {how}",
+    "transposed-map": "it is that of the transposed map, as with W in place of W.T",
+}
+
+_PLACES = {
+    "everywhere": "everywhere",
+    "off-the-diagonal": "off the diagonal, where an input affects other outputs than its own",
+    "on-the-diagonal": "on the diagonal",
+    "from-one-top": "in all that comes from {blob}",
+    "at-element": "at {element}",
+    "at-first-element": "at the first element, {element}",
+    "at-last-element": "at the last element, {element}",
+    "at-index": "at index {index} of axis {axis}",
+    "at-last-index": "at index {index} of axis {axis} (the last, on the border)",
+    "on-the-border": "on the border of the last two axes, as at {element}",
+    "at-several": "at {count:,} of {inputs}, from {first} to {last}",
+    "at-least-at": "at {element}, and perhaps elsewhere",
+}
+
+# What goes before or after a finding's own sentence.
+_ADDITIONS = {
+    "in-layer": "In {layer}:",
+    "on-device": "On {device}:",
+    "on-all-devices": "On {devices} alike:",
+    "after-batch": "After the batch size changes from {old} to {new},",
+    "after-shape": "After {blob} changes from {old} to {new},",
+    "at-batch": "This shows at a batch size of {size}, and not at the given one.",
+    "just-resized": "The first bottom had just changed from {old} to {new}. A layer that is set "
+    "up at the new size works.",
+    "same-holds": "The same holds for {blobs}.",
+    "that-of": "That of {blob} {how}",
+    "for-one-top": "That holds for what comes from {blob}.",
+    "lacks-a-term-too": "The entries that it does give lack a term too.",
+    "slight": "So slight an error may be a term that backward takes for a constant. If forward "
+    "iterates, or backward approximates on purpose, give an rtol.",
+    "right-at-one": "With a {top diff} of 1 it is right, so nothing else is wrong with its values.",
+    "right-at-ones": "With a {top diff} of all ones it is right, but that hides values in the "
+    "wrong places: check again once this is mended.",
+    "unknown-at-one": "Whether it is otherwise right could not be measured.",
+    "wrong-at-one": "Even with a {top diff} of 1, the gradient of {blob} is wrong.",
+    "scaled-at-one": "Even with a {top diff} of 1, the gradient of {blob} is {factor:.4g} times "
+    "the true one.",
+}
+
+# The parts of a finding about two devices, or about a layer and its reference.
+_COMPARISONS = {
+    "other-top-shapes": "with top shapes {ours} for {theirs}",
+    "other-top-values": "most at {element}: {ours:.6g} for {theirs:.6g}",
+    "both-fit": "As each backward fits its own forward, only you can tell which is meant.",
+    "neither-fits": "Both are wrong, so only you can tell which forward is meant.",
+    "one-fits": "{bad} is wrong: the two passes agree on {good} alone.",
+    "right-on": "It is right on {devices}.",
+    "top-is": "{blob} {how}",
+    "gradient-is": "the gradient of {blob} {how}",
+    "times-the-reference": "is {factor:.6g} times the reference's",
+    "unlike-the-reference": "differs from the reference's {where}",
+    "agree-at-one": "With a top diff of 1 they agree, so one of them misuses it; check says which.",
+    "lacks-hook": "{layer} has no {hook}",
+}
+
+# Advice for a layer in Python. Other kinds of layer have their own.
+_ADVICE = {
+    "clear-it-first": "start with {blob}.diff[...] = 0",
+    "why-the-top-diff-matters": "So loss_weight has no effect on training, and Caffe's checker, "
+    "which sends in 2, fails it.",
+    "multiply-by-the-top-diff": "Write: {target}.diff[...] {assign} {top}.diff * gradient",
+    "forget-earlier-calls": "Overwrite tops and buffers in every forward. Clear state that is "
+    "carried on purpose in reset(), and draw random numbers from self.rng.",
+    "add-the-parts": "Look for = in place of +=, or a test of the top diff for zeros.",
+    "leave-labels-out": "If these are labels or indices, pass them as integers, or skip them.",
+    "parameter-flags": "self.param_propagate_down",
+    "generator": "self.rng",
+}
+
+PHRASES = {
+    "own-words": "{text}",
+    **_DOUBTS,
+    **_REMARKS,
+    **_CAUSES,
+    **_MISPLACEMENTS,
+    **_PLACES,
+    **_ADDITIONS,
+    **_COMPARISONS,
+    **_ADVICE,
+}
