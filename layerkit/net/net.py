@@ -43,7 +43,7 @@ class Net:
     layers: dict[str, Layer]
     params: dict[str, list[Blob]]  # of the layers that have any
 
-    # For layerkit's own checks, like `twin`. They are no part of the released surface.
+    # For layerkit's own checks, like `on_new_blobs`. They are no part of the released surface.
     steps: list[Step]
     inputs: list[str]
     force_backward: bool
@@ -109,7 +109,7 @@ class Net:
                 with step.spec.named_in_errors(), self.around(step):
                     step.layer.backward(step.top, step.propagate_down, step.bottom)
 
-    def twin(
+    def on_new_blobs(
         self, steps: list[Step], dtype: DTypeLike, device: str, inputs: InputShapes, around: Around
     ) -> Self:
         """Set the very layers of `steps` up again on new blobs. The caller has borrowed them."""

@@ -1,4 +1,4 @@
-"""Layers whose forward has stairs: solvers, rounding and half formats, right and wrong."""
+"""Layers whose forward is quantised: solvers, rounding and half formats, right and wrong."""
 
 from functools import partial
 
@@ -77,7 +77,7 @@ CASES = [
         elementwise(fixed_point, lambda x: 2 / (2 - np.cos(fixed_point(x)))),
         normal(3, 4),
     ),
-    undecided("bisection", cubic_root(bisection), uniform(-9, 9, 6), says=("stairs",)),
+    undecided("bisection", cubic_root(bisection), uniform(-9, 9, 6), says=("moves in jumps",)),
     scaled(
         "newton-with-a-factor", cubic_root(partial(newton, tolerance=1e-10), 1.02), normal(3, 4)
     ),

@@ -69,7 +69,7 @@ def _check_together(judge: Judge, blobs: Sequence[FlatBlob]) -> Outcome:
         bounds = bound_entries(judge, sketch)
     if len(blobs) == 1 and bounds.is_blind:
         name, refusal = blobs[0].name, judge.gradients.exact.refusal
-        doubt = Observation("no-usable-slope", name, failure=refusal)
+        doubt = Observation("no-usable-direction", name, failure=refusal)
         return Outcome(doubts=[doubt], coverage={name: Coverage()})
     return bounds.outcome
 

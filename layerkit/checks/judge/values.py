@@ -59,7 +59,7 @@ def check_values(judge: Judge, jacobian: Jacobian, plan: Plan) -> tuple[Outcome,
     if differences.noise.due_to == "quantisation":
         by_local_slope, _ = check_again(differences.without_quantisation())
         if outcome.faults and not by_local_slope.faults:
-            return _undecided(outcome, "fits-the-treads"), judge
+            return _undecided(outcome, "fits-the-local-slope"), judge
     elif all(map(is_slight, outcome.faults)):
         # The error may be a solver's, whose jumps lie too far from x to have been met.
         if quantised := differences.with_distant_quantisation():

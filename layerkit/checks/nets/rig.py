@@ -69,7 +69,7 @@ class Rig:
                     )
                 raise
 
-        self.net = net.twin(steps, dtype, device, shapes, setup)
+        self.net = net.on_new_blobs(steps, dtype, device, shapes, setup)
         self.steps = self.net.steps
 
     def on(self, device: str) -> "Rig":

@@ -15,7 +15,7 @@ _DOUBTS = {
     "nothing was tested. Choose inputs at which {the layer} is not flat.",
     "no-usable-step": "No step in either direction is usable at {inputs}, such as {element}: "
     "{failure} {leave-labels-out}",
-    "no-usable-slope": "No derivative with respect to {blob} could be measured: {failure} "
+    "no-usable-direction": "No derivative with respect to {blob} could be measured: {failure} "
     "{leave-labels-out}",
     "unsettled": "The differences with respect to {blob} do not settle at any step. Try other "
     "inputs.",
@@ -24,10 +24,10 @@ _DOUBTS = {
     "too-noisy": "The effect of {blob} on {the tops} is too small beside their rounding error to "
     "test its gradient. Try float64, a tighter tolerance in any solver, {smaller blobs}, or "
     "values at which it matters more.",
-    "fits-the-treads": "forward is quantised: it moves in small jumps. The gradient of {blobs} is "
-    "the slope between two jumps, and not the average slope over many. If the jumps are rounding "
-    "or a solver's tolerance, backward lacks a term. If they are meant, the gradient is right. To "
-    "test the rest, check it without them.",
+    "fits-the-local-slope": "forward is quantised: it moves in small jumps. The gradient of "
+    "{blobs} is the slope between two jumps, and not the average slope over many. If the jumps are "
+    "rounding or a solver's tolerance, backward lacks a term. If they are meant, the gradient is "
+    "right. To test the rest, check it without them.",
     "noisy-backward": "The gradient of {blobs} is off, but by little more than backward's own "
     "noise, as when its terms cancel in float32. Try other inputs, or float64 in backward.",
     "no-reference-for-half": "{format} is too coarse for differences, and none could be taken in "

@@ -38,16 +38,16 @@ def test_an_error_in_a_small_gradient_is_not_lost_beside_large_ones():
 
 @pytest.mark.parametrize("mode", ["auto", "projected"])
 @pytest.mark.parametrize("rounded", [half, bfloat16])
-def test_a_forgotten_branch_with_stairs_is_no_pass(rounded, mode):
+def test_a_forgotten_branch_that_is_quantised_is_no_pass(rounded, mode):
     report = verdict_on(with_branch(rounded, np.ones_like), [normal(10, 10)], mode=mode)
-    assert report.verdict == "inconclusive" and "that of a tread, not of the rise" in one_line(
+    assert report.verdict == "inconclusive" and "not the average slope over many" in one_line(
         report
     )
 
 
 def test_only_real_float32_is_called_that():
     text = one_line(verdict_on(cubic_root(bisection), [3 * normal(8)]))
-    assert "stairs" in text and "float32" not in text
+    assert "moves in jumps" in text and "float32" not in text
     text = one_line(verdict_on(Formula(lambda x: np.sin(half(x)), f.sin_gradient), [normal(8)]))
     assert "forward rounds to float16 inside" in text and "float32" not in text
 

@@ -148,7 +148,7 @@ def test_kinks_at_the_given_point_are_no_fault_of_the_joint_perturbation(seeds):
 def test_a_joint_perturbation_with_no_opinion_says_so(monkeypatch):
     monkeypatch.setattr(joint_perturbation, "_STEPS", (2**26,))
     report = lk.check(deep(layer("out", "TanH", "in", "out"), depth=2))
-    assert "too rough for the joint move" in one_line(report)
+    assert "too rough to be differenced as a whole" in one_line(report)
 
 
 @lk.register("Unfinished")
