@@ -1,5 +1,8 @@
 """The checks. Other packages use only the names that this module exports.
 
+In Caffe's words, a blob is one array, a bottom is an input, a top is an output, and a top diff is
+the cotangent that backward is given.
+
 A line imports only from those below it. docs/method.md has the reasoning, and
 docs/architecture.md follows one check from its call to its report.
 

@@ -7,9 +7,10 @@ runtime/), and runs in a child process, so that a crash is a finding. From a .cp
    layer's class, and messages/ the protobuf messages that hold its options.
 2. `Program` (program.py) has the class built for a device. In building/, unit.py copies a source
    with its headers, compiling.py compiles that through the cache, and linking.py adds sources until
-   the linker lacks nothing. The result is a shared library.
-3. `CppLayer` (layer.py) checks the options, and is the `Layer` that the user holds. Each `setup`
-   constructs a C++ object, in the process that process/child.py starts for the library.
+   none supplies more. ../native/ runs g++ and keeps the cache. The result is a shared library.
+3. `CppLayer` (layer.py) checks the options, and is the `Layer` that the user holds. Making one
+   starts the build for the CPU. Each `setup` constructs a C++ object, in the process that
+   process/child.py starts for the library.
 4. `forward` goes to `ChildLayer._run` (child_layer.py), and on to `Instance.run`
    (process/instance.py). That copies the blobs into memory which both processes map, and sends RUN.
 5. In the child, runtime/server.cpp gives the request to `run` in runtime/exchange.cpp, which calls

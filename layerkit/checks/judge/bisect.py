@@ -123,7 +123,7 @@ def confirm_entry(judge: Judge, row: int, column: int, test: DotProductTest) -> 
     # The rule needs the size of the blob's other entries. A dense top diff of at most 1 shows it.
     top, _ = judge.outputs.locate(row)
     dense = only(signed(judge.rng, judge.outputs.size) / 2, top.span)
-    elsewhere = largest(gradient_of(judge.gradients.exact, dense)[blob.span])
+    elsewhere = largest(gradient_of(judge.gradients.widest, dense)[blob.span])
 
     given, computed = given[:, columns], computed[:, columns]
     entries = Entries(blob, rows, columns, given, computed, numerical, elsewhere)

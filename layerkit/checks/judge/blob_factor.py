@@ -5,8 +5,9 @@ seen. Take a dot-product test in which each u_j has the sign of backward's g_j. 
 <g, u> then add up to N times one of them, where random signs give sqrt(N), and the noise stays the
 same. This is a matched filter. A failure counts only if a second, independent test fails too.
 
-Invariant. A blob passes only if a factor of 1.002 on it would have shown, or the user's rtol if
-that is more, and so would an error in one entry of a quarter of the largest.
+Invariant. A blob passes only if noise alone hides neither a factor of 1.002 on it, or 1 + the
+user's rtol if that is more, nor an error of max|J| / 4 in a covered entry. The format's rtol comes
+on top.
 """
 
 from collections.abc import Sequence
@@ -79,7 +80,7 @@ def at_a_top_diff_of_one(judge: Judge, names: Sequence[str]) -> Observation:
 
 
 def _stencil(judge: Judge) -> Stencil:
-    return Stencil(judge.gradients.exact, judge.differences.noise)
+    return Stencil(judge.gradients.widest, judge.differences.noise)
 
 
 def _settle_visible(judge: Judge, blob: FlatBlob, coverage: Coverage, has_kinks: bool) -> Outcome:
@@ -147,7 +148,7 @@ def _matched_test(judge: Judge, blob: FlatBlob, freeze_kinks: bool) -> DotProduc
 
 def _is_zero_but_for_rounding(judge: Judge, blob: FlatBlob) -> bool:
     """True if backward gives zero, or values that a nudge of the inputs scrambles."""
-    function = judge.gradients.exact
+    function = judge.gradients.widest
     top_diff = signed(judge.differences.rng(Stream.ZERO_GRADIENTS), judge.outputs.size)
     here = gradient_of(function, top_diff)[blob.span]
     size = np.abs(here).sum()

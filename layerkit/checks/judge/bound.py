@@ -8,16 +8,23 @@ and one wrong entry (i, j) is then off by at most r_i / |u_j|. A blob's bound is
 
     slack * max r_i / (max|J| min|u|).
 
-The slack is 1, unless a test passed only by the user's rtol or by backward's rounding. It is then
-the largest ratio of what was accepted to e. The maximum leaves out rows that are far looser than
-the median, and their entries are counted. If that is more than half of them, there is no bound.
+The slack is the largest ratio, over the tests that passed, of what was accepted to e. It is 1 with
+no rtol from the user, unless a test passed only by rounding. With U = max|J| min|u|, the maximum is
+over the rows with
+
+    r_i <= min(max(16 median r, 2^-14 U), U / 4).
+
+The other rows' entries are counted. If they are more than half, there is no bound. This is only the
+first term of the stated resolution: narrow_format.py and values.py may raise it.
 
 Two things loosen the row bounds, and each has a remedy.
 - The noise of M outputs adds up to sqrt(M) times that of one. Testing them in k groups gains
   sqrt(k), for k more backward passes.
 - An output that sums many kinks, as an L1 loss does, meets one at every step. The inputs near a
   kink are then frozen while the free ones are tested, and are tested apart, just beyond the kink
-  (kinks.py). Each of the two sets gets row bounds of its own.
+  (kinks.py). Each of the two sets gets row bounds of its own. The frozen inputs count as covered,
+  though their bound holds beside x. If no gradient jumps, all inputs are tested beside x, and if
+  that makes some row 16 times tighter, all count as near a kink.
 
 Invariants. A test that fails bounds nothing. It gives a fault only if bisect.py confirms one, and
 otherwise the blob is "unlocated", which can never pass.
@@ -75,9 +82,9 @@ class _RowBounds:
             self._test_row(sketch.wrong_row)
 
         # A failed test may be due to a tie that passes for smooth, as a median of equals does.
-        spoilt = (whole > TIGHT * self._unit) & (sketch.is_rough | self._is_unlocated)
-        if spoilt.any() and not self._outcome.faults:
-            wanted = np.where(spoilt, sketch.wanted, np.inf)
+        loose_rows = (whole > TIGHT * self._unit) & (sketch.is_rough | self._is_unlocated)
+        if loose_rows.any() and not self._outcome.faults:
+            wanted = np.where(loose_rows, sketch.wanted, np.inf)
             frozen, of_free, of_frozen = self._test_around_kinks(whole, wanted)
         else:
             frozen, of_free, of_frozen = np.zeros(self._judge.inputs.size, bool), whole, whole

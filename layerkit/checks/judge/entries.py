@@ -78,7 +78,7 @@ class Judge:
         self.differences, self.gradients, self.reference_gap = differences, gradients, reference_gap
         self.inputs, self.outputs = differences.inputs, differences.outputs
         self.ties = Ties(differences, gradients)
-        self.backward_precision = gradients.exact.precision
+        self.backward_precision = gradients.widest.precision
 
     @cached_property
     def rng(self) -> np.random.Generator:

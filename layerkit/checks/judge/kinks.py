@@ -1,8 +1,11 @@
 """Projected mode's way round kinks, for outputs that meet one at every step along u.
 
-Idea. Backward is called at x and at both ends of the stencil, x +- p. An input whose gradient jumps
-between the three is near a kink. bound.py freezes those inputs while it tests the others at x. Then
-it tests them at points shifted beyond the kink, on each side, where the function is smooth again.
+Idea. Backward is called at x and at both ends of the stencil, x +- p. Here p = H u, with H three
+steps, and bound.py takes u >= 0. An input whose gradient jumps between the three is near a kink,
+and equal inputs at a kink, as in a maximum, are a tie.
+
+bound.py freezes the inputs near a kink while it tests the others at x. Then it tests them at
+points shifted beyond the kink, on each side, where the function is smooth again.
 
 That vouches for backward on both sides. At x itself, a frozen input's gradient must lie between the
 two, and so must the sum over a group of equal inputs. Those that lie furthest outside are judged by
@@ -24,9 +27,9 @@ from .bisect import confirm_entry, first_nonzero, narrow_to_one_output, only
 from .entries import Judge
 from .faults import Fault
 
-# Relative to a gradient's size, with h the stencil's half width. A smooth gradient has:
+# Relative to a gradient's size, with H the stencil's half width. A smooth gradient has:
 _JUMP = 1 / 16  # no larger change from x to either end
-_CURVATURE = 256  # and no larger second difference than this times h^2
+_CURVATURE = 256  # and no larger second difference than this times H^2
 _BEYOND = 2.25  # times p: a stencil that is centred there is clear of every kink within x +- p
 _SAME_VALUE = 4  # inputs that are within this many tie nudges count as equal
 _STEEP = 16  # times the gradient: that stands in for an infinite derivative

@@ -62,7 +62,7 @@ def compare_with_reference(
 
 def _large_entry(judge: Judge, top_diff: Array, blob: FlatBlob) -> float:
     """Find a better lower bound on max|J|, in a row that is behind the blob's largest gradient."""
-    function = judge.gradients.exact
+    function = judge.gradients.widest
     column = blob.span.start + int(np.argmax(np.abs(gradient_of(function, top_diff)[blob.span])))
     row = dominant_output(lambda v: gradient_of(function, v)[column], top_diff)
     return largest(function.pull_back(OneHot(np.array([row]), 1))[0, blob.span])
@@ -70,13 +70,13 @@ def _large_entry(judge: Judge, top_diff: Array, blob: FlatBlob) -> float:
 
 def _confirm_in_column(judge: Judge, top_diff: Array, column: int) -> Fault | None:
     """Find the entry of a column in which the two backwards differ most, and judge it."""
-    narrow, exact = judge.gradients.function, judge.gradients.exact
+    narrow, wide = judge.gradients.function, judge.gradients.widest
     row = dominant_output(
-        lambda v: gradient_of(narrow, v)[column] - gradient_of(exact, v)[column], top_diff
+        lambda v: gradient_of(narrow, v)[column] - gradient_of(wide, v)[column], top_diff
     )
     # A test of the narrow backward, on which explanations of the fault can be tried.
     direction = judge.differences.random_direction(judge.rng, [judge.inputs.locate(column)[0]])
-    stencil = Stencil(exact, None)
+    stencil = Stencil(wide, None)
     jvp = stencil.at(direction, stencil.step)
     top_diff = top_diff * np.isfinite(jvp.error_bound)
     gradient = gradient_of(narrow, top_diff)

@@ -17,7 +17,8 @@ class Coverage:
 
     Attributes:
         resolution: the bound that a pass states. No covered entry is off by more, as a share of the
-            blob's largest. None if no derivative could be told from zero.
+            blob's largest. None if no bound was obtained. For an input near a kink, in projected
+            mode, it holds just beside x.
         noise_bound: the part of that which is due to noise alone, without any tolerance.
         factor_bound: the least |c - 1| for which a factor c on the whole blob would have shown.
         largest_entry: a lower bound on the blob's largest |entry|. Only projected mode sets it.

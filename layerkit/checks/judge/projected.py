@@ -29,7 +29,7 @@ _MOSTLY = 0.5  # if more of the outputs than this are rough, noise is a likelier
 
 def check_projected(judge: Judge, blobs: Sequence[FlatBlob]) -> Outcome:
     """Bound the error in every entry of `blobs`, or find a wrong one in each."""
-    if _rounds_its_outputs(judge.gradients.exact):
+    if _rounds_its_outputs(judge.gradients.widest):
         judge.differences.measure_noise()
     outcome = _check_together(judge, blobs) if len(blobs) > 1 else Outcome()
     for blob in blobs:
@@ -68,7 +68,7 @@ def _check_together(judge: Judge, blobs: Sequence[FlatBlob]) -> Outcome:
             return Outcome()  # their own sketches will tell which of them is wrong
         bounds = bound_entries(judge, sketch)
     if len(blobs) == 1 and bounds.is_blind:
-        name, refusal = blobs[0].name, judge.gradients.exact.refusal
+        name, refusal = blobs[0].name, judge.gradients.widest.refusal
         doubt = Observation("no-usable-direction", name, failure=refusal)
         return Outcome(doubts=[doubt], coverage={name: Coverage()})
     return bounds.outcome
@@ -97,7 +97,7 @@ def _bounds_with_assumed_noise(judge: Judge, blobs: Sequence[FlatBlob]) -> Bound
 def _sketch(judge: Judge, blobs: Sequence[FlatBlob]) -> Sketch:
     """Sketch along a random direction, with the noise as far as it is known."""
     differences = judge.differences
-    stencil = Stencil(judge.gradients.exact, differences.known_noise)
+    stencil = Stencil(judge.gradients.widest, differences.known_noise)
     direction = differences.random_direction(judge.rng, blobs)
     sketch = take_sketch(judge, stencil, blobs, direction, TIGHT)
     if sketch.is_refused:  # the layer's domain may end at zero

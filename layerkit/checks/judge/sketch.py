@@ -1,13 +1,16 @@
 """A sketch: one dot-product test with random u and v, which bounds the error of every entry.
 
+It has two users: `clear_by_sketch`, a shortcut before exhaustive mode, and projected.py.
+
 Formula. Suppose that backward is linear in v, and that its matrix differs from J in one entry
-(i, j), by d. That adds v_i d u_j to <backward(v), u>. If the test passes with the error bound e,
-the two sides differ by at most e, and their own errors make up at most another e. So
+(i, j), by delta. That adds v_i delta u_j to <backward(v), u>. If the test passes with the error
+bound e, the two sides differ by at most e, and their own errors make up at most another e. So
 
-    |d| <= 2 e / (|v_i| |u_j|) <= 2 e / (min|v| min|u|).
+    |delta| <= 2 e / (|v_i| |u_j|) <= 2 e / (min|v| min|u|).
 
-Dividing by max|J| over the blob makes the bound relative. u and v are drawn with no element near
-zero, which is what keeps it tight.
+Dividing by max|J| over the blob makes the bound relative. Each element of u and v starts as
++-(1 to 2), so that none is small by chance. Then u_j is scaled by its input's size, and v_i by the
+reciprocal of its output's error bound.
 
 Assumptions.
 1. e really bounds the numerical error. It is an estimate: see stencil.py and dot_product.py.
@@ -98,7 +101,8 @@ def take_sketch(
 ) -> Sketch:
     """Measure J u, and test backward against it with a one-hot and with a random top diff.
 
-    Other steps are tried for as long as the relative bound on an entry would be above `target`.
+    The stencil's other steps are tried, aiming at the relative bound `target` for the blob whose
+    unit is largest.
     """
     jvp = stencil.at(direction, stencil.step)
     is_rough, is_refused = stencil.is_rough(jvp), not jvp.error_bound.min() < np.inf
@@ -143,11 +147,11 @@ def _row_fails(judge: Judge, direction: Array, jvp: Estimate, row: int, gradient
 
 
 def clear_by_sketch(judge: Judge) -> dict[str, Coverage]:
-    """Clear the blobs for which a sketch is as strict as exhaustive mode would be.
+    """Clear the blobs whose entries a sketch bounds by rtol max|J|, to save visiting them.
 
     All blobs are tried together, and then each that is left alone. It takes float64 differences.
     """
-    if judge.gradients.exact.precision is not FLOAT64:
+    if judge.gradients.widest.precision is not FLOAT64:
         return {}
     blobs = [blob for blob in judge.inputs if blob.count]
     cleared = _clear(judge, blobs)
@@ -162,10 +166,12 @@ def _clear(judge: Judge, blobs: list[FlatBlob]) -> dict[str, Coverage]:
     """Take one sketch, and give the coverage of the blobs that it clears.
 
     Exhaustive mode holds each entry to a share of itself, however small. So it is not enough that
-    the bound is below rtol. The test's error bound must also be far below each of its terms.
+    the bound is below rtol. The test's error bound must also be far below each of its nonzero
+    terms, which are the sums over a row or a column. A tiny entry in a large row and a large
+    column is still held only to rtol max|J|.
     """
     direction = judge.differences.random_direction(judge.rng, blobs)
-    stencil = Stencil(judge.gradients.exact, None)
+    stencil = Stencil(judge.gradients.widest, None)
     sketch = take_sketch(judge, stencil, blobs, direction, FLOAT64.rtol)
     dense, derivatives = sketch.dense, np.abs(sketch.dense.jvp.value)
     weights = np.abs(dense.top_diff)

@@ -71,7 +71,7 @@ class Ties:
 
         A gradient that is only steep, or noisy, goes on changing with a longer nudge.
         """
-        function, x = self._gradients.exact, self._differences.x
+        function, x = self._gradients.widest, self._differences.x
         top_diff = signed(self._differences.rng(Stream.FINDING_TIES), function.outputs.size)
         here = gradient_of(function, top_diff)
         tied = np.zeros(len(here), bool)

@@ -31,7 +31,7 @@ class Plan:
     sketches: bool  # first clear the blobs that a sketch can
     visits: bool  # check the rest exhaustively, or else in projected mode
     loss_weight: float  # the size of exhaustive mode's one-hot top diffs
-    settled: Sequence[str]  # blobs whose values a misused top diff has already spoilt
+    spoilt: Sequence[str]  # blobs whose values a misused top diff has already spoilt
 
 
 def check_values(judge: Judge, jacobian: Jacobian, plan: Plan) -> tuple[Outcome, Judge]:
@@ -69,10 +69,10 @@ def check_values(judge: Judge, jacobian: Jacobian, plan: Plan) -> tuple[Outcome,
 
 def _check_once(judge: Judge, jacobian: Jacobian, plan: Plan) -> Outcome:
     """Run the plan with one view of the noise."""
-    cleared = clear_by_sketch(judge) if plan.sketches and not plan.settled else {}
+    cleared = clear_by_sketch(judge) if plan.sketches and not plan.spoilt else {}
     blobs = [blob for blob in judge.inputs if blob.count and blob.name not in cleared]
     if not plan.visits:
-        outcome = check_projected(judge, [b for b in blobs if b.name not in plan.settled])
+        outcome = check_projected(judge, [b for b in blobs if b.name not in plan.spoilt])
     elif blobs:
         outcome = check_exhaustively(judge, jacobian, plan.loss_weight, blobs)
     else:
@@ -82,9 +82,9 @@ def _check_once(judge: Judge, jacobian: Jacobian, plan: Plan) -> Outcome:
 
     # What a misused top diff does to the values is no second fault, and leaves no bound.
     outcome.faults = [
-        f for f in outcome.faults if f.blob.name not in plan.settled or isinstance(f, NonFinite)
+        f for f in outcome.faults if f.blob.name not in plan.spoilt or isinstance(f, NonFinite)
     ]
-    for name in plan.settled:
+    for name in plan.spoilt:
         coverage[name] = replace(coverage[name], resolution=None, is_invisible=False)
 
     outcome.extend(settle_blobs(judge, outcome))

@@ -1,7 +1,8 @@
 """Measuring a function y = f(x): its noise, its numerical derivatives and its backward.
 
-Nothing here gives a verdict, or knows a Layer or a Blob. J is the Jacobian, u a direction among the
-inputs and v a top diff, so J u is a JVP and backward(v) should be the VJP v J. In reading order:
+Nothing here gives a verdict, or knows a Layer or a Blob. A blob is one array of x or y, a top is
+one of y, and a top diff is a cotangent v. With J the Jacobian and u a direction among the inputs,
+J u is a JVP and backward(v) should be the VJP v J. In reading order:
 
     noise         each output's rounding error, on which every error bound rests
     quantisation  small jumps that are too far apart for that measurement to meet

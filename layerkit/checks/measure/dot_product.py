@@ -38,7 +38,7 @@ class DotProductTest:
     jvp: Estimate  # d and b
     top_diff: Array  # v
     gradient: Array  # g
-    floor: float  # backward's rounding, as a share of its terms
+    floor: float  # the format's constant for backward's rounding, here a share of |g u|_2
     worst_case: bool = False  # whether the outputs' errors may add up in full
 
     computed: float = field(init=False)  # <g, u>
@@ -57,7 +57,7 @@ class DotProductTest:
 
     @property
     def factor_bound(self) -> float:
-        """The least |c - 1| for which a gradient that is c times too large would fail."""
+        """The |c - 1| of a factor c whose error equals e. It is sure to fail beyond twice that."""
         return self.error_bound / abs(self.estimated) if self.estimated else math.inf
 
     def allowed(self, rtol: float = 0) -> float:
@@ -98,13 +98,13 @@ def weighted(top_diff: Array, bounds: Array, outputs: FlatLayout, precision: Pre
     The weights are near 1 for a typical output of the first top. Within a top they are capped,
     since backward's rounding is that of its largest terms. `top_diff` is overwritten.
     """
-    cap, unit = min(_MOST_WEIGHT, precision.eps**-0.5), None
+    cap, first_usual = min(_MOST_WEIGHT, precision.eps**-0.5), None
     for top in outputs:
         own = bounds[top.span]
-        usual = typical(own) or unit or 1.0
-        unit = unit or usual
+        usual = typical(own) or first_usual or 1.0
+        first_usual = first_usual or usual
         divisors = np.where(own == 0, usual, own)
-        top_diff[top.span] *= unit / np.maximum(divisors, usual / cap, out=divisors)
+        top_diff[top.span] *= first_usual / np.maximum(divisors, usual / cap, out=divisors)
     return precision.rounded(top_diff)
 
 

@@ -42,14 +42,14 @@ class Gradients:
         own: the differences of the function under test, in its own format.
         function: that function.
         reference: the same in float64, if it is narrower and has one.
-        exact: the reference if there is one, or else the function.
+        widest: the reference if there is one, or else the function.
         user_rtol: the relative error that the user accepts in an entry, or 0.
         rtol: the same, and at least the format's own.
     """
 
     def __init__(self, own: Differences, reference: Function | None, rtol: float | None) -> None:
         self.own, self.function, self.reference = own, own.function, reference
-        self.exact = reference or self.function
+        self.widest = reference or self.function
         self.user_rtol = rtol or 0.0
         self.rtol = max(self.user_rtol, self.function.precision.rtol)
 
@@ -65,16 +65,16 @@ class Gradients:
         given = self.function.pull_back(top_diffs)
         if not self.reference:
             return given, given
-        exact, precision = self.reference.pull_back(top_diffs), self.function.precision
-        gap = given - exact
-        slack = precision.own_fault * (np.abs(exact) + self.own.inputs.largest(exact) * SMALL_ENTRY)
+        wide, precision = self.reference.pull_back(top_diffs), self.function.precision
+        gap = given - wide
+        slack = precision.own_fault * (np.abs(wide) + self.own.inputs.largest(wide) * SMALL_ENTRY)
         faults = ~(np.abs(gap) <= slack + precision.tiny) & np.isfinite(given)
         for k in np.flatnonzero(faults.any(axis=1)).tolist():
             size = self.own.outputs.size
             top_diff = top_diffs.dense(k, size) if isinstance(top_diffs, OneHot) else top_diffs[k]
             suspects = self.beyond_noise(top_diff, gap[k], faults[k])
             faults[k] = self.persistent(top_diff, gap[k], suspects)
-        return given, np.where(faults | ~np.isfinite(given + exact), given, exact)
+        return given, np.where(faults | ~np.isfinite(given + wide), given, wide)
 
     def beyond_noise(self, top_diff: Array, gap: Array, suspects: Array) -> Array:
         """Keep the `suspects` whose gaps the noise of the tops cannot explain (part 2 of the rule).
@@ -118,11 +118,11 @@ class Gradients:
         from backward(v).
         """
         top_diff = signed(self.own.rng(Stream.BACKWARD_NOISE), self.own.outputs.size)
-        origin = np.nan_to_num(gradient_of(self.exact, top_diff), posinf=0, neginf=0)
-        noise = Differences(self.exact).noise_of(
-            lambda t, x: gradient_of(self.exact, (1 + t) * top_diff, x), origin, self.exact.inputs
+        origin = np.nan_to_num(gradient_of(self.widest, top_diff), posinf=0, neginf=0)
+        noise = Differences(self.widest).noise_of(
+            lambda t, x: gradient_of(self.widest, (1 + t) * top_diff, x), origin, self.widest.inputs
         )
-        jitter = largest(gradient_of(self.exact, _ODD_SCALE * top_diff) / _ODD_SCALE - origin)
+        jitter = largest(gradient_of(self.widest, _ODD_SCALE * top_diff) / _ODD_SCALE - origin)
         # More than a half format's would be a misuse of the top diff, and no rounding.
         if FLOAT32.agreement < jitter / (largest(origin) or 1) < BFLOAT16.agreement:
             return coarsest(noise.precision, precision_for_noise(2 * jitter / largest(origin)))

@@ -12,8 +12,10 @@ them. If the errors are independent with variance s^2, so is each <q_k, f> above
 estimates s^2 with five degrees of freedom.
 
 A kink or strong curvature leaves a residual too. But that shrinks with the line, and noise does
-not. So a residual far above one rounding is measured again on shorter lines, and the level on which
-two lengths agree is taken. The thresholds of that comparison are heuristics.
+not. So a residual far above one rounding is measured again on one longer line and on shorter
+ones. The level is then the residual on which two lengths agree, or that of the shortest line if it
+is larger and not the function's own shape. The thresholds of that comparison are heuristics. From
+2^16 inputs on, up to 1 % of the outputs may stay unexplained, and get only the least level.
 
 Invariants. A level is never below one rounding of the output and of its inputs,
 eps / 2 * (|f| + |df/dt|). It is a typical error, not a bound: its users multiply it by a margin.
@@ -32,8 +34,9 @@ from ..precision import FLOAT32, FLOAT64, FORMATS, Precision, coarsest, precisio
 
 NOISE_MARGIN = 32  # a value above this many times the noise level is not noise
 
-# Where a line is sampled, in units of its length. The points are uneven, so that they cannot line
-# up with the rounding. They keep away from 0, so that lines of different lengths share no kink.
+# Where a line is sampled, in units of its "length" L: t runs from L to 5 L. The points are uneven,
+# so that they cannot line up with the rounding. They keep away from 0, so that lines whose lengths
+# are more than 5 times apart share no kink.
 NODES = np.array([1.0, 1.447, 1.913, 2.571, 3.019, 3.433, 4.087, 4.529, 5.0])
 _POLYNOMIALS = np.linalg.qr(np.vander(NODES - NODES.mean(), increasing=True))[0].T  # row k is q_k
 
@@ -63,7 +66,8 @@ class Noise:
     Attributes:
         level: each output's typical absolute error.
         eps: the relative precision to which each output seems to be rounded.
-        precision: the steps and tolerances that suit the noisiest output.
+        precision: the steps and tolerances that suit the coarsest format, or else the median
+            relative noise of the outputs that are too noisy for theirs.
         due_to: "stored" is the rounding of the run's own format. "format" means that the outputs
             are numbers of a narrower one. "like float32" is noise of that size in float64 numbers.
             "quantisation" is anything coarser, such as the tolerance of an iterative solver.
@@ -94,7 +98,7 @@ class LineFit:
 def measure_noise(
     along: Along, origin: Array, outputs: FlatLayout, stored: Precision, inputs: int
 ) -> Noise:
-    """Estimate the noise of every output. That takes nine calls, unless some output is rough.
+    """Estimate the noise of every output. That takes nine calls, unless some residual is high.
 
     Args:
         along: the outputs on a line through x.
@@ -157,7 +161,11 @@ def format_of(samples: list[Array], stored: Precision) -> Precision:
     They must fit the format exactly, and also need most of its bits: 0.5 and 3 fit any.
     """
     for narrower in reversed(FORMATS):
-        if narrower.eps > stored.eps and _fit(samples, narrower) and _fill(samples, narrower):
+        if (
+            narrower.eps > stored.eps
+            and _representable(samples, narrower)
+            and _fill(samples, narrower)
+        ):
             return narrower
     return stored
 
@@ -168,7 +176,7 @@ def gradient_format(gradient: Array, stored: Precision) -> Precision:
     return format_of([values[np.isfinite(values)]], stored)
 
 
-def _fit(samples: list[Array], format: Precision) -> bool:
+def _representable(samples: list[Array], format: Precision) -> bool:
     return all(format.holds(values[:_QUICK_LOOK]) and format.holds(values) for values in samples)
 
 
@@ -217,25 +225,25 @@ def _noise_level(
         ignored = 0.0
         # Quantisation as wide as the first line shows only on a longer one.
         lengths = (min(_LONGER * lengths[0], _LONGEST), *lengths)
-        tried = 2
+        tried = 2  # how many of the lengths come before the first shorter one
     else:
         # A sum of n terms has sqrt(n) roundings, which in float64 is still too little to matter.
         margin = np.where(eps == FLOAT64.eps, max(NOISE_MARGIN, inputs**0.5), NOISE_MARGIN)
         ignored = _FEW_OUTPUTS
         tried = 1
-    rough = ~(residual <= one_rounding * margin)
-    if not rough.any() or rough.mean() <= ignored:
-        return np.nan_to_num(np.where(rough, 0, residual))
+    is_high = ~(residual <= one_rounding * margin)
+    if not is_high.any() or is_high.mean() <= ignored:
+        return np.nan_to_num(np.where(is_high, 0, residual))
 
     # Add shorter lines until the residuals have faded to rounding.
     for count in range(tried + 1, len(lengths) + 1):
         plateau, shortest = _plateau(fit, lengths[:count], one_rounding), fit(lengths[count - 1])
-        unexplained = rough & ~(shortest.residual <= NOISE_MARGIN * one_rounding)
+        unexplained = is_high & ~(shortest.residual <= NOISE_MARGIN * one_rounding)
         # A plateau above rounding may yet turn out to be an oscillation, on a shorter line.
         if unexplained.mean() <= ignored and not (plateau > NOISE_MARGIN * one_rounding).any():
             break
     remaining = _unless_same_shape(shortest, fit(lengths[count - 2]))
-    return np.nan_to_num(np.where(rough, np.fmax(plateau, remaining), residual))
+    return np.nan_to_num(np.where(is_high, np.fmax(plateau, remaining), residual))
 
 
 def _plateau(

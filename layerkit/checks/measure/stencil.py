@@ -5,16 +5,16 @@ weights that differentiate the polynomial through those seven points, and q_5 an
 orthonormal polynomials of degree 5 and 6 on them,
 
     derivative  = <w, f> / h                                          (truncation error O(h^6))
-    residual    = 3 |w| (|<q_5, f>| + |<q_6, f>|) / h
+    misfit      = 3 |w| (|<q_5, f>| + |<q_6, f>|) / h
     rounding    = 3 |w| s / h
-    error bound = rounding + residual, or rounding + 6 residual if residual > 16 rounding.
+    error bound = rounding + misfit, or rounding + 6 misfit if misfit > 16 rounding.
 
 s is the output's noise level: the measured one if there is one, and at least
 eps / 2 * (|f(x)| + |derivative|).
 
-Why that holds. The residual is what a quartic does not explain, as in an embedded pair of
+Why that holds. The misfit is what a quartic does not explain, as in an embedded pair of
 Runge-Kutta formulas. On a smooth function it is O(h^4), and so above the truncation error. With
-independent errors of deviation s, the derivative has the deviation |w| s / h, and the residual is
+independent errors of deviation s, the derivative has the deviation |w| s / h, and the misfit is
 on average 4.8 times that, whether or not s is known. A kink among the nodes shows in it too. The
 bound is an estimate with a wide margin, and no proof.
 
@@ -32,9 +32,9 @@ from .noise import Noise
 # In steps. Uneven, so that they cannot line up with quantisation or an oscillation.
 _NODES = np.array([-2.93, -1.87, -1, 1, 1.87, 2.93])
 HALF_WIDTH = 3  # in steps: no node lies further out
-_MARGIN = 3  # makes the residual about five standard deviations of the derivative
-_ROUGH = 16  # a residual above this many times the rounding term comes from something else
-_KINK_MARGIN = 6  # a kink's error is up to 0.8 of the residual, so this keeps the margin there
+_MARGIN = 3  # makes the misfit about five standard deviations of the derivative
+_ROUGH = 16  # a misfit above this many times the rounding term comes from something else
+_KINK_MARGIN = 6  # a kink's error is up to 0.8 of the misfit, so this keeps the margin there
 _WORTH_A_STEP = 2  # another step is tried only if its rounding leaves room for this gain
 
 
@@ -80,7 +80,7 @@ class Stencil:
         """Apply the formula with one step."""
         value, bound, scratch = self._weighted_sums(direction, step * _NODES, _WEIGHTS / step)
         np.abs(bound, out=bound)
-        bound += np.abs(scratch, out=scratch)  # now the residual
+        bound += np.abs(scratch, out=scratch)  # now the misfit
         rounding = self._rounding(value, step, out=scratch)
         np.multiply(bound, _KINK_MARGIN, out=bound, where=bound > _ROUGH * rounding)
         bound += rounding

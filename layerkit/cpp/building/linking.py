@@ -4,8 +4,8 @@ A fork has hundreds of sources, of which a layer needs a few. The linker is aske
 
 1. Compile the sources chosen so far, at first only the layer's own, and link them. Unreachable
    code is dropped, so the symbols that are left undefined are those that the layer may use.
-2. For each such symbol, choose the nearest source that defines it and has not been tried. Choose
-   also the layers that the code names in strings, which no symbol shows.
+2. For each such symbol, choose the first source in reading/tree.py's order that defines it and has
+   not been tried. Choose also the layers that the code names in strings, which no symbol shows.
 3. Repeat until nothing is added. Sources are only ever added, so this ends.
 4. Define each function that is still missing as a stub, which says what is missing if it is called.
    Most never are.
