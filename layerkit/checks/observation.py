@@ -120,6 +120,8 @@ class Notes:
     remarks: Sequence[Observation] = ()
 
     def __add__(self, other: Notes) -> Notes:
+        if not (other.seen or other.doubts or other.remarks):  # as most stages leave them
+            return self
         return Notes(
             [*self.seen, *other.seen],
             [*self.doubts, *other.doubts],

@@ -1,8 +1,7 @@
 """One call of a layer, on blobs of its own: arrays in, and outputs and a pull-back out."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from ..traits import traits_of
 from .seeding import reseed
 from .state import Attributes, with_inner_layers
 
+T = TypeVar("T")
 Pass = Literal["setup", "forward", "backward"]
 
 
@@ -47,8 +47,8 @@ class LayerCall:
         self.layer = layer
         self.bottom = [Blob.from_array(array, dtype, device) for array in arrays]
         if tops is None:
-            with self._in_setup():  # a function is called, to count its outputs
-                tops = traits_of(layer).implied_tops(self.bottom)
+            # That is part of setting up, since a function is called to count its outputs.
+            tops = self._in_setup(traits_of(layer).implied_tops, self.bottom)
         self.top = [
             self.bottom[i] if i in in_place else Blob(dtype=dtype, device=device)
             for i in range(tops)
@@ -58,8 +58,7 @@ class LayerCall:
     def set_up(self, seed: int | None = None) -> None:
         """Set the layer up. A `seed` first seeds every generator that it may draw from."""
         self._seed(seed)
-        with self._in_setup():
-            self.layer.setup(self.bottom, self.top)
+        self._in_setup(self.layer.setup, self.bottom, self.top)
 
     def forward(self, seed: int | None = None) -> list[Array]:
         """Give copies of the tops."""
@@ -91,10 +90,9 @@ class LayerCall:
         if seed is not None:
             reseed(with_inner_layers(self.layer), seed)
 
-    @contextmanager
-    def _in_setup(self) -> Iterator[None]:
+    def _in_setup(self, run: Callable[..., T], *blobs: Sequence[Blob]) -> T:
         try:
-            yield
+            return run(*blobs)
         except Exception as error:
             shapes = ", ".join(str(blob.shape) for blob in self.bottom) or "none"
             mark_failed_pass(error, self.layer, "setup", f"with bottom shapes {shapes}")

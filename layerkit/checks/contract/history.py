@@ -93,5 +93,6 @@ def _other_inputs(harness: Harness) -> Array:
         has_samples = bool(blob.shape) and blob.shape[0] > 1
         sample = blob.count // blob.shape[0] if has_samples else 1
         factor = 1 if looks_like_labels(values) else _SMALLER
-        parts.append(factor * np.roll(values, sample))
+        if blob.count:
+            parts += [factor * values[-sample:], factor * values[:-sample]]
     return flatten(parts, harness.dtype)
