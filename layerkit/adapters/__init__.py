@@ -6,7 +6,7 @@ vector-Jacobian product (VJP) the backward. A line imports only from those below
 bound          a call that came with its arguments, for `gradcheck`
 framework      TorchLayer and JaxLayer, and the variants of a call that training makes
 torch/, jax    each framework's `Call` and `Tape`
-sentences      the words of a report on such code
+vocabulary     the words of a report on such code
 call           what a layer asks of a framework: `Call`, `Request` and `Tape`
 function       what every adapter does with its blobs, and FunctionLayer
 trees          values in nested containers

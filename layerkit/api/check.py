@@ -29,7 +29,7 @@ def check(
     """Check a layer's backward against its forward and Caffe's contract, and name what is wrong.
 
     bottom: a list of arrays, Blobs or shapes. A shape is a tuple, and is filled from a standard
-        normal. Integer arrays are labels or indices, and are never moved.
+        normal. Integer arrays are labels or indices, and are never perturbed.
     params: the parameters' values. Without it, those that setup leaves constant are drawn.
     tops: how many tops. By default, what the layer declares or its options imply, else 1.
     skip: blobs to leave out, such as "bottom[1]", "param[0]" or "top[1]".

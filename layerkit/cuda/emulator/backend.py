@@ -49,9 +49,7 @@ class EmulatedModule:
         )
         fault = Fault()
         status = self._runtime.lk_launch(self._entries[launch.entry], config, fault)
-        if (
-            status == LaunchStatus.INTERRUPTED
-        ):  # also if Python's handler of the signal did not raise
+        if status == LaunchStatus.INTERRUPTED:  # also if Python's signal handler did not raise
             raise KeyboardInterrupt
         if status:
             raise self._error(launch.kernel, status, fault)
