@@ -2,12 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SWEEP_TESTS := tests/layers/test_sweeps.py::test_on_the_cpu tests/sweeps
+COMPILER_TESTS := tests/cpp/process/test_crashes.py tests/cpp/test_commands.py::test_a_gtest_file \
+	tests/cuda/test_emulator_build.py::test_host_threads_launch_at_once
 STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_recorded.py
 
 # `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
 extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
 
-.PHONY: demo test test-standin test-gpu test-sweeps test-notebook smoke benchmark lint clean
+.PHONY: demo test test-standin test-gpu test-compiler test-sweeps test-notebook smoke benchmark lint clean
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
@@ -27,6 +29,10 @@ test-standin: $(call extras,test)
 
 test-gpu: $(call extras,test cuda)
 	LAYERKIT_REQUIRE=cuda $(BIN)/python -m pytest -m gpu --ignore=tests/prototxt
+
+# A few builds of each kind, to try the compiler in CXX.
+test-compiler: $(call extras,test)
+	LAYERKIT_REQUIRE=cuda-emulated $(BIN)/python -m pytest -m "not gpu" $(COMPILER_TESTS)
 
 # Whole sweeps of the built-in layers, the zoo and the planted bugs, which `make test` samples.
 test-sweeps: $(call extras,test)

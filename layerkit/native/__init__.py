@@ -4,6 +4,7 @@
     launches  the two pieces of CUDA's syntax that g++ cannot be taught by a header
     gcc       finding and running the compiler, with a precompiled prelude of the caller's choice
     cache     the folders in which compiled code is kept
+    settings  the limits that the environment may set
     lines     from a code address to its source line
     marks     which lines of a library have run
 

@@ -8,10 +8,17 @@ precompiled header only with the flags that made it, and may crash on others: gi
 
 import os
 import platform
+import re
+import shlex
 import shutil
+import signal
 import subprocess
+import sys
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,30 +32,52 @@ Argument = str | Path
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+OLDEST_VERSION = 9
+_POLL_SECONDS = 0.1
+# In a thread of `in_parallel`: set when its caller is interrupted, which a thread itself never is.
+_interrupted: ContextVar[threading.Event | None] = ContextVar("interrupted", default=None)
+
 
 @dataclass(frozen=True)
 class Gcc:
     """One installation of g++. Each method runs it in `folder`, and may raise a CompileError."""
 
-    path: str
+    command: tuple[str, ...]  # a path, and any further words of CXX, as in "ccache g++"
 
     @classmethod
     def find(cls, who_needs: str) -> Self:
-        """Find the compiler for all that runs on the CPU. `who_needs` is as for `find_tool`."""
-        return cls(find_tool("g++", who_needs))
+        """Find CXX, or else g++, for all that runs on the CPU. `who_needs` starts an error."""
+        given = os.environ.get("CXX", "").strip()
+        name, *rest = [given] if shutil.which(given) else shlex.split(given) or [""]
+        path = shutil.which(name) if given else find_tool("g++", who_needs)
+        wanted = f"{who_needs} GCC {OLDEST_VERSION} or later"
+        if path is None:
+            raise DeviceUnavailableError(f"{wanted}, and CXX is {given}, which is not found")
+        found = cls((os.path.abspath(path), *rest))
+        if found.major_version < OLDEST_VERSION:
+            what = f"GCC {found.major_version}" if found.major_version else "not GCC"
+            raise DeviceUnavailableError(
+                f"{wanted}, and {found.path} is {what}; name another g++ in CXX"
+            )
+        return found
+
+    @property
+    def path(self) -> str:
+        return " ".join(self.command)
 
     @property
     def major_version(self) -> int:
-        return int(_version(self.path).split(".")[0])
+        """Its version, or 0 if it is another compiler."""
+        return int(_version(self.command).split(".")[0])
 
     def fingerprint(self, files: Iterable[Path]) -> str:
         """Give a digest that changes with the compiler, libc, our rewriting, and `files`."""
         ours = [Path(__file__).with_name(f"{name}.py") for name in ("gcc", "launches", "lexer")]
         texts = (file.read_text("utf-8") for file in (*ours, *sorted(files)))
-        return digest(self.path, _version(self.path), *platform.libc_ver(), *texts)
+        return digest(self.path, _version(self.command), *platform.libc_ver(), *texts)
 
     def run(self, folder: Path | None, *arguments: Argument) -> None:
-        run_tool([self.path, *arguments], folder)
+        run_tool([*self.command, *arguments], folder)
 
     def precompile(self, prelude: Path, text: str, flags: Sequence[Argument]) -> None:
         """Write `text` to the header `prelude`, and its compiled form beside it."""
@@ -84,6 +113,10 @@ class Gcc:
 def find_tool(name: str, who_needs: str) -> str:
     """Find g++ or one of binutils. `who_needs` starts the error, as in "C++ layers need"."""
     path = shutil.which(name)
+    compiler = shutil.which(os.environ.get("CXX", ""))
+    if path is None and compiler:  # its tools lie beside it, as x86_64-linux-gnu-objdump does
+        prefix = re.sub(r"[gc]\+\+[^/]*$", "", compiler)
+        path = shutil.which(prefix + name)
     if path is None:
         raise DeviceUnavailableError(
             f"{who_needs} {name}, which is not on the PATH; install g++ and binutils, for example "
@@ -96,12 +129,35 @@ def run_tool(command: Sequence[Argument], folder: Path | None = None) -> str:
     """Run a compiler or its like, and give its output. Its messages become a CompileError."""
     command = [os.path.abspath(command[0]), *command[1:]]
     english = os.environ | {"LANGUAGE": "C"}  # the linker's messages are read for what is undefined
-    result = subprocess.run(
-        command, cwd=folder, env=english, capture_output=True, text=True, errors="replace"
-    )
-    if result.returncode:
-        raise CompileError(f"{result.stderr}{result.stdout}".strip())
-    return result.stdout
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=english,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,  # so that it can be stopped together with its own children
+    ) as process:
+        try:
+            output, errors = _outputs(process)
+        except BaseException:
+            if sys.platform != "win32":
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGTERM)
+            raise
+    if process.returncode:
+        raise CompileError(f"{errors}{output}".strip())
+    return output
+
+
+def _outputs(process: "subprocess.Popen[str]") -> tuple[str, str]:
+    interrupted = _interrupted.get()
+    while not (interrupted and interrupted.is_set()):
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=_POLL_SECONDS)
+    raise KeyboardInterrupt
 
 
 def write_source(path: Path, text: str) -> None:
@@ -111,10 +167,27 @@ def write_source(path: Path, text: str) -> None:
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map `work` over `items` with a thread for each core, for work that waits on a compiler."""
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(work, items))
+    interrupted, cores = _interrupted.get() or threading.Event(), len(os.sched_getaffinity(0))
+    with ThreadPoolExecutor(cores, initializer=_interrupted.set, initargs=(interrupted,)) as pool:
+        try:
+            jobs = [pool.submit(work, item) for item in items]
+            # In short waits, since a signal that another thread receives does not end a long one.
+            while wait(jobs, _POLL_SECONDS).not_done:
+                pass
+        except (KeyboardInterrupt, SystemExit):
+            interrupted.set()
+            raise
+    return [job.result() for job in jobs]
 
 
 @cache
-def _version(compiler: str) -> str:
-    return run_tool([compiler, "-dumpfullversion", "-dumpversion"]).strip()
+def _version(compiler: tuple[str, ...]) -> str:
+    """Give GCC's version, or "0" for another program. Clang passes for GCC in all but a macro."""
+    try:
+        listing = run_tool([*compiler, "-E", "-dM", "-xc++", os.devnull])
+    except (CompileError, OSError):
+        return "0"
+    macros = dict(re.findall(r"#define (\w+) (.*)", listing))
+    if "__clang__" in macros:
+        return "0"
+    return ".".join(macros.get(f"__GNUC{part}__", "0") for part in ("", "_MINOR", "_PATCHLEVEL"))

@@ -6,6 +6,8 @@ import subprocess
 from functools import lru_cache
 from pathlib import Path
 
+from .gcc import find_tool
+
 # What debug information should call the folder that g++ ran in, whose real name is temporary.
 BUILD_FOLDER = "/@build"
 
@@ -22,8 +24,9 @@ def source_line(library: Path, calls: tuple[int, ...], ours: tuple[Path, ...]) -
     """
     if not calls:
         return ""
-    command = ["addr2line", "--inlines", f"--exe={library}", *map(hex, calls)]
-    output = subprocess.run(command, capture_output=True, check=True).stdout
+    tool = find_tool("addr2line", "finding a fault's line needs")
+    command = [tool, "--inlines", f"--exe={library}", *map(hex, calls)]
+    output = subprocess.run(command, capture_output=True, check=False).stdout
     for row in os.fsdecode(output).splitlines():
         place = _PLACE.fullmatch(row)
         if place is None:

@@ -41,7 +41,9 @@ def marking_flags() -> tuple[str, ...]:
     def build(folder: Path) -> None:
         gcc.run(folder, "-xc", "-c", "-O2", "-fPIC", "-fno-stack-protector", _HOOK)
 
-    folder = cached("emulator", f"marks-{gcc.fingerprint([_HOOK, Path(__file__)])}", build)
+    folder = cached(
+        "emulator", f"marks-{gcc.fingerprint([_HOOK, Path(__file__)])}", build, keep=True
+    )
     # An optimiser would merge the lines of branches.
     return "-O0", "-fsanitize-coverage=trace-pc", "-Xlinker", str(folder / "marks.o"), "-Wl,-ldl"
 

@@ -1,7 +1,13 @@
+import os
+import select
+import signal
+import subprocess
+import sys
+
 import pytest
 
-from layerkit.native.errors import CompileError
-from layerkit.native.gcc import Gcc
+from layerkit.native.errors import CompileError, DeviceUnavailableError
+from layerkit.native.gcc import Gcc, find_tool, run_tool
 from tests.conftest import open_or_skip
 
 PRELUDE = """namespace layerkit {
@@ -31,3 +37,52 @@ def test_a_fingerprint_changes_with_its_files(gcc, tmp_path):
         header.write_text(text)
         seen.append(gcc.fingerprint([header]))
     assert seen[0] == seen[2] != seen[1]
+
+
+def program(path, script):
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_cxx_is_used_with_its_own_tools_and_words(gcc, tmp_path, monkeypatch):
+    theirs = program(tmp_path / "my-g++-9", f'PATH="{os.environ["PATH"]}" exec {gcc.path} "$@"')
+    beside = program(tmp_path / "my-objdump", "")
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("CXX", theirs)
+    assert (Gcc.find("").path, find_tool("objdump", "")) == (theirs, beside)
+    monkeypatch.setenv("CXX", f"{theirs} -DWORD=7")
+    assert "#define WORD 7" in run_tool([*Gcc.find("").command, "-E", "-dM", os.devnull])
+
+
+@pytest.mark.parametrize(
+    ("macros", "words"),
+    [
+        (None, "CXX is .*/cxx, which is not found"),
+        ("#define __GNUC__ 8", "/cxx is GCC 8"),
+        ("#define __GNUC__ 12\n#define __clang__ 1", "/cxx is not GCC"),
+    ],
+)
+def test_another_cxx_is_refused_by_name(macros, words, gcc, tmp_path, monkeypatch):
+    if macros:
+        program(tmp_path / "cxx", f"echo '{macros}'")
+    monkeypatch.setenv("CXX", str(tmp_path / "cxx"))
+    with pytest.raises(DeviceUnavailableError, match=f"layers need GCC 9 or later, and .*{words}"):
+        Gcc.find("layers need")
+
+
+def test_an_interrupt_stops_the_tools_and_their_children(gcc, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    tool = program(tmp_path / "tool", f"sleep 30 > '{tmp_path}/pipe'; true")
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from layerkit.native.gcc import in_parallel, run_tool;"
+        f"in_parallel(lambda _: in_parallel(run_tool, [[{tool!r}]] * 9), range(9))"
+    )
+    with (
+        subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as python,
+        open(tmp_path / "pipe") as pipe,  # which waits for a tool to start
+    ):
+        python.send_signal(signal.SIGINT)
+        assert b"KeyboardInterrupt" in python.communicate(timeout=20)[1]
+        assert select.select([pipe], [], [], 5)[0] and pipe.read() == ""  # all have ended

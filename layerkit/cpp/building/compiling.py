@@ -87,7 +87,7 @@ class Toolchain:
 
     def link(self, objects: Sequence[Path], uses_cuda: bool, stubs: str = "") -> Linked:
         """Link a library, or find what it lacks. `stubs` is C++ that defines all of that."""
-        inputs = [*_LINK_FLAGS, "-Wl,--wrap=exit", *self.flags, *map(str, objects)]
+        inputs = [*_LINK_FLAGS, "-Wl,--wrap=exit", "-pthread", *self.flags, *map(str, objects)]
         inputs += self._runtime_inputs(uses_cuda)
 
         def build(folder: Path) -> None:

@@ -30,7 +30,7 @@ _PRELUDE = "#include <layerkit/prelude.hpp>\n"
 # The runtime in parts of about equal work, since each costs a start of the compiler.
 _RUNTIME_PARTS = (
     ("blob_base", "layer_base", "logging", "message", "state"),
-    ("arena", "channel", "exchange", "faults", "server", "synced_memory"),
+    ("arena", "channel", "exchange", "faults", "prints", "server", "synced_memory"),
     ("math_functions", "random"),
 )
 
@@ -71,8 +71,7 @@ def runtime_folder() -> Path:
         return cached("cpp", f"runtime-{digest(fingerprint(), *host_flags())}", _build_runtime)
     except CompileError as error:
         raise DeviceUnavailableError(
-            f"C++ layers need GCC 9 or later, and {gcc().path} could not build their runtime:\n"
-            f"{error}"
+            f"{gcc().path} could not build the runtime of C++ layers:\n{error}"
         ) from None
 
 

@@ -16,9 +16,7 @@ not run to its end also ends the child, so that no answer is ever taken for a la
 
 from __future__ import annotations
 
-import mmap
 import os
-import re
 import signal
 import socket
 import struct
@@ -33,8 +31,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...cuda.emulator import build as emulator
-from ...cuda.errors import DeviceUnavailableError, KernelFault
+from ...cuda.errors import KernelFault
 from ...native.lines import source_line
+from ...native.settings import gibibytes, number
 from ...prototxt.parser import parse
 from ...prototxt.source import Source
 from ...support.recorder import Crash
@@ -42,10 +41,11 @@ from ..building.prebuilt import runtime_folder
 from ..messages.fields import encode, text_fields
 from ..messages.schema import Schema
 from ..reading.stand_in import INCLUDE
+from .arena import Arena
 
-_ARENA_BYTES = 256 << 30  # address space only, with room for a few of the largest blobs
 _HEADER = struct.Struct("=qq")
 _TIME_LIMIT = 20  # seconds: far more than an honest pass takes, also on a busy machine
+_MEMORY_LIMIT = 4  # GiB, beyond a layer's bottoms, tops and parameters
 _GRACE = 2  # seconds for a child to say where it is, or to end
 
 
@@ -97,6 +97,7 @@ class Child:
 
     def __init__(self, library: Path, schema: Schema, folder: Path | None = None) -> None:
         _time_limit(0)  # refuses a bad setting now, and not as a pass
+        memory_bound = gibibytes("LAYERKIT_MEMORY_LIMIT", _MEMORY_LIMIT)
         self.library, self._schema, self._unread = library, schema, b""
         self.dropped: list[int] = []  # instances, which any thread's collector may add to
         self._lock = threading.RLock()
@@ -104,11 +105,11 @@ class Child:
         # A tick of a second, which costs no call as a timeout of Python's would.
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 1, 0))
         self._socket.setblocking(True)
-        with theirs, open(os.memfd_create("layerkit"), "rb+") as memory:
-            self.arena = _mapped(memory.fileno())
-            files = theirs.fileno(), memory.fileno()
+        self.arena = Arena()
+        with theirs, open(os.memfd_create("layerkit prints"), "rb+") as prints:
+            files = theirs.fileno(), self.arena.file, prints.fileno()
             self._process = subprocess.Popen(
-                [runtime_folder() / "host", library, *map(str, files)],
+                [runtime_folder() / "host", library, *map(str, (*files, memory_bound))],
                 stdin=subprocess.DEVNULL,
                 pass_fds=files,
                 cwd=folder,
@@ -267,24 +268,8 @@ def child_of(library: Path, schema: Schema, folder: Path | None = None) -> Child
 
 def _time_limit(extra: float) -> float:
     """Give the seconds that a request may take: LAYERKIT_TIME_LIMIT, or ours plus `extra`."""
-    given = os.environ.get("LAYERKIT_TIME_LIMIT", "")
-    if not re.fullmatch(r"(\d*\.?\d+)?", given):
-        raise ValueError(f"LAYERKIT_TIME_LIMIT must be a number of seconds, not {given!r}")
-    return float(given) if given else _TIME_LIMIT + extra
-
-
-def _mapped(file: int) -> mmap.mmap:
-    """Size the arena's file, and map it. Pages take memory only once they are touched."""
-    try:
-        os.ftruncate(file, _ARENA_BYTES)
-        arena = mmap.mmap(file, _ARENA_BYTES)
-    except OSError as error:
-        raise DeviceUnavailableError(
-            f"C++ layers need 256 GiB of address space, though not of memory ({error.strerror}); "
-            "lift `ulimit -v` and `ulimit -f`"
-        ) from None
-    arena.madvise(mmap.MADV_DONTDUMP)
-    return arena
+    given = number("LAYERKIT_TIME_LIMIT", "seconds")
+    return _TIME_LIMIT + extra if given is None else given
 
 
 def _end(process: subprocess.Popen[bytes], channel: socket.socket) -> None:

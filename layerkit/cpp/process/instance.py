@@ -65,7 +65,7 @@ class Table:
                 offset, flags = islice(values, 2)
                 if 0 in shape:
                     continue
-                view = np.ndarray(shape, dtype, child.arena, offset)
+                view = child.arena.view(offset, shape, dtype)
                 self.views[2 * blob + is_diff] = view
                 if not flags & _ON_DEMAND:
                     small.append(_Side(blob, is_diff, view))
@@ -172,12 +172,6 @@ class Instance:
 
         The blobs before number `first` keep the shapes that they have in the child.
         """
-        if self.mirror:
-            mirror = self.mirror
-            self._passes += 1
-            if stage == Stage.backward or self._passes == _MOST_MIRRORED:
-                self.mirror = None
-            mirror.run(stage, blobs, seed, flags, first)
         table, shapes = self._table, [blob.shape for blob in blobs]
         if table is None or table.shapes != shapes:
             table = self.shape(dict(islice(enumerate(shapes), first, None)))
@@ -192,7 +186,14 @@ class Instance:
         self._table = None  # a refusal may leave other blobs behind
         request = (PacketKind.RUN, self._number, stage, seed, self._is_quiet(stage), *flags)
         seconds = table.elements * self._seconds_per_element
-        return self._read(self.child.ask(self._places[stage], request, b"", fetch, seconds))
+        result = self._read(self.child.ask(self._places[stage], request, b"", fetch, seconds))
+        if self.mirror:  # second, since it is quiet
+            mirror = self.mirror
+            self._passes += 1
+            if stage == Stage.backward or self._passes == _MOST_MIRRORED:
+                self.mirror = None
+            mirror.run(stage, blobs, seed, flags, first)
+        return result
 
     def _is_quiet(self, stage: Stage) -> bool:
         """Whether this pass's prints are dropped, as those of a check's many passes are."""

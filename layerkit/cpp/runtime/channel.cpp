@@ -1,6 +1,7 @@
 // The socket to Python. A packet is the count of its numbers, the size of its text, and then both.
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/uio.h>
 
 #include "runtime.hpp"
@@ -25,18 +26,27 @@ void read_exactly(void* target, size_t size) {
   }
 }
 
-// However Python ends, this process follows, also from within an endless loop.
-void* end_with_python(void*) {
-  for (pollfd closed = {channel, POLLRDHUP, 0}; poll(&closed, 1, -1) < 1;) continue;
+constexpr int WATCH_MILLISECONDS = 50;  // in which a layer can fill about 100 MB
+pthread_t layers_thread;
+
+// However Python ends, this process follows, also from within an endless loop. Until then, this
+// thread keeps what the layer takes within bounds.
+void* watch(void*) {
+  bool has_stopped_it = false;
+  for (pollfd closed = {channel, POLLRDHUP, 0}; poll(&closed, 1, WATCH_MILLISECONDS) < 1;) {
+    bound_held_prints();
+    if (is_past_memory_bound() && !std::exchange(has_stopped_it, true))
+      pthread_kill(layers_thread, SIGXCPU);
+  }
   _exit(0);
 }
 
 }  // namespace
 
 void open_channel(int socket) {
-  channel = socket;
+  channel = socket, layers_thread = pthread_self();
   pthread_t thread;
-  pthread_create(&thread, nullptr, end_with_python, nullptr);
+  pthread_create(&thread, nullptr, watch, nullptr);
 }
 
 void send(const int64_t* numbers, size_t count, const char* text, size_t size) {

@@ -61,6 +61,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   if (crash_code) end_with_report();  // from following a stack that was overwritten
   switch (signal) {
     case SIGALRM: crash("crash", "runs past the time limit");
+    case SIGXCPU: crash_for_memory();  // sent by channel.cpp
     case SIGFPE: crash("crash", "divides an integer by zero");
     case SIGABRT: crash("crash", "aborts, as after an overrun of a local array");
     case SIGILL:
@@ -70,6 +71,22 @@ void on_signal(int signal, siginfo_t* info, void* context) {
             "must return a value");
     default: on_bad_address(*info, verb_of(context));
   }
+}
+
+[[noreturn]] void on_uncaught_exception() {
+  const char* where = "where nothing can catch it, as in a thread or a destructor";
+  try {
+    if (auto thrown = std::current_exception()) std::rethrow_exception(thrown);
+  } catch (Refusal& refusal) {
+    snprintf(crash_detail, sizeof crash_detail, "fails %s: %s", where, refusal.text.c_str());
+    crash_code = "crash", crash_trace = refusal.trace;
+    end_with_report();
+  } catch (std::exception& error) {
+    crash("crash", "throws %s: %s", where, error.what());
+  } catch (...) {
+    crash("crash", "throws %s", where);
+  }
+  crash("crash", "calls std::terminate, as a thread does that is never joined");
 }
 
 }  // namespace
@@ -95,9 +112,9 @@ void watch_for_faults(const char* library) {
   struct sigaction action = {};
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
-  for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGALRM})
+  for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGALRM, SIGXCPU})
     sigaction(signal, &action, nullptr);
-  std::set_terminate([] { crash("crash", "throws where nothing may, as in a destructor"); });
+  std::set_terminate(on_uncaught_exception);
 }
 
 void refuse(const std::string& text, const char* file, int line) {
@@ -124,6 +141,7 @@ void crash(const char* code, const char* format, ...) {
 
 void report(PacketKind kind, const char* code, const char* kernel, const char* detail,
             const Trace& trace, int64_t other_call) {
+  if (kind == CRASHED) show_held_prints();
   int64_t numbers[2 + sizeof trace.calls / 8] = {kind, other_call};
   std::copy_n(trace.calls, trace.count, numbers + 2);
   char text[2048];

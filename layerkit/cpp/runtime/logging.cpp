@@ -6,7 +6,9 @@ namespace layerkit {
 LogLine::LogLine(const char* file, int line, Severity severity) : text_(nullptr) {
   static const bool shows_all = getenv("GLOG_logtostderr");
   static std::set<std::pair<const char*, int>> printed;
-  if (shows_all || (severity > LEVEL_INFO && !is_quiet && printed.insert({file, line}).second))
+  bool is_new = severity > LEVEL_INFO && !printed.count({file, line});
+  if (is_new && !is_quiet) printed.insert({file, line});
+  if (shows_all || is_new)
     *(text_ = new std::ostringstream) << file << ':' << line << ": ";
 }
 

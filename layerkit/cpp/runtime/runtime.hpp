@@ -50,12 +50,14 @@ struct Block {
 
 enum Priority { HEAP, BLOB, SHARED_BLOB };
 
-void open_arena(int file);
+void open_arena(int file, size_t memory_bound);
+bool is_past_memory_bound();
+[[noreturn]] void crash_for_memory();
 void put_guards_in_front(bool value);
 void* allocate(size_t size, Priority priority);  // from malloc, once the guards run out
 void release(void* address);
 Block* block_near(const void* address);  // null outside the arena
-int64_t arena_offset(const void* address);
+int64_t arena_offset(const void* address);  // of a blob that Python is to see
 void protect(const void* begin, size_t size, int access);
 
 // faults.cpp
@@ -96,10 +98,13 @@ Packet shape(const Packet& request);
 Packet run(const Packet& request);
 const char* name_of(const void* storage);  // such as "top[0]'s data", or null
 
-// state.cpp
+// prints.cpp
 
 extern bool is_quiet;
-void set_quiet(bool value);
+void hold_prints_in(int file);
+void set_quiet(bool value);  // starts a pass
+void bound_held_prints();
+void show_held_prints();
 
 // random.cpp
 

@@ -1,6 +1,6 @@
 // The child's main loop: take a request from Python, serve it, and answer with its result, or with
 // the refusal that it threw. process/child.py describes the protocol.
-// usage: host LIBRARY SOCKET ARENA
+// usage: host LIBRARY SOCKET ARENA PRINTS MEMORY_BOUND
 #include <dlfcn.h>
 #include <sys/resource.h>
 
@@ -69,8 +69,9 @@ int main(int, char** arguments) {
   rlimit none = {0, 0};
   setrlimit(RLIMIT_CORE, &none);
   layerkit::library = arguments[1];
-  layerkit::open_channel(atoi(arguments[2]));
-  layerkit::open_arena(atoi(arguments[3]));
+  layerkit::open_arena(atoi(arguments[3]), atoll(arguments[5]));
+  layerkit::hold_prints_in(atoi(arguments[4]));
   layerkit::watch_for_faults(arguments[1]);
+  layerkit::open_channel(atoi(arguments[2]));
   layerkit::serve_until_done();
 }

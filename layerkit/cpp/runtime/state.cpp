@@ -1,6 +1,4 @@
 // Caffe's global state: the mode, the phase and the registry.
-#include <fcntl.h>
-
 #include "runtime.hpp"
 
 namespace layerkit {
@@ -15,20 +13,10 @@ auto& creators() {
 
 }  // namespace
 
-bool is_quiet;
-
 bool on_gpu() { return is_on_gpu; }
 void set_on_gpu(bool value) { is_on_gpu = value; }
 
 bool& is_testing() { return is_in_test_phase; }
-
-// A check runs thousands of passes, whose prints would bury its report.
-void set_quiet(bool value) {
-  static const int out = dup(1), errors = dup(2), nowhere = open("/dev/null", O_WRONLY);
-  if (value == std::exchange(is_quiet, value)) return;
-  std::cout.flush(), fflush(stdout);
-  dup2(value ? nowhere : out, 1), dup2(value ? nowhere : errors, 2);
-}
 
 void add_creator(const char* type, size_t dtype_size, AnyCreator creator) {
   creators().insert({{type, dtype_size}, creator});

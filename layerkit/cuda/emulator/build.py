@@ -35,7 +35,6 @@ _KERNEL_FLAGS = (
     *("-Og", "-gdwarf-4", "-g1", "-w", "-Wno-narrowing", "-fwrapv", "-fno-exceptions"),
     # The sanitizers only insert calls. The runtime answers them, not libtsan or libubsan.
     "-fsanitize=thread,bounds-strict,integer-divide-by-zero,return",
-    "--param=tsan-instrument-func-entry-exit=0",
     *("-fstack-protector-strong", "-fstack-clash-protection", "-U_FORTIFY_SOURCE"),
     *(f"-fno-builtin-{function}" for function in _WRAPPED_CALLS),
     "-fno-ipa-reference-addressable",  # or shared memory that is never written folds to zero
@@ -93,10 +92,10 @@ def _prebuilt() -> Path:
         _gcc().precompile(folder / "prelude.h", "#include <device/language.h>\n", kernel_flags())
 
     try:
-        return cached("emulator", f"toolkit-{_fingerprint()}", build)
+        return cached("emulator", f"toolkit-{_fingerprint()}", build, keep=True)
     except CompileError as error:
         raise DeviceUnavailableError(
-            f'"cuda-emulated" needs GCC 9 or later, and {_gcc().path} could not build it:\n{error}'
+            f'{_gcc().path} could not build "cuda-emulated":\n{error}'
         ) from None
 
 
@@ -107,6 +106,8 @@ def _runtime_name() -> str:
 def kernel_flags() -> list[str]:
     """Give the flags that instrument a kernel's source, for any prelude that has language.h."""
     flags = [*_COMMON_FLAGS, *_KERNEL_FLAGS, "-I", str(SOURCES)]
+    if _gcc().major_version >= 11:  # before that, the runtime answers these calls with nothing
+        flags.append("--param=tsan-instrument-func-entry-exit=0")
     if _gcc().major_version >= 12:
         # An unset local then holds a huge number, and not whatever an earlier launch left there.
         flags.append("-ftrivial-auto-var-init=pattern")

@@ -1,5 +1,7 @@
 #include <opencv2/core/core.hpp>  // included for nothing, as in many forks
 
+#include <thread>
+
 #include "boost/shared_ptr.hpp"
 #include "caffe/filler.hpp"
 #include "caffe/layers/Planted_Layer.hpp"
@@ -54,6 +56,13 @@ void PlantedLayer<Dtype>::Forward_cpu(Blobs bottom, Blobs top) {
   if (HAS(THROWS)) sink = values.at(n);
   if (HAS(CHANGES_BOTTOM)) const_cast<Dtype*>(x)[0] = 7;
   if (HAS(WRITES_DIFF_IN_FORWARD)) bottom[0]->mutable_cpu_diff()[0] = 7;
+  if (HAS(FAILS_IN_THREAD)) std::thread([=] { CHECK_LT(n, 2) << "too many"; }).join();
+  if (HAS(LEAKS)) for (int i = 0; i < 400; ++i) sink = (new vector<char>(1 << 20, 1))->back();
+  if (HAS(ASKS_TOO_MUCH)) heap = static_cast<int*>(malloc(size_t(1) << (60 + zero)));
+  if (HAS(PRINTS_AND_DIES)) {
+    printf("pass %d\n", ++passes_);
+    if (passes_ == 2) { LOG(WARNING) << "last words"; sink = n / zero; }
+  }
   if (HAS(ENDLESS)) { fprintf(stderr, "looping\n"); while (!zero) continue; }
 }
 

@@ -23,6 +23,7 @@ class PlantedLayer : public NeuronLayer<Dtype> {
   bool has(PlantedParameter::Bug bug) { return this->layer_param_.planted_param().bug() == bug; }
 
   Dtype scale_;
+  int passes_ = 0;
   Blob<Dtype> squares_;
 };
 

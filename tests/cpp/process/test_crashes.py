@@ -7,9 +7,11 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import layerkit as lk
+from layerkit.cpp.process.instance import Placement
 from layerkit.support.recorder import Crash
 from tests.cpp.samples import PLANTED, line_of, planted
 from tests.helpers import blobs, codes, new_tops, normal, run_forward, verdict_on
@@ -27,6 +29,8 @@ ON_THE_CPU = {
     "DIVIDES": ("crash", "divides an integer by zero"),
     "EXITS": ("crash", "calls exit(0)"),
     "FREES_TWICE": ("crash", "frees memory twice"),
+    "FAILS_IN_THREAD": ("crash", "or a destructor: Check failed: n < 2 (6 vs. 2) too many"),
+    "ASKS_TOO_MUCH": ("crash", "runs out of memory when it asks for 1152921504606846976 bytes"),
     "ENDLESS": ("crash", "is still running after 1 s"),
 }
 ON_THE_EMULATOR = {
@@ -74,6 +78,30 @@ def test_unset_shared_memory_is_a_warning_unless_it_is_used(emulator):
 def test_a_launch_that_cuda_would_refuse(emulator):
     with pytest.raises(ValueError, match=r"\.cu:\d+: cannot launch kernel spin: a block has 1 to"):
         run_forward(planted("BLOCK_TOO_LARGE"), [1], device=emulator)
+
+
+def test_memory_has_a_bound_beyond_the_blobs(monkeypatch):
+    planted()._program.create({}, Placement.of([], [])).child.end()  # a new one reads the bound
+    monkeypatch.setenv("LAYERKIT_MEMORY_LIMIT", "0.1")
+    assert run_forward(planted(), np.ones(5_000_000))[1][0].data[-1] == 3  # 160 MB in blobs
+    (finding,) = verdict_on(planted("LEAKS"), [(2, 3)]).findings
+    assert finding.code == "crash" and "uses more than 0.1 GiB of memory" in finding.message
+    assert f"at {line_of('LEAKS')}: " in finding.message
+
+
+def test_what_a_quiet_pass_printed_before_its_crash_is_shown(capfd):
+    assert codes(verdict_on(planted("PRINTS_AND_DIES"), [(2, 3)])) == ["crash"]
+    output, errors = capfd.readouterr()
+    assert output == "pass 1\n" and "pass 1" not in errors
+    assert "pass 2\n" in errors and "last words\n" in errors
+
+
+@pytest.mark.parametrize("limit", ["-v 6000000", "-f 2000000"])
+def test_a_small_check_runs_within_ulimit(limit, emulator):
+    check = f"-m layerkit check '{PLANTED}' -b 2x3 -o weight_filler.value=2 --device {emulator}"
+    command = f"ulimit {limit} && OPENBLAS_NUM_THREADS=1 '{sys.executable}' {check}"
+    result = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
 
 
 def test_caffes_rule_reports_a_crash_too():

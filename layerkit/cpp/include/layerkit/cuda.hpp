@@ -76,7 +76,7 @@ static inline cudaError_t cudaMemsetAsync(void* address, int byte, size_t size, 
 static inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
 static inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
 static inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
-  return *properties = {}, cudaSuccess;
+  return *properties = cudaDeviceProp(), cudaSuccess;
 }
 
 template <class T>

@@ -1,14 +1,21 @@
 // Device memory. Allocations lie far apart, so that a stray index misses the others.
 #pragma once
 #include <sys/mman.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <vector>
 
 namespace heap {
 
-constexpr size_t GAP = 16 << 20;              // address space only, on each side
+// Address space only, on each side. Under `ulimit -v`, 1,000 allocations take an eighth of that.
+inline const size_t GAP = [] {
+  rlimit limit;
+  getrlimit(RLIMIT_AS, &limit);
+  return std::clamp<size_t>(limit.rlim_cur >> 14 & -4096, 64 << 10, 16 << 20);
+}();
 constexpr size_t LARGEST_REUSED = 256 << 10;  // below this, mapping costs more than using
 constexpr int POISON = 0xFF;                  // NaN as a float, and -1 as an int
 

@@ -73,6 +73,8 @@ void __tsan_write_range(void *address, size_t size) {
 }
 void __tsan_vptr_update(void *address, void *) { checker::check<WRITE>(address, 8, 8, CALLER); }
 void __tsan_init() {}
+void __tsan_func_entry(void *) {}
+void __tsan_func_exit() {}
 
 // Host code's own atomics: the guards of static variables, and the counts of shared pointers.
 #define HOST_ATOMICS(bits, T)                                                                 \
