@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from . import adapters, cpp, cuda, fillers, layers, pycaffe
     from .api.check import check
     from .api.compare import compare
-    from .api.gradcheck import gradcheck
+    from .api.gradcheck import gradcheck, gradgradcheck
     from .api.sweep import sweep
     from .blob import Blob
     from .checks import Finding, GradientChecker, Mismatch, Report
@@ -37,6 +37,7 @@ __all__ = [
     "cuda",
     "fillers",
     "gradcheck",
+    "gradgradcheck",
     "layer_from_prototxt",
     "layers",
     "pycaffe",
@@ -60,6 +61,7 @@ _HOMES = {
     "check": "api.check",
     "compare": "api.compare",
     "gradcheck": "api.gradcheck",
+    "gradgradcheck": "api.gradcheck",
     "layer_from_prototxt": "net.build",
     "register": "registry",
     "sweep": "api.sweep",

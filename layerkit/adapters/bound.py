@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 from ..blob import Array
 from ..layer import Blobs
 from ..support.wording import few
-from .call import FORMATS, Call
+from .call import FORMATS, Call, Tape, VariantKind, Way
 from .framework import FrameworkLayer, FrameworkTraits
+from .jitter import Jitter
 from .trees import subscript
 
 _ANY_SEED = np.random.SeedSequence(0)  # a check reseeds the layer, and making a seed is slow
@@ -21,6 +23,14 @@ _CONSTANT = (
     "All elements of {} are equal. That can hide a fault, as a gain of ones hides a missing "
     "factor, and arguments are used as they are: check random values too."
 )
+_ASKED_FOR = VariantKind.UNDEFINED, VariantKind.BATCHED
+
+
+class NoEntries(Exception):
+    """The Jacobian has no row or no column, and the function's passes ran without an error."""
+
+    def __init__(self, backwards: int) -> None:
+        self.backwards = backwards
 
 
 class _BoundTraits(FrameworkTraits):
@@ -30,7 +40,8 @@ class _BoundTraits(FrameworkTraits):
     def remarks(self) -> Sequence[str]:
         arguments, skip = self.layer._call.arguments, self.layer._given.skip
         flat = [x.name for x in arguments if x.name not in skip and _is_constant(x.values)]
-        remarks = list(self.layer._tape.remarks())
+        has_run = hasattr(self.layer, "_tape")  # a kernel's fault may have ended the first forward
+        remarks = list(self.layer._tape.remarks()) if has_run else []
         if flat:
             remarks.append(_CONSTANT.format(few(flat)))
         return remarks
@@ -60,6 +71,8 @@ class BoundLayer(FrameworkLayer):
         super().__init__(call.function)
         self._adopt(call)
         self.rng = np.random.default_rng(_ANY_SEED)
+        tolerance = call.extras.nondet_tol
+        self.jitter = None if tolerance is None else Jitter(tolerance)
         self._name, self._format, self._sets_device = call.name, format, sets_device
         formats = {format} if format else {x.format for x in call.inputs if not x.is_frozen}
         self.dtype = np.dtype(np.float64 if formats == {"float64"} else np.float32)
@@ -67,9 +80,28 @@ class BoundLayer(FrameworkLayer):
     def _probe_outputs(self, bottom: Blobs) -> Sequence[Any]:
         values = super()._probe_outputs(bottom)
         self._call.outputs = self._results
-        if not any(y.is_differentiable and 0 not in y.shape for y in self._results):
-            raise self._refusal("nothing to differentiate: it returns no floating-point values")
+        if not self._results:
+            raise self._refusal("nothing to differentiate: it returns no tensor or array")
+        has_rows = any(y.is_differentiable and 0 not in y.shape for y in self._results)
+        if not (has_rows and any(x.values.size and not x.is_frozen for x in self._call.inputs)):
+            raise NoEntries(self._run_without_entries())
         return values
+
+    def _run_without_entries(self) -> int:
+        """Run backward in every way, though it can only raise. Gives the number of calls."""
+        tape, arrays = self._tape, self._last[0]
+        ones = {k: np.ones(y.shape) for k, y in enumerate(self._results) if y.is_differentiable}
+        ways = [Way(), *(way for way in tape.ways() if way.kind in _ASKED_FOR)] if ones else []
+        for way in ways:
+            self._call.caller(self._request._replace(way=way))(arrays, 0).pull_back(ones, 0)
+        return len(ways)
+
+    def _pull_back(self, tape: Tape, grad_outputs: Mapping[int, Array]) -> list[Array | None]:
+        if self.jitter and self.jitter.size is None:
+            self.jitter.measure(partial(self._caller, *self._last), grad_outputs)
+        if self.jitter and self.jitter.is_allowed_for:
+            return self.jitter.pull_back(tape, grad_outputs)
+        return super()._pull_back(tape, grad_outputs)
 
     def _target(self, dtype: np.dtype[Any]) -> tuple[str | None, str | None]:
         format, device = super()._target(dtype)
@@ -91,13 +123,13 @@ def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
             call: Call = getattr(import_module(f".{name}", __package__), kind)(
                 function, args, kwargs
             )
-            if any(x.values.size and not x.is_frozen for x in call.inputs):
+            if any(not x.is_frozen for x in call.inputs):
                 _require_known_formats(call)
                 return call
     raise ValueError(
         "nothing to differentiate: among the arguments, no torch tensor or Module's parameter "
         "requires grad, and none is a floating JAX array. Call requires_grad_() on a tensor, or "
-        "jax.numpy.asarray on a number or a numpy array; an empty one does not count"
+        "jax.numpy.asarray on a number or a numpy array"
     )
 
 

@@ -3,15 +3,17 @@
     caller = call.caller(request)           once for each format, device and way of calling
     tape = caller(arrays, seed)             y = f(x), in `tape.values`
     tape.pull_back(grad_outputs, seed)      the VJP at that x: v -> J^T v
+    tape.push_forward(tangents)             the JVP at that x: u -> J u
 
 Only numpy arrays cross this boundary, and a format is a float type by its name. The inputs are
 numbered from 0: first the bottoms, then the parameters. To add a framework, subclass `Call` and
 give it a `Tape`.
 """
 
+import copy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from ..blob import Array
 from ..support.wording import Vocabulary
@@ -29,6 +31,9 @@ class VariantKind(StrEnum):
     CONTIGUOUS = "contiguous"  # all are, though they were not given so
     SCATTERED_GRAD = "scattered-grad"  # the grad_outputs are not contiguous
     ONE_OUTPUT = "one-output"  # the loss uses one output, and the others get no grad_output
+    UNDEFINED = "undefined"  # a grad_output or a tangent is None, in place of zeros
+    BATCHED = "batched"  # several of them go through vmap
+    DENSE_TANGENT = "dense-tangent"  # a tangent has more than one element, and any size and sign
     TWICE = "twice"  # backward runs again on the same graph
     CREATE_GRAPH = "create-graph"  # backward is itself recorded
     FORWARD_RULE = "forward-rule"  # the outputs come from the pass that prepares a gradient
@@ -40,6 +45,14 @@ class Way(NamedTuple):
     kind: VariantKind = VariantKind.USUAL
     inputs: Collection[int] = ()  # those that it is about
     keeps_outputs: bool = True  # false if the outputs may rightly differ from the usual ones
+
+
+class Extras(NamedTuple):
+    """The tests that are made only if gradcheck's keywords ask for them."""
+
+    undefined: bool = False
+    batched: bool = False
+    nondet_tol: float | None = None  # the most by which two runs of backward may differ
 
 
 class Request(NamedTuple):
@@ -84,6 +97,9 @@ class Tape(Protocol):
         the array changes too, so that the checks see it.
         """
 
+    def push_forward(self, tangents: Mapping[int, Array]) -> list[Array]:
+        """Give the JVP: each output's tangent. Inputs that `tangents` lacks have none."""
+
     def outputs(self) -> list[Output]:
         """Describe the outputs."""
 
@@ -122,9 +138,12 @@ class Call:
     parameters: Sequence[Input] = ()
     state: Sequence[dict[str, Any]] = ()  # the user's attributes, for a check to restore
     outputs: Sequence[Output] = ()  # once such a call is checked
-    order = 1  # with 2, the function is the backward of the user's
+    extras = Extras()
+    order = 1  # with 2, the function is the backward or the JVP of the user's
     will_differentiate = False  # whether order 2 is to follow
     grad_outputs: Mapping[int, int] = {}  # for order 2, the output that each new input is for
+    tangents: Mapping[int, int] = {}  # or else the input that it is for
+    nests_forward_mode = False  # whether a JVP can itself be differentiated
 
     def caller(self, request: Request) -> Caller:
         """Prepare calls with these settings, doing once the work that they share."""
@@ -133,15 +152,35 @@ class Call:
     def rewind(self) -> None:
         """Undo what calls have done to the arguments that are no inputs."""
 
-    def differentiate(self, grad_outputs: Mapping[int, Input]) -> None:
-        """Replace the function f(x) by its backward g(x, v) = J(x)^T v.
+    def input_from(self, name: str, array: Any) -> Input:
+        """Take one of the framework's arrays as an input, in its own strides."""
+        raise NotImplementedError
 
-        The grad_outputs v, given by output number, become more arguments. A check of g's first
-        derivatives is then a check of f's second.
+    def with_extras(self, extras: Extras) -> Self:
+        call = copy.copy(self)
+        call.extras = extras
+        return call
+
+    def backward_as_call(self, grad_outputs: Mapping[int, Input]) -> Self:
+        """Give the call of g(x, v) = J(x)^T v, whose first derivatives are this one's second.
+
+        The grad_outputs v, given by output number, become more arguments.
         """
-        self.order, self.will_differentiate = 2, False
-        self.grad_outputs = dict(enumerate(grad_outputs, len(self.arguments)))
-        self.arguments = [*self.arguments, *grad_outputs.values()]
+        call = self._second_order(list(grad_outputs.values()))
+        call.grad_outputs = dict(enumerate(grad_outputs, len(self.arguments)))
+        return call
+
+    def jvp_as_call(self, tangents: Mapping[int, Input]) -> Self:
+        """Give the call of g(x, u) = J(x) u, likewise. The tangents u are by input number."""
+        call = self._second_order(list(tangents.values()))
+        call.tangents = dict(enumerate(tangents, len(self.arguments)))
+        return call
+
+    def _second_order(self, arguments: list[Input]) -> Self:
+        call = copy.copy(self)
+        call.order, call.will_differentiate = 2, False
+        call.arguments = [*self.arguments, *arguments]
+        return call
 
     @property
     def inputs(self) -> list[Input]:

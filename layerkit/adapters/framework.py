@@ -9,7 +9,7 @@ with a second backward. `FrameworkTraits.variants` offers each to the checks, wh
 the usual call.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -217,7 +217,10 @@ class FrameworkLayer(Adapter):
         if skip := self._given.skip:
             name = self._traits(self).blob_name
             used = {i: diff for i, diff in used.items() if name("top", i) not in skip}
-        return tape.pull_back(used, self._seed(_BACKWARD_SEED))
+        return self._pull_back(tape, used)
+
+    def _pull_back(self, tape: Tape, grad_outputs: Mapping[int, Array]) -> list[Array | None]:
+        return tape.pull_back(grad_outputs, self._seed(_BACKWARD_SEED))
 
     def _seed(self, fixed: int) -> int:
         """Give a pass's seed: `fixed`, or one from `rng` if the function is random.

@@ -8,7 +8,7 @@ JAX is pure, so there is nothing to borrow and nothing to restore.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,7 @@ class JaxCall(Call):
     """A function of the layer's bottoms and parameters."""
 
     vocabulary = vocabulary.JAX
+    nests_forward_mode = True
     unchecked: Sequence[str] = ()
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -59,11 +60,7 @@ class BoundJaxCall(JaxCall):
                     f"{name} is complex, and only real inputs can be checked: pass its two parts, "
                     "and join them with jax.lax.complex inside the function"
                 )
-        self.arguments = [
-            Input(name, _array(x), x.dtype.name, min(d.platform for d in x.devices()))
-            for name, x in named
-            if _is_float(x)
-        ]
+        self.arguments = [self.input_from(name, x) for name, x in named if _is_float(x)]
         self.unchecked = [name for name, x in named if _is_foreign_float(x)]
         # What holds no input stays whole, so that it reaches the function as it is.
         self._leaves, self._tree = jax.tree.flatten(
@@ -80,13 +77,22 @@ class BoundJaxCall(JaxCall):
         formats = [request.format] if request.format else [x.format for x in self.arguments]
         return jax.enable_x64("float64" in formats or jax.enable_x64.value)  # type: ignore[no-any-return]
 
-    def differentiate(self, grad_outputs: Mapping[int, Input]) -> None:
-        super().differentiate(grad_outputs)
-        self.vocabulary = vocabulary.JAX_SECOND_ORDER
+    def input_from(self, name: str, array: Any) -> Input:
+        if not _is_float(array):
+            raise TypeError(f"{name} must be a floating JAX array, not {type(array).__name__}")
+        device = min(each.platform for each in array.devices())
+        return Input(name, _array(array), array.dtype.name, device)
+
+    def _second_order(self, arguments: list[Input]) -> Self:
+        call = super()._second_order(arguments)
+        call.vocabulary = vocabulary.JAX_SECOND_ORDER
+        return call
 
 
 class JaxTape:
     """One call. It is linearised only once a gradient is asked for."""
+
+    _names: list[str]  # of the outputs
 
     def __init__(self, call: JaxCall, request: Request, arrays: list[Array], seed: int) -> None:
         self._call, self._request, self._arrays = call, request, arrays
@@ -108,10 +114,15 @@ class JaxTape:
         return arrays
 
     def _apply(self, inputs: list[Any]) -> list[Any]:
-        """Give the function's outputs, or at order 2 the gradients that its backward gives."""
+        """Give the function's outputs, or at order 2 what its backward or its JVP gives."""
         call = self._call
         if call.order == 1:
             return self._first_order(inputs)
+        if call.tangents:
+            tangents = {k: inputs[i] for i, k in call.tangents.items()}
+            results = _jvp(self._first_order, inputs, tangents)
+            self._names = [f"jvp({name})" for name in self._names]
+            return results
         numbers = [i for i in self._wanted if i not in call.grad_outputs]
         pull_back = _vjp(self._first_order, inputs, numbers)[1]
         self._names = [call.gradient_name(i) for i in numbers]
@@ -132,9 +143,30 @@ class JaxTape:
 
     def pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
         with self._call.x64_mode(self._request):
-            found = map(_array, self._linearised[1](grad_outputs))
+            found = map(_array, self._gradients(grad_outputs))
             gradients = dict(zip(self._wanted, found, strict=True))
         return list(map(gradients.get, range(len(self._arrays))))
+
+    def _gradients(self, grad_outputs: Mapping[int, Array]) -> list[Any]:
+        kind = self._request.way.kind
+        if kind is VariantKind.ONE_OUTPUT:  # the VJP is linear: the sum of one for each output
+            parts = [self._gradients_of_one(k, v) for k, v in grad_outputs.items()]
+            return [sum(each) for each in zip(*parts, strict=True)]
+        pull_back = self._linearised[1]
+        if kind is VariantKind.BATCHED:
+            return _batched(pull_back, grad_outputs)
+        return pull_back(grad_outputs)
+
+    def _gradients_of_one(self, k: int, grad_output: Array) -> list[Any]:
+        """Pull back from output k alone, so that the others' cotangents are symbolic zeros."""
+        pull_back = _vjp(lambda inputs: [self._apply(inputs)[k]], self._inputs(), self._wanted)[1]
+        return pull_back({0: grad_output})
+
+    def push_forward(self, tangents: Mapping[int, Array]) -> list[Array]:
+        with self._call.x64_mode(self._request):
+            jvp = partial(_jvp, self._apply, self._inputs())
+            is_batched = self._request.way.kind is VariantKind.BATCHED
+            return list(map(_array, _batched(jvp, tangents) if is_batched else jvp(tangents)))
 
     def outputs(self) -> list[Output]:
         pairs = zip(self._names, self._results, strict=True)
@@ -158,6 +190,10 @@ class JaxTape:
 
     def ways(self) -> Iterator[Way]:
         yield Way(VariantKind.FORWARD_RULE)
+        if self._call.extras.undefined and sum(map(_is_float, self._results)) > 1:
+            yield Way(VariantKind.ONE_OUTPUT)
+        if self._call.extras.batched:
+            yield Way(VariantKind.BATCHED)
 
     def remarks(self) -> Iterator[str]:
         if names := self._call.unchecked:
@@ -171,12 +207,7 @@ def _vjp(
 
     The VJP takes cotangents by output number, and fills in zeros for the others.
     """
-
-    def of_some(*chosen: Any) -> list[Any]:
-        replaced = dict(zip(numbers, chosen, strict=True))
-        return function([replaced.get(i, x) for i, x in enumerate(inputs)])
-
-    results, backward = jax.vjp(of_some, *(inputs[i] for i in numbers))
+    results, backward = jax.vjp(_of_some(function, inputs, numbers), *(inputs[i] for i in numbers))
 
     def pull_back(given: Mapping[int, Any]) -> list[Any]:
         cotangents: list[Any] = [
@@ -188,6 +219,36 @@ def _vjp(
         return list(backward(cotangents))
 
     return results, pull_back
+
+
+def _jvp(
+    function: Callable[[list[Any]], list[Any]], inputs: list[Any], tangents: Mapping[int, Any]
+) -> list[Any]:
+    """Give the results' tangents, for those of some inputs. An integer's are zeros."""
+    primals = [inputs[i] for i in tangents]
+    given = [jnp.asarray(u).astype(inputs[i].dtype) for i, u in tangents.items()]
+    results, found = jax.jvp(_of_some(function, inputs, list(tangents)), primals, given)
+    return [d if _is_float(y) else jnp.zeros_like(y) for y, d in zip(results, found, strict=True)]
+
+
+def _of_some(
+    function: Callable[[list[Any]], list[Any]], inputs: list[Any], numbers: Sequence[int]
+) -> Callable[..., list[Any]]:
+    """Give the function of the inputs that `numbers` lists, with the others fixed."""
+
+    def of_some(*chosen: Any) -> list[Any]:
+        replaced = dict(zip(numbers, chosen, strict=True))
+        return function([replaced.get(i, x) for i, x in enumerate(inputs)])
+
+    return of_some
+
+
+def _batched(
+    linear: Callable[[Mapping[int, Any]], list[Any]], vectors: Mapping[int, Array]
+) -> list[Any]:
+    """Give `linear(v)` as `linear(2 v) - linear(v)`, from one call under vmap."""
+    batch = {k: np.stack([2 * v, v]) for k, v in vectors.items()}
+    return [y[0] - y[1] if _is_float(y) else y[1] for y in jax.vmap(linear)(batch)]
 
 
 def _named(root: str, tree: Any) -> Iterator[tuple[str, Any]]:

@@ -29,7 +29,17 @@ _COMMON = Vocabulary(
         "drew-parameters": "Drew {blobs} at random for the check, since a constant hides faults.",
         "setups-differ": "It draws constants that it keeps, from a source that cannot be seeded.",
         "reference-is-another-setup": "So the differences are not taken in float64.",
-    }
+        "jitters-within": "Two runs of backward differ by up to {size:.1g}, which nondet_tol "
+        "allows. The check took that for noise, so it sees less.",
+        "no-entries": "The Jacobian has no entries, since {why}. So no value could be wrong, and "
+        "the check only saw that the function runs.",
+    },
+    findings={
+        ("error", "wrong-gradient"): {
+            "jitters-beyond": "Two runs of backward on the same values differ by up to "
+            "{size:.2g}, which is more than the nondet_tol of {tolerance:g}.",
+        },
+    },
 )
 
 
@@ -40,11 +50,12 @@ def _variant(
     advice: str,
     raising: str = "error",
     wrong: str = "error",
+    stage: str = "backward",
 ) -> Vocabulary:
-    """Word all that can happen when a call is made in another way. The last two are severities."""
+    """Word all that can happen in another way of calling. `raising` and `wrong` are severities."""
     tops = {f"{kind}-tops": f"{when}, {{blobs}} has other values. {advice}"}
     gradient = {f"{kind}-gradient": f"{when}, the gradient of {{blobs}} is wrong. {advice}"}
-    raises = {f"{kind}-raises": f"{when}, backward raises {{refusal}}. {advice}"}
+    raises = {f"{kind}-raises": f"{when}, {stage} raises {{refusal}}. {advice}"}
     return _joined(
         Vocabulary(findings={("error", code): tops}),
         Vocabulary(findings={(wrong, code): gradient}),
@@ -121,6 +132,20 @@ TORCH = _joined(
         "After ctx.set_materialize_grads(False), each of the others has a grad_output of None.",
     ),
     _variant(
+        VariantKind.UNDEFINED,
+        "wrong-gradient",
+        "When grad_output is undefined, as when a later backward returns None",
+        "After ctx.set_materialize_grads(False) it arrives as None, which stands for zeros. "
+        "check_undefined_grad=False leaves this test out.",
+    ),
+    _variant(
+        VariantKind.BATCHED,
+        "wrong-gradient",
+        "With a batch of grad_outputs, as in jacobian(vectorize=True)",
+        "backward must run under vmap: with no .item(), numpy or branch on grad_output, and no "
+        "write of it into a tensor that has no batch.",
+    ),
+    _variant(
         VariantKind.TWICE,
         "wrong-gradient",
         "In a second backward, after retain_graph=True",
@@ -150,6 +175,18 @@ JAX = _joined(
         "With symbolic_zeros, look at which argument's `perturbed` or zero tangent is tested.",
     ),
     _variant(
+        VariantKind.ONE_OUTPUT,
+        "wrong-gradient",
+        "When the loss uses only one of the outputs",
+        "With symbolic_zeros, each of the others has a SymbolicZero as its cotangent.",
+    ),
+    _variant(
+        VariantKind.BATCHED,
+        "wrong-gradient",
+        "With a batch of cotangents, as in jax.jacrev",
+        "The backward rule must run under jax.vmap.",
+    ),
+    _variant(
         VariantKind.FORWARD_RULE,
         "forward-mismatch",
         "Under jax.grad or jax.vjp",
@@ -170,3 +207,38 @@ _RESIDUALS = (
 _ADVICE = "advice-on-missing-gradient", "advice-on-wrong-gradient", "advice-on-wrong-scale"
 TORCH_SECOND_ORDER = _joined(TORCH, Vocabulary(dict.fromkeys(_ADVICE, _DIFFERENTIABLE)))
 JAX_SECOND_ORDER = _joined(JAX, Vocabulary(dict.fromkeys(_ADVICE, _RESIDUALS)))
+
+_FORWARD_MODE = _joined(
+    Vocabulary(
+        phrases={
+            "advice-on-missing-gradient": "Look for a tangent that the JVP leaves out, or a "
+            "detach or stop_gradient on the way.",
+        }
+    ),
+    _variant(
+        VariantKind.DENSE_TANGENT,
+        "nonlinear-in-top-diff",
+        "For a dense tangent that is very large or very small",
+        "A JVP must be linear in the tangents: multiply by each once, and do not clip or rectify.",
+        stage="the JVP",
+    ),
+    _variant(
+        VariantKind.UNDEFINED,
+        "wrong-gradient",
+        "When only one input has a tangent",
+        "The others' may then arrive as None or as a SymbolicZero, which stand for zeros. "
+        "check_undefined_grad=False leaves this test out.",
+        stage="the JVP",
+    ),
+    _variant(
+        VariantKind.BATCHED,
+        "wrong-gradient",
+        "With a batch of tangents, as in jacfwd",
+        "The JVP must run under vmap: with no .item(), numpy or branch on a tangent.",
+        stage="the JVP",
+    ),
+)
+
+
+def in_forward_mode(vocabulary: Vocabulary) -> Vocabulary:
+    return _joined(vocabulary, _FORWARD_MODE)

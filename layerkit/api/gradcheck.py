@@ -1,12 +1,13 @@
-"""`gradcheck`: `check` for torch and JAX code, called as torch's gradcheck is."""
+"""`gradcheck` and `gradgradcheck`: `check` for torch and JAX code, called as torch's are."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from ..autograd.check import check_call
-from ..autograd.keywords import ABSENT, notes_on, under_either_name
-from ..checks import Mode, Options, Report, conclude
+from ..autograd.keywords import ABSENT, plan_of_gradcheck, plan_of_gradgradcheck, under_either_name
+from ..autograd.reports import conclude
+from ..checks import Mode, Options, Report
 
 
 def gradcheck(
@@ -38,17 +39,55 @@ def gradcheck(
         'args[0]["w"]' or "output[1]".
     dtype, device: for every float. By default each keeps its own, float16 and bfloat16 too.
 
-    The other keywords are `check`'s. Those of torch's gradcheck are accepted, and the report
-    names the ones that had no effect. It is true only on a pass. The arguments, a Module's
-    parameters, gradients and buffers, and the global random state stay as they were.
+    The other keywords are `check`'s, or those of torch's gradcheck and JAX's check_grads:
+
+    check_forward_ad, check_backward_ad, modes: which of the JVP and backward to check.
+    check_undefined_grad: None in place of a grad_output or a tangent must act as zeros.
+    check_batched_grad, check_batched_forward_grad: backward, or the JVP, must work under vmap.
+    nondet_tol: the most by which two runs of backward may differ.
+    fast_mode: try mode="projected" first, whose bound may be looser.
+    eps, atol: these have no effect, and the report says so.
+
+    The report is true only on a pass, and what is raised in its place is also a RuntimeError. The
+    arguments, a Module's parameters, gradients and buffers, and the global random state stay as
+    they were.
     """
     __tracebackhide__ = True
     function = under_either_name("function", function, "func", others)
     args = under_either_name("args", args, "inputs", others)
-    notes = notes_on(others, _OWN_KEYWORDS)
+    plan = plan_of_gradcheck(order, others, _OWN_KEYWORDS)
     options = Options(params, tops, skip, None, device, mode, loss_weight, rtol, in_place, seed)
-    report = check_call(function, args, kwargs, order, dtype, options, notes)
+    report = check_call(function, args, kwargs, dtype, options, plan)
     return conclude(report, raise_exception)
 
 
+def gradgradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    grad_outputs: Any = None,
+    *,
+    skip: Collection[str] = (),
+    dtype: Any = None,
+    device: str | Sequence[str] | None = None,
+    mode: Mode = "auto",
+    rtol: float | None = None,
+    seed: int = 1701,
+    raise_exception: bool = True,
+    **others: Any,
+) -> Report:
+    """Check backward, and then its own derivatives, with the arguments of torch's gradgradcheck.
+
+    grad_outputs: one for each output that has a gradient. By default they are drawn, and with
+        gen_non_contig_grad_outputs they are then not contiguous.
+    check_rev_over_rev, check_fwd_over_rev: the modes in which backward is differentiated.
+
+    All else is as for `gradcheck`.
+    """
+    __tracebackhide__ = True
+    plan = plan_of_gradgradcheck(grad_outputs, others, _OWN_OF_GRADGRADCHECK)
+    options = Options(skip=skip, device=device, mode=mode, rtol=rtol, seed=seed)
+    return conclude(check_call(func, inputs, None, dtype, options, plan), raise_exception)
+
+
 _OWN_KEYWORDS = list(inspect.signature(gradcheck).parameters)
+_OWN_OF_GRADGRADCHECK = list(inspect.signature(gradgradcheck).parameters)

@@ -1,116 +1,157 @@
-"""Checking a torch or JAX call, and at order 2 its backward as a function of its own."""
+"""Checking each derivative that a plan lists.
 
-from collections.abc import Callable, Mapping
+A second derivative is the first of another function: the backward, or the JVP, whose arguments are
+the inputs and some grad_outputs or tangents.
+"""
+
+import dataclasses
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..adapters.bound import BoundLayer, bind, name_by_signature
+from ..adapters.bound import bind, name_by_signature
 from ..adapters.call import FORMATS, Call, Input
-from ..checks import (
-    Case,
-    Options,
-    Report,
-    amended,
-    build_report,
-    check_layer,
-    details_of,
-    precision_of,
-)
+from ..adapters.forward_mode import ForwardModeCall
+from ..blob import Array
+from ..checks import Options, Report, Tested, amended, details_of, precision_of
 from ..running.state import my_turn
 from ..support.streams import Stream, signed
-
-
-class _Verdict(Report):
-    """A report for `assert`, which is true only on a pass."""
-
-    def __bool__(self) -> bool:
-        return self.verdict == "pass"
+from ..support.wording import counted
+from .derivative import check_derivative
+from .keywords import Derivative, Plan
+from .reports import joined, titled
 
 
 def check_call(
     function: Callable[..., Any],
     args: Any,
     kwargs: Mapping[str, Any] | None,
-    order: int,
     dtype: Any,
     given: Options,
-    notes: list[str],
+    plan: Plan,
 ) -> Report:
-    """Check `function(*args, **kwargs)` up to `order`. The `notes` join the report's remarks."""
+    """Check `function(*args, **kwargs)` as the plan says."""
     if not isinstance(kwargs, Mapping | None):
-        raise TypeError(f"kwargs must be a dict, not {kwargs!r}; an order is given as order=")
-    if order not in (1, 2):
-        raise ValueError(f"order must be 1 or 2, not {order!r}")
-    args = tuple(args) if isinstance(args, tuple | list) else (args,)
+        raise TypeError(
+            f"kwargs must be a dict, not {kwargs!r}; an order is given as order=, and "
+            "grad_outputs go to gradgradcheck"
+        )
     format = None if dtype is None else _format(dtype)
-
     with my_turn():  # or the arguments might hold what another thread's check has put there
-        call = bind(function, args, kwargs or {})
-        call.will_differentiate = order == 2
+        call = bind(function, _as_tuple(args), kwargs or {})
         renamed = name_by_signature(call, list(kwargs or ()))
-        options = replace(given, skip=[renamed.get(name, name) for name in given.skipped])
-        report = _check(call, format, options)
-        if order == 2 and report.verdict == "pass":
-            report = _second_order(call, format, options, report)
-    replay = ["function, args"]
+        options = given
+        if given.skipped:
+            options = replace(given, skip=[renamed.get(name, name) for name in given.skipped])
+        report = _check_in_turn(call, format, options, plan)
+    replay = ["function, args", *plan.replay]
     if kwargs:
-        replay.append("kwargs")
-    if order == 2:
-        replay.append("order=2")
+        replay.insert(1, "kwargs")
     if format:
         replay.append(f'dtype="{format}"')
-    report = amended(
+    return amended(
         report,
-        replay=given.replay("gradcheck", ", ".join(replay)),
-        remarks=[*details_of(report).remarks, *notes],
+        replay=given.replay(plan.name, ", ".join(replay)),
+        remarks=[*details_of(report).remarks, *plan.notes],
     )
-    return _Verdict(**vars(report))
 
 
-def _check(call: Call, format: str | None, options: Options) -> Report:
-    layer = BoundLayer(call, format, sets_device=options.device is not None)
-    arrays = [
-        precision_of(format).rounded(x.values) if format else x.values for x in call.arguments
-    ]
-    try:
-        return check_layer(layer, Case.of(arrays, replace(options, dtype=layer.dtype)))
-    finally:
-        call.rewind()
+def _check_in_turn(call: Call, format: str | None, options: Options, plan: Plan) -> Report:
+    """Check the derivatives until one does not pass. The report is on that one, or on the last."""
+    first, *later = _possible(call, plan.derivatives)
+    call.will_differentiate = any(each.of == "rev" for each in later)
+    subject, checked = _in_mode(call, first), [first]
+    report = check_derivative(subject, format, options, plan.is_fast)
+    call.outputs, tested = subject.outputs, details_of(report).tested
+    for derivative in later:
+        if report.verdict != "pass" or (derivative.of and not tested.inputs.size):
+            break
+        subject, own_options = call, options
+        if derivative.of:
+            subject = _first_derivative(call, derivative, tested, options.seed, plan)
+            skip = [x.name for x in call.inputs if x.name in options.skipped]
+            own_options = replace(options, skip=skip, tops=None, in_place=False)
+        latest = check_derivative(_in_mode(subject, derivative), format, own_options, plan.is_fast)
+        report = joined(report, latest)
+        checked.append(derivative)
+    return titled(report, checked)
 
 
-def _second_order(call: Call, format: str | None, options: Options, first: Report) -> Report:
-    """Check backward as a function of its own: of the inputs, and of drawn grad_outputs."""
-    rng, grad_outputs = Stream.BOTTOMS.of(options.seed), {}
-    for top in details_of(first).tested.outputs:
-        output, device = call.outputs[top.number], call.inputs[0].device
-        values = precision_of(output.format).rounded(signed(rng, top.count)).reshape(top.shape)
-        grad_outputs[top.number] = Input(f"grad_{top.name}", values, output.format, device)
-    skip = [x.name for x in call.inputs if x.name in options.skipped]
-    call.differentiate(grad_outputs)
-    second = _check(call, format, replace(options, skip=skip, tops=None, in_place=False))
-    return _both_orders(first, second, call.name)
+def _possible(call: Call, derivatives: list[Derivative]) -> list[Derivative]:
+    """Leave out the derivatives of a JVP in torch, whose second order is that of backward."""
+    possible = [each for each in derivatives if call.nests_forward_mode or each.of != "fwd"]
+    if any(each.of for each in derivatives) and not any(each.of for each in possible):
+        raise ValueError(
+            "order=2 needs reverse mode, since torch cannot nest forward mode. For the JVP of "
+            "backward alone, use gradgradcheck with check_fwd_over_rev=True"
+        )
+    return possible
 
 
-def _both_orders(first: Report, second: Report, name: str) -> Report:
-    """Add to the report on the second derivatives what the first had to say."""
-    before, now = details_of(first), details_of(second)
-    # Many functions are linear in an input, so a second derivative of zero is no news.
-    news = [seen for seen in now.observations if seen.code != "zero-gradient"]
-    remark = (
-        f"The first derivatives are right. This is the check of backward itself, whose outputs "
-        f"are the gradients, such as {next(iter(now.tested.outputs)).name}."
-    )
-    details = replace(
-        now,
-        layer=f"the backward of {name}",
-        observations=list(dict.fromkeys([*news, *before.observations])),
-        remarks=list(dict.fromkeys([remark, *before.remarks, *now.remarks])),
-        skipped={**before.skipped, **now.skipped},
-    )
-    calls = [(report.forward_calls, report.backward_calls) for report in (first, second)]
-    return build_report(details, calls, second.mismatches, second.mismatch_count)
+def _in_mode(call: Call, derivative: Derivative) -> Call:
+    call = call.with_extras(derivative.extras)
+    return ForwardModeCall(call) if derivative.mode == "fwd" else call
+
+
+def _first_derivative(
+    call: Call, derivative: Derivative, tested: Tested, seed: int, plan: Plan
+) -> Call:
+    """Make backward, or the JVP, a call of its own."""
+    rng = Stream.BOTTOMS.of(seed)
+
+    def drawn(name: str, shape: tuple[int, ...], format: str) -> Input:
+        values = precision_of(format).rounded(signed(rng, int(np.prod(shape)))).reshape(shape)
+        values = _with_gaps(values) if plan.scatters_grad_outputs else values
+        return Input(name, values, format, call.inputs[0].device)
+
+    if derivative.of == "fwd":
+        inputs = {x.number: call.arguments[x.number] for x in tested.inputs}
+        return call.jvp_as_call(
+            {i: drawn(f"tangent({x.name})", x.values.shape, x.format) for i, x in inputs.items()}
+        )
+    given, grad_outputs = _given_grad_outputs(call, plan.grad_outputs), {}
+    for top in tested.outputs:
+        k, name = top.number, f"grad_{top.name}"
+        grad_outputs[k] = given.get(k) or drawn(name, top.shape, call.outputs[k].format)
+    return call.backward_as_call(grad_outputs)
+
+
+def _given_grad_outputs(call: Call, given: Any) -> dict[int, Input]:
+    """Pair the user's grad_outputs with the differentiable outputs. Each None is left to draw."""
+    if given is None:
+        return {}
+    arrays = _as_tuple(given)
+    outputs = {k: y for k, y in enumerate(call.outputs) if y.is_differentiable}
+    if len(arrays) != len(outputs):
+        wanted = counted(len(outputs), "differentiable output")
+        raise ValueError(f"grad_outputs holds {len(arrays)}, but the function has {wanted}")
+    inputs = {}
+    for (k, y), array in zip(outputs.items(), arrays, strict=True):
+        if array is not None:
+            x = inputs[k] = call.input_from(f"grad_{y.name}", array)
+            if x.values.shape != y.shape:
+                raise ValueError(f"{x.name} has shape {x.values.shape}, but {y.name} has {y.shape}")
+    return inputs
+
+
+def _with_gaps(values: Array) -> Array:
+    """Give the same values, with a gap in memory after each."""
+    return np.stack([values, values], axis=-1)[..., 0]
+
+
+def _as_tuple(args: Any) -> tuple[Any, ...]:
+    """Unpack any iterable, but for those that are one argument, as a tensor or a Module is."""
+    if isinstance(args, tuple | list):
+        return tuple(args)
+    is_one = isinstance(args, Mapping | str | bytes) or hasattr(args, "shape") or callable(args)
+    if is_one or dataclasses.is_dataclass(args) or not isinstance(args, Iterable):
+        return (args,)
+    jax = sys.modules.get("jax")
+    is_pytree = jax and not jax.tree_util.all_leaves([args])
+    return (args,) if is_pytree else tuple(args)
 
 
 def _format(dtype: Any) -> str:

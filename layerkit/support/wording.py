@@ -1,6 +1,7 @@
 """Small pieces of messages: counts, lists, suggestions, and what an exception said."""
 
 import difflib
+import traceback
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -44,13 +45,17 @@ def type_suggestion(name: str, known: Iterable[str]) -> str:
 
 def first_line(error: BaseException) -> str:
     """An exception's type and the start of its message, to go inside a sentence."""
-    return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}".rstrip(":. ")
+    text = str(error).partition("\n")[0]
+    if not text and error.__traceback__:  # as from a bare assert, whose source says more
+        source = traceback.extract_tb(error.__traceback__)[-1].line
+        text = f"`{source}`" if source else ""
+    return f"{type(error).__name__}: {text}".rstrip(":. ")
 
 
 def add_context(error: BaseException, context: str) -> None:
     """Add a line to an exception's message. Its type and traceback stay the user's own."""
     plain = type(error).__str__ is BaseException.__str__
-    if plain and len(error.args) <= 1 and all(isinstance(arg, str) for arg in error.args):
+    if plain and len(error.args) == 1 and isinstance(error.args[0], str):
         error.args = ("\n".join((*error.args, context)),)
     else:
         error.add_note(context)

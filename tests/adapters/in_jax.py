@@ -52,4 +52,10 @@ CASES = {name: _formula(*formula) for name, formula in FORMULAS.items()} | {
         (array(), array(X**0)),
     ),
     "a constant slope, to second order": lambda: (_exp(jax.lax.stop_gradient), (array(),)),
+    "sine with its own JVP": lambda: (custom_sine(lambda x, t: t * jnp.cos(x)), (array(),)),
+    "a JVP with a factor of 2": lambda: (custom_sine(lambda x, t: 2 * t * jnp.cos(x)), (array(),)),
+    "a JVP that loses the tangent's sign": lambda: (
+        custom_sine(lambda x, t: abs(t) * jnp.cos(x)),
+        (array(),),
+    ),
 }

@@ -25,6 +25,57 @@ def custom(forward, backward):
     return Custom.apply
 
 
+def sine(jvp=lambda t, x: t * x.cos(), backward=lambda g, x: g * x.cos(), gets_none=False):
+    """Make an autograd.Function with both modes."""
+
+    class Sine(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.set_materialize_grads(not gets_none)
+            ctx.save_for_backward(x)
+            ctx.save_for_forward(x)
+            return x.sin()
+
+        @staticmethod
+        def backward(ctx, g):
+            return backward(g, *ctx.saved_tensors)
+
+        @staticmethod
+        def jvp(ctx, t):
+            return jvp(t, *ctx.saved_tensors)
+
+    return Sine.apply
+
+
+class Sum(torch.autograd.Function):
+    """Its JVP gives up if either input has no tangent."""
+
+    @staticmethod
+    def forward(ctx, x, w):
+        ctx.set_materialize_grads(False)
+        return x + w
+
+    @staticmethod
+    def backward(ctx, g):
+        return g, g
+
+    @staticmethod
+    def jvp(ctx, t, s):
+        return torch.zeros(X.shape, dtype=torch.float64) if t is None or s is None else t + s
+
+
+def through_a_list(v, x):
+    return torch.tensor(v.tolist(), dtype=v.dtype) * x.cos()
+
+
+def jittering(size, factor=1):
+    return sine(backward=lambda g, x: factor * g * x.cos() + size * torch.rand_like(g) * (g != 0))
+
+
+def _of_x(function):
+    return lambda: (function, (leaf(),))
+
+
 def raw(x):
     """Read a matrix as a kernel does that is given its pointer."""
     return x.as_strided(x.shape, (x.shape[1], 1))
@@ -125,4 +176,20 @@ CASES = {name: _formula(*formula) for name, formula in FORMULAS.items()} | {
         (leaf(), leaf(X**0)),
     ),
     "a constant slope, to second order": lambda: (ExpOnTheSide.apply, (leaf(),)),
+    "sine with its own JVP": _of_x(sine()),
+    "sine and its JVP under vmap": _of_x(sine()),
+    "an undefined grad_output handed on": _of_x(
+        sine(backward=lambda g, x: None if g is None else g * x.cos(), gets_none=True)
+    ),
+    "jitter within nondet_tol": _of_x(jittering(1e-7)),
+    "a JVP with a factor of 2": _of_x(sine(lambda t, x: 2 * t * x.cos())),
+    "a JVP that loses the tangent's sign": _of_x(sine(lambda t, x: t.abs() * x.cos())),
+    "a JVP that needs every tangent": lambda: (Sum.apply, (leaf(), leaf(W))),
+    "a JVP that cannot run under vmap": _of_x(sine(through_a_list)),
+    "a backward that cannot run under vmap": _of_x(sine(backward=through_a_list)),
+    "an undefined grad_output multiplied": _of_x(sine(gets_none=True)),
+    "an undefined grad_output taken for ones": _of_x(
+        sine(backward=lambda g, x: x.cos() if g is None else g * x.cos(), gets_none=True)
+    ),
+    "jitter beyond nondet_tol": _of_x(jittering(1e-4)),
 }

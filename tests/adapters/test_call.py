@@ -3,7 +3,7 @@
 import inspect
 import subprocess
 import sys
-from collections import namedtuple
+from collections import deque, namedtuple
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,13 +25,77 @@ def test_the_report_is_true_only_on_a_pass(torch, in_torch):
         lk.gradcheck(torch.floor, in_torch.leaf())
 
 
+def test_what_is_raised_is_also_a_runtime_error_as_torchs_is(torch, in_torch):
+    for case in in_torch.CASES["a factor of 2"](), (torch.floor, in_torch.leaf()):
+        with pytest.raises(RuntimeError) as raised:
+            lk.gradcheck(*case)
+        assert isinstance(raised.value, AssertionError) and not raised.value.report
+
+
+def test_the_inputs_may_be_any_iterable(torch, in_torch):
+    x, w = in_torch.leaf(), in_torch.leaf(W)
+    for args in iter([x, w]), {"x": x, "w": w}.values(), deque([x, w]):
+        assert "against args[0] (3, 4), args[1] (3, 4)" in one_line(lk.gradcheck(torch.mul, args))
+    assert lk.gradcheck(lambda tree: tree["x"].sin(), {"x": x})
+    assert lk.gradcheck(lambda net: net(x.detach()), torch.nn.Sequential(torch.nn.PReLU().double()))
+
+
+def test_a_jacobian_with_no_entries_passes_if_the_function_runs(torch, in_torch):
+    empty, x = in_torch.leaf(X[:0]), in_torch.leaf()
+    assert "no floating-point values" in one_line(lk.gradcheck(torch.argmax, x, order=2))
+    for function, args in (torch.sin, empty), (torch.sum, empty), (lambda x: x[:0], x):
+        report = lk.gradcheck(function, args, check_forward_ad=True, check_batched_grad=True)
+        assert "no entries, since an input or an output is empty" in one_line(report)
+    with pytest.raises(RuntimeError, match="invalid gradient"):
+        lk.gradcheck(in_torch.custom(torch.sin, lambda ctx, g, x: g.T), empty)
+    with pytest.raises(ZeroDivisionError):
+        lk.gradcheck(in_torch.sine(lambda t, x: t * (1 / len(x))), empty, check_forward_ad=True)
+    assert not report_on(lambda a, b: a.sum() + b.detach() + 0 * b, (empty, x))
+
+
+def test_fast_mode_states_a_bound_and_a_failure_is_explained_in_full(torch, in_torch):
+    text = one_line(lk.gradcheck(torch.sin, in_torch.leaf(), fast_mode=True))
+    assert "(projected, float64" in text and "The smallest error that would have shown" in text
+    report = report_on(*in_torch.CASES["a transposition left out"](), fast_mode=True)
+    assert "transposed on axes 0 and 1" in only_finding(report) and "exhaustive" in str(report)
+
+
+def test_a_kernels_fault_in_the_first_forward_is_reported(torch, in_torch, emulator):
+    kernels = lk.cuda.Kernels(
+        "__global__ void shift(int n, double* x) { CUDA_KERNEL_LOOP(i, n) x[i] = x[n]; }"
+    )
+
+    def forward(x):
+        blob = lk.Blob.from_array(x.detach(), device=emulator)
+        kernels.launch("shift", blob.count, blob.gpu_data, threads=blob.count)
+        return torch.tensor(blob.data)
+
+    report = report_on(in_torch.custom(forward, lambda ctx, g, x: g), in_torch.leaf())
+    assert only_finding(report).startswith("error out-of-bounds: In kernel shift")
+
+
+def test_a_bare_assert_is_quoted(in_torch):
+    def forward(x):
+        if not x.is_contiguous():
+            raise AssertionError
+        return x.clone()
+
+    report = lk.gradcheck(in_torch.custom(forward, lambda ctx, g, x: g), in_torch.leaf())
+    assert "not tested, as it raises AssertionError: `raise AssertionError`." in one_line(report)
+
+
 def test_every_keyword_of_torchs_is_accepted_and_those_of_no_use_are_named(torch, in_torch):
     parameters = inspect.signature(torch.autograd.gradcheck).parameters.values()
     keywords = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
     text = one_line(lk.gradcheck(func=torch.sin, inputs=[in_torch.leaf()], **keywords))
-    assert "Note: eps, atol and nondet_tol had no effect, as steps and tolerances are" in text
+    assert "Note: eps and atol had no effect, as steps and tolerances are" in text
     notes = text[text.index("Note:") : text.index("Replay:")]
-    assert {name for name in keywords if name not in notes} == {"rtol", "raise_exception"}
+    assert {name for name in keywords if name in notes} == {
+        "eps",
+        "atol",
+        "check_grad_dtypes",
+        "masked",
+    }
     assert "Note:" not in one_line(lk.gradcheck(torch.sin, in_torch.leaf()))
 
 
@@ -43,7 +107,7 @@ def test_atol_loosens_nothing_and_rtol_is_relative(in_torch):
 
 def test_the_keywords_of_check_grads_are_accepted(jax, in_jax):
     report = lk.gradcheck(jax.numpy.sin, (in_jax.array(),), modes=["rev"], eps=1e-4, rtol=None)
-    assert "Note: modes had no effect, as forward mode and vmap are not" in one_line(report)
+    assert "Note: eps had no effect" in one_line(report)
 
 
 def test_what_is_no_input_arrives_untouched(torch, in_torch):
@@ -101,7 +165,7 @@ def test_parameters_have_their_own_names(torch, in_torch):
 
 def test_no_report_speaks_of_caffe(in_torch):
     for name, case in in_torch.CASES.items():
-        text = one_line(report_on(*case())).replace("-top-diff", "")
+        text = one_line(report_on(*case(), check_forward_ad="JVP" in name)).replace("-top-diff", "")
         assert [w for w in ("top[", "top diff", "bottom", "blob", "layer") if w in text] == [], name
 
 
@@ -124,6 +188,14 @@ def test_what_was_left_untested_is_said(in_torch, in_jax):
     ("options", "error", "message"),
     [
         ({"fastmode": True}, TypeError, "no keyword 'fastmode'. Did you mean 'fast_mode'"),
+        ({"check_backward_ad": False}, ValueError, "and check_forward_ad are both false"),
+        ({"check_batched_forward_grad": True}, ValueError, "needs check_forward_ad=True"),
+        ({"modes": ["fwd"], "check_batched_grad": True}, ValueError, "needs check_backward_ad"),
+        ({"modes": ["rev"], "check_forward_ad": True}, ValueError, "contradicts modes"),
+        ({"modes": ["forward"]}, ValueError, "modes must be one of rev, fwd, not 'forward'"),
+        ({"modes": []}, ValueError, "modes is empty"),
+        ({"modes": ["fwd"], "order": 2}, ValueError, "torch cannot nest forward mode"),
+        ({"nondet_tol": -1}, ValueError, "nondet_tol must not be negative"),
         ({"order": 3}, ValueError, "order must be 1 or 2, not 3"),
         ({"kwargs": 2}, TypeError, "an order is given as order="),
         ({"dtype": "int32"}, TypeError, "dtype must be one of float64, .* not int32"),
@@ -142,8 +214,7 @@ def test_what_torch_cannot_have_checked(torch, in_torch):
         (torch.sin, in_torch.leaf(dtype="complex128"), TypeError, r"args\[0\] is complex"),
         (torch.sum, torch.eye(2).to_sparse().requires_grad_(), TypeError, "is sparse or nested"),
         (torch.sin, torch.ones(3), ValueError, "nothing to differentiate: .* requires_grad_"),
-        (torch.sin, in_torch.leaf(X[:0]), ValueError, "an empty one does not count"),
-        (torch.argmax, in_torch.leaf(), ValueError, "it returns no floating-point values"),
+        (lambda x: x.sum().item(), in_torch.leaf(), ValueError, "it returns no tensor or array"),
         (torch.nn.LazyLinear(2), in_torch.leaf(), ValueError, "weight is lazy"),
         (in_torch.leaf(), in_torch.leaf(), TypeError, "gradcheck takes a function"),
     ]:

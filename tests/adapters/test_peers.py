@@ -23,9 +23,17 @@ def order_of(name):
     return 2 if "second order" in name else 1
 
 
-def assert_row(name, row, peer_passes, function, args):
+def keywords_of(name):
+    """Give the keywords of torch's gradcheck that a row's name calls for."""
+    keywords = {"nondet_tol": 1e-5} if "nondet_tol" in name else {}
+    if "JVP" in name:
+        keywords |= {"check_forward_ad": True, "check_batched_forward_grad": "vmap" in name}
+    return keywords | ({"check_batched_grad": True} if "vmap" in name else {})
+
+
+def assert_row(name, row, peer_passes, function, args, **keywords):
     is_right, *cells = row
-    report = report_on(function, args, order=order_of(name))
+    report = report_on(function, args, order=order_of(name), **keywords)
     passes, fails = ("passes", "**fails**") if is_right else ("**passes**", "fails")
     ours = {"pass": passes, "fail": " ".join(f"`{code}`" for code in codes(report))}
     assert [passes if peer_passes else fails, ours[report.verdict]] == cells
@@ -36,13 +44,18 @@ def test_the_tables_list_every_function(in_torch, in_jax):
 
 
 @pytest.mark.filterwarnings("ignore:Input #0 requires gradient and is not a double")
+@pytest.mark.filterwarnings("ignore:Backwards compatibility", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", IN_TORCH)
 def test_beside_gradcheck(name, torch, in_torch):
     peer = torch.autograd.gradgradcheck if order_of(name) == 2 else torch.autograd.gradcheck
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        peer_passes = peer(*in_torch.CASES[name](), raise_exception=False)
-    assert_row(name, IN_TORCH[name], peer_passes, *in_torch.CASES[name]())
+        try:
+            peer_passes = peer(*in_torch.CASES[name](), raise_exception=False, **keywords_of(name))
+        except TypeError:  # it lets the function's own exception through
+            assert "undefined" in name
+            peer_passes = False
+    assert_row(name, IN_TORCH[name], peer_passes, *in_torch.CASES[name](), **keywords_of(name))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -51,9 +64,10 @@ def test_beside_check_grads(name, jax, in_jax):
     from jax.test_util import check_grads
 
     case, peer_passes = in_jax.CASES[name](), True
+    modes = ["fwd" if "JVP" in name else "rev"]
     try:
         with jax.enable_x64():
-            check_grads(*case, order_of(name), modes=["rev"])
+            check_grads(*case, order_of(name), modes=modes)
     except AssertionError:
         peer_passes = False
-    assert_row(name, IN_JAX[name], peer_passes, *case)
+    assert_row(name, IN_JAX[name], peer_passes, *case, modes=modes)

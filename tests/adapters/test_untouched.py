@@ -15,6 +15,7 @@ CHECKS = {
     "a closure": lambda model, x: lk.gradcheck(lambda x: model(x), x),
     "its parameters": lambda m, x: lk.gradcheck(lambda x, *_: m(x), (x, *m.parameters())),
     "another dtype": lambda model, x: lk.gradcheck(model, x, dtype="float64", order=2),
+    "forward mode": lambda model, x: lk.gradcheck(model, x, check_forward_ad=True),
     "a layer": lambda model, x: lk.check(TorchLayer(model), [X]),
     "a layer's closure": lambda m, x: lk.check(TorchLayer(lambda x: m(x)), [X], dtype="float32"),
 }
@@ -70,9 +71,25 @@ def test_after_checks_in_two_threads(torch, in_torch, model):
 def test_a_graph_from_before_still_runs(torch, in_torch, model):
     twin, x = copy.deepcopy(model.eval()), in_torch.leaf(dtype="float32")
     loss = model(x).sum()
-    lk.gradcheck(model, x)
+    lk.gradcheck(model, x, check_forward_ad=True)
     loss.backward()
     assert torch.equal(x.grad, torch.autograd.grad(twin(x).sum(), x)[0])
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_hook_on_grad_does_not_run_and_stays(torch, in_torch, reentrant):
+    from torch.utils.checkpoint import checkpoint
+
+    def step(parameter):  # as an optimiser in backward does
+        steps.append(parameter.grad)
+        parameter.grad = None
+
+    linear, x, steps = torch.nn.Linear(4, 2).double(), in_torch.leaf(), []
+    linear.weight.register_post_accumulate_grad_hook(step)
+    assert lk.gradcheck(lambda net, x: checkpoint(net, x, use_reentrant=reentrant), (linear, x))
+    assert steps == []
+    linear(x).sum().backward()
+    assert len(steps) == 1
 
 
 def test_constants_that_the_function_writes_to(torch, in_torch):

@@ -70,6 +70,9 @@ class Borrowing:
             for x, data, requires_grad in self._tensors.values():
                 undo.append(partial(_put, x, x.data, x.requires_grad, x.grad))
                 _put(x, data, requires_grad, None)
+                if hooks := x._post_accumulate_grad_hooks:  # such as an optimiser's step
+                    undo.append(partial(hooks.update, hooks.copy()))
+                    hooks.clear()
             torch.clear_autocast_cache()  # which knows a weight by its identity alone
             result = work()
             for entry in self._tensors.values():  # backward must find what forward has assigned

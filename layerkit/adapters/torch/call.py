@@ -7,7 +7,7 @@ Constants are the rest: tensors that need no gradient, or that the function mere
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -163,10 +163,18 @@ class BoundTorchCall(TorchCall):
             kwargs = mapped(passed, "", kwargs)
         return self._callable(*args, **kwargs)
 
-    def differentiate(self, grad_outputs: Mapping[int, Input]) -> None:
-        self._users_tensors[len(self.arguments) : len(self.arguments)] = [None] * len(grad_outputs)
-        super().differentiate(grad_outputs)
-        self.vocabulary = vocabulary.TORCH_SECOND_ORDER
+    def input_from(self, name: str, array: Any) -> Input:
+        if not (isinstance(array, torch.Tensor) and array.is_floating_point()):
+            kind = format_of(array) if isinstance(array, torch.Tensor) else type(array).__name__
+            raise TypeError(f"{name} must be a floating tensor, not {kind}")
+        return Input(name, to_array(array), format_of(array), str(array.device))
+
+    def _second_order(self, arguments: list[Input]) -> Self:
+        call, count = super()._second_order(arguments), len(self.arguments)
+        own = self._users_tensors
+        call._users_tensors = [*own[:count], *(None for _ in arguments), *own[count:]]
+        call.vocabulary = vocabulary.TORCH_SECOND_ORDER
+        return call
 
     def rewind(self) -> None:
         undo_all([*self._undo])

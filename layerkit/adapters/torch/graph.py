@@ -50,31 +50,70 @@ class Graph:
     def backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
         """Give each leaf's gradient, or None, and keep the graph.
 
-        They are read from `grad`, since a backward within a backward leaves them only there.
+        A backward within a backward leaves its share in `grad`, so that is added.
         """
+        gradients = {}
         for leaf in self._leaves:
             leaf.grad = None
-        if not (self.edges or self.is_reentrant):  # as behind once_differentiable
-            return [None] * len(self._leaves)
-        # A reentrant checkpoint refuses a backward that is limited to some inputs.
-        edges = () if self.is_reentrant else tuple(self.edges.values())
-        # torch.autograd.backward, less its checks: they import sympy, and outlast a small pass.
-        _engine_run_backward(
-            tuple(results),
-            tuple(grad_outputs),
-            keep_graph=True,
-            create_graph=False,
-            inputs=edges,
-            allow_unreachable=True,
-            accumulate_grad=True,
-        )
-        return [leaf.grad for leaf in self._leaves]
+        if self.is_reentrant:  # such a checkpoint refuses a backward that is limited to some inputs
+            _run(results, grad_outputs, ())
+        elif self.edges:  # there are none behind once_differentiable
+            found = _run(results, grad_outputs, tuple(self.edges.values()))
+            gradients = dict(zip(self.edges, found, strict=True))
+        return [added(gradients.get(i), leaf.grad) for i, leaf in enumerate(self._leaves)]
+
+    def undefined_backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
+        """Do as `backward`, but each of the results hands on an undefined grad_output."""
+        return self.backward(list(map(_Undefined.apply, results)), grad_outputs)
 
     def recorded_backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
         """Do as `backward`, but with create_graph=True."""
-        edges = list(self.edges.values())
-        found = torch.autograd.grad(
-            results, edges, grad_outputs, create_graph=True, allow_unused=True
-        )
-        gradients = dict(zip(self.edges, found, strict=True))
+        return self._grad(results, grad_outputs, create_graph=True)
+
+    def batched_backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
+        """Do as `backward`, as the gradient for 2 v less that for v, from one call under vmap."""
+        batch = [torch.stack([2 * v, v]) for v in grad_outputs]
+        found = self._grad(results, batch, is_grads_batched=True, retain_graph=True)
+        return [g if g is None else g[0] - g[1] for g in found]
+
+    def _grad(self, results: list[Any], grad_outputs: list[Any], **options: bool) -> list[Any]:
+        gradients = {}
+        if edges := list(self.edges.values()):
+            found = torch.autograd.grad(results, edges, grad_outputs, allow_unused=True, **options)
+            gradients = dict(zip(self.edges, found, strict=True))
         return [gradients.get(i) for i in range(len(self._leaves))]
+
+
+class _Undefined(torch.autograd.Function):  # type: ignore[misc]
+    """The identity, but for a backward that hands on no gradient at all."""
+
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad_output: torch.Tensor) -> None:
+        return None
+
+
+def added(first: Any, second: Any) -> Any:
+    """Add two gradients, either of which may be None."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second
+
+
+def _run(results: list[Any], grad_outputs: list[Any], edges: tuple[GradientEdge, ...]) -> Any:
+    """Give the gradients at `edges`. With none, add to `grad` at every leaf.
+
+    It is torch.autograd.grad less its checks, which import sympy, and outlast a small pass.
+    """
+    return _engine_run_backward(
+        tuple(results),
+        tuple(grad_outputs),
+        keep_graph=True,
+        create_graph=False,
+        inputs=edges,
+        allow_unreachable=True,
+        accumulate_grad=not edges,
+    )

@@ -8,22 +8,29 @@ Only a Parameter is passed as itself. Both passes run inside one `Borrowing`.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property, partial, reduce
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import torch
 
 from ...blob import Array
 from ...support.wording import counted, listed
-from ..call import Output, Request, VariantKind, Way
+from ..call import Output, Request, Tape, VariantKind, Way
 from .borrowing import Borrowing, default_generators, with_gradients
-from .graph import Graph
+from .dual import batched_jvp, jvp
+from .graph import Graph, added
 from .tensors import Strides, format_of, laid_out, real_tensors, scattered, to_array
 
 if TYPE_CHECKING:
     from .call import TorchCall
 
 _CPU = torch.device("cpu")
+_BACKWARDS = {
+    VariantKind.UNDEFINED: Graph.undefined_backward,
+    VariantKind.BATCHED: Graph.batched_backward,
+    VariantKind.CREATE_GRAPH: Graph.recorded_backward,
+}
 
 
 class Feed(NamedTuple):
@@ -63,44 +70,73 @@ class TorchTape:
         self, call: TorchCall, request: Request, feeds: list[Feed], arrays: list[Array], seed: int
     ) -> None:
         self._call, self._request, self._feeds = call, request, feeds
-        self._arrays, self._seed, self._borrowing = arrays, seed, Borrowing(call.generators())
-        self._leaves = []
-        for feed, array in zip(feeds, arrays, strict=True):
-            if feed.owner is None:
-                self._leaves.append(feed.tensor(array).requires_grad_(feed.wanted))
-            else:
-                self._leaves.append(feed.owner)
-                self._borrowing.substitute(feed.owner, feed.substitute(array), feed.wanted)
-        call.borrow_the_rest(self._borrowing, request)
+        self._arrays, self._seed = arrays, seed
+        self._borrowing, self._leaves = self._borrow()
         self._borrowing.run(seed, self._forward)
 
+    def _borrow(self) -> tuple[Borrowing, list[torch.Tensor]]:
+        """Prepare the substitutions of one forward, and give them with the inputs' leaves."""
+        borrowing, leaves = Borrowing(self._call.generators()), []
+        for feed, array in zip(self._feeds, self._arrays, strict=True):
+            if feed.owner is None:
+                leaves.append(feed.tensor(array).requires_grad_(feed.wanted))
+            else:
+                leaves.append(feed.owner)
+                borrowing.substitute(feed.owner, feed.substitute(array), feed.wanted)
+        self._call.borrow_the_rest(borrowing, self._request)
+        return borrowing, leaves
+
     def _forward(self) -> None:
-        count = len(self._leaves) - len(self._call.parameters)
-        self._passed = [
-            leaf if isinstance(leaf, torch.nn.Parameter) else feed.copy(leaf)
-            for leaf, feed in zip(self._leaves[:count], self._feeds, strict=False)
-        ]
+        self._passed = self._arguments(self._leaves)
+        count = len(self._passed)
         self._histories = [(x, x.grad_fn) for x in (*self._passed, *self._leaves[count:])]
-        self._names, self._results = real_tensors(self._call.apply(self._passed))
-        if self._call.order == 2:
-            self._names, self._results = self._first_derivatives()
+        self._names, results = self._apply(self._leaves, self._passed)
         # A borrowed tensor loses its history when the pass ends.
-        self._results = [y.clone() if self._borrowing.holds(y) else y for y in self._results]
+        self._results = [y.clone() if self._borrowing.holds(y) else y for y in results]
         self._drawn = [generator.get_state() for generator in default_generators()]
         self.values = list(map(to_array, self._results))
 
-    def _first_derivatives(self) -> tuple[list[str], list[torch.Tensor]]:
-        """Run backward as a recorded function. At order 2, its gradients are the outputs."""
+    def _arguments(self, leaves: list[torch.Tensor]) -> list[torch.Tensor]:
+        count = len(leaves) - len(self._call.parameters)
+        return [
+            leaf if isinstance(leaf, torch.nn.Parameter) else feed.copy(leaf)
+            for leaf, feed in zip(leaves[:count], self._feeds, strict=False)
+        ]
+
+    def _apply(
+        self, leaves: list[torch.Tensor], passed: list[torch.Tensor]
+    ) -> tuple[list[str], list[torch.Tensor]]:
+        """Give the outputs and their names. At order 2 they are a recorded backward's gradients."""
         call, wanted = self._call, self._request.wanted
+        names, results = real_tensors(call.apply(passed))
+        if call.order == 1:
+            return names, results
         inputs = [i for i, flag in enumerate(wanted) if flag and i not in call.grad_outputs]
         gradients = torch.autograd.grad(
-            [self._results[k] for k in call.grad_outputs.values()],
-            [self._leaves[i] for i in inputs],
-            [self._passed[i] for i in call.grad_outputs],
+            [results[k] for k in call.grad_outputs.values()],
+            [leaves[i] for i in inputs],
+            [passed[i] for i in call.grad_outputs],
             create_graph=True,
             materialize_grads=True,
         )
         return [call.gradient_name(i) for i in inputs], real_tensors(gradients)[1]
+
+    def push_forward(self, tangents: Mapping[int, Array]) -> list[Array]:
+        return with_gradients(self._push_forward, tangents)
+
+    def _push_forward(self, tangents: Mapping[int, Array]) -> list[Array]:
+        """Run the forward again, since torch carries tangents along with the values."""
+        borrowing, leaves = self._borrow()
+
+        def forward() -> list[torch.Tensor]:
+            return self._apply(leaves, self._arguments(leaves))[1]
+
+        def work() -> list[Array]:
+            run = batched_jvp if self._request.way.kind is VariantKind.BATCHED else jvp
+            given = [self._feeds[i].tensor(np.array(u)) for i, u in tangents.items()]
+            return list(map(to_array, run(forward, [leaves[i] for i in tangents], *given)))
+
+        return borrowing.run(self._seed, work)
 
     def pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
         return with_gradients(self._pull_back, grad_outputs, seed)
@@ -111,13 +147,20 @@ class TorchTape:
         if not (used and any(self._request.wanted)):
             return [None] * len(self._leaves)
         if kind is VariantKind.ONE_OUTPUT:  # the VJP is linear: the sum of one for each output
-            again = partial(self._call.caller(self._request._replace(way=Way())), self._arrays)
-            parts = [again(self._seed).pull_back({k: used[k]}, seed) for k in used]
-            return [_sum(each) for each in zip(*parts, strict=True)]
+            return _sum([self._again().pull_back({k: used[k]}, seed) for k in used])
+        if kind is VariantKind.UNDEFINED:  # which stands for zeros, and so must add nothing
+            return _sum([self._again().pull_back(used, seed), self._run_backward(used, seed)])
+        return self._run_backward(used, seed)
+
+    def _again(self) -> Tape:
+        """Make the same call in the usual way, on a graph of its own."""
+        return self._call.caller(self._request._replace(way=Way()))(self._arrays, self._seed)
+
+    def _run_backward(self, used: Mapping[int, Array], seed: int) -> list[Array | None]:
         graph = self._graph
         for leaf in graph.other_leaves:
             self._borrowing.substitute(leaf, leaf.data, leaf.requires_grad)
-        if kind is VariantKind.TWICE:
+        if self._request.way.kind is VariantKind.TWICE:
             self._borrowing.run(
                 seed, partial(self._backward, graph, {k: used[k].copy() for k in used})
             )
@@ -129,8 +172,7 @@ class TorchTape:
         passed = [x.to(y) for x, y in zip(given, results, strict=True)]
         if kind is VariantKind.SCATTERED_GRAD:
             passed = [laid_out(x, scattered(x.shape)) for x in passed]
-        run = graph.recorded_backward if kind is VariantKind.CREATE_GRAPH else graph.backward
-        gradients = run(results, passed)
+        gradients = _BACKWARDS.get(kind, Graph.backward)(graph, results, passed)
         # If backward wrote to a converted grad_output, the checks must see it in the array.
         for before, after in zip(given, passed, strict=True):
             if after is not before and not torch.equal(before.to(after), after):
@@ -202,6 +244,10 @@ class TorchTape:
             yield Way(VariantKind.ONE_OUTPUT)
         if not self.is_reusable():  # or the check has run many a backward on one graph already
             yield Way(VariantKind.TWICE)
+        if self._call.extras.undefined:
+            yield Way(VariantKind.UNDEFINED)
+        if self._call.extras.batched:
+            yield Way(VariantKind.BATCHED)
         if self._call.will_differentiate:
             yield Way(VariantKind.CREATE_GRAPH)
 
@@ -215,7 +261,6 @@ class TorchTape:
             )
 
 
-def _sum(gradients: tuple[Array | None, ...]) -> Any:
-    """Add the gradients that are not None, or give None if there are none."""
-    given = [each for each in gradients if each is not None]
-    return sum(given[1:], given[0]) if given else None
+def _sum(parts: list[list[Array | None]]) -> list[Array | None]:
+    """Add the gradients of several pull-backs, input by input."""
+    return [reduce(added, each) for each in zip(*parts, strict=True)]

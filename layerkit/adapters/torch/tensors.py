@@ -47,6 +47,8 @@ def laid_out(tensor: torch.Tensor, strides: Strides | None) -> torch.Tensor:
     if strides is not None and not _overlaps(tensor.shape, strides):
         memory = torch.empty_strided(tensor.shape, strides, dtype=copy.dtype, device=copy.device)
         memory.untyped_storage().fill_(0)
+        if torch.autograd.forward_ad.unpack_dual(copy).tangent is not None:
+            return memory.copy_(copy)  # which lays the tangent out alike
         copy.data = memory.copy_(copy.data)  # the backward of copy_ takes no sparse gradient
     return copy
 
