@@ -55,7 +55,7 @@ def _chosen(tests: list[Test], pattern: str, device: str) -> list[Test]:
 
     chosen = [t for t in tests if matches(t, wanted or "*") and not matches(t, unwanted)]
     left_out = {
-        "disabled": [test for test in chosen if matches(test, "DISABLED_*:*.DISABLED_*")],
+        "disabled": [test for test in chosen if matches(test, "DISABLED_*:*[./]DISABLED_*")],
         "for the GPU": [t for t in chosen if device == "cpu" and "GPU" in t.name + t.type],
     }
     for reason, group in left_out.items():
@@ -76,7 +76,7 @@ def _run_all(suite: Suite, tests: list[Test], path: Path) -> int:
     start, failed = time.monotonic(), []
     for case in cases:
         _say("-" * 10, f"{counted(len(case), 'test')} from {_case(case[0])}{_where(case[0])}")
-        failed += [test for test in case if not _Run(test, path).passes(suite)]
+        failed += [test for test in case if not _Run(test, path).passes(suite, test == case[-1])]
         print()
     _say("=" * 10, f"{total} ran. ({_since(start)} total)")
     _say("  PASSED  ", f"{counted(len(tests) - len(failed), 'test')}.")
@@ -93,11 +93,11 @@ class _Run:
     def __init__(self, test: Test, path: Path) -> None:
         self._test, self._path, self._failures = test, path, 0
 
-    def passes(self, suite: Suite) -> bool:
+    def passes(self, suite: Suite, is_last: bool) -> bool:
         _say(" RUN      ", self._test.name)
         start = time.monotonic()
         try:
-            suite.run(self._test, self._fail, self._check)
+            suite.run(self._test, is_last, self._fail, self._check)
         except (Crash, ValueError) as error:
             self._fail(str(self._path), str(error))
         if self._failures > _MOST_FAILURES:

@@ -66,9 +66,13 @@ class Suite:
         self.tests = [Test(i, *line.split("\t")) for i, line in enumerate(listing.splitlines())]
 
     def run(
-        self, test: Test, fail: Callable[[str, str], None], check: Callable[[GradientRequest], None]
+        self,
+        test: Test,
+        is_last: bool,
+        fail: Callable[[str, str], None],
+        check: Callable[[GradientRequest], None],
     ) -> None:
-        """Run a test. It raises as `Child.ask` does.
+        """Run a test, which may be the last of its test case. It raises as `Child.ask` does.
 
         `fail` is given the place and text of each failure, and `check` each GradientChecker call.
         """
@@ -81,7 +85,8 @@ class Suite:
             else:
                 check(self._request(question))
 
-        self._child.ask(test.name, [PacketKind.RUN_TEST, test.number], b"", listen, _EXTRA_SECONDS)
+        request = [PacketKind.RUN_TEST, test.number, is_last]
+        self._child.ask(test.name, request, b"", listen, _EXTRA_SECONDS)
 
     def _request(self, question: Packet) -> GradientRequest:
         """Read a CHECK_GRADIENT packet, and copy the test's blobs into Python."""

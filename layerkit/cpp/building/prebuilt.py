@@ -31,7 +31,7 @@ _PRELUDE = "#include <layerkit/prelude.hpp>\n"
 _RUNTIME_PARTS = (
     ("blob_base", "layer_base", "logging", "message", "state"),
     ("arena", "channel", "exchange", "faults", "prints", "server", "synced_memory"),
-    ("math_functions", "random"),
+    ("math_functions", "random", "boost_text"),
 )
 
 

@@ -45,10 +45,11 @@ SHADOWED = {
     "boost/filesystem.hpp": "third_party/boost_filesystem.hpp",
     "boost/property_tree/ptree.hpp": "third_party/boost_json.hpp",
     "caffe/parallel.hpp": None,
-    "cblas.h": "third_party/cblas.h",
     "gtest/gtest.h": "third_party/gtest.hpp",
 }
-_SHADOWED_FOLDERS = {"boost": "third_party/boost.hpp", "gflags": None, "glog": None, "google": None}
+_SHADOWED_FOLDERS = dict.fromkeys(("boost", "gflags", "glog", "google"))
+# Each BLAS has its own place for CBLAS, such as openblas/cblas.h.
+_CBLAS = re.compile(r"(.*/)?(cblas|mkl_cblas|cblas[-_]\w+|mkl|Accelerate)\.h")
 # The libraries that layers often want, by the first part of their headers' names.
 LIBRARIES = {
     **dict.fromkeys(("opencv", "opencv2", "cv.h", "highgui.h"), "OpenCV"),
@@ -132,6 +133,8 @@ class Unit:
         library = PurePosixPath(name).parts[0]
         if name.endswith(".pb.h"):
             return CppFile(GENERATED, self._messages)
+        if _CBLAS.fullmatch(name):
+            return stand_in("third_party/cblas.h")
         if name in SHADOWED or library in _SHADOWED_FOLDERS:
             ours = SHADOWED.get(name, _SHADOWED_FOLDERS.get(library))
             return stand_in(ours) if ours else CppFile(INCLUDE / "nothing", "")

@@ -38,14 +38,17 @@ def _enum(name: str, values: dict[str, int]) -> Iterator[str]:
     flat, prefix = _flat(name), _prefix(name)
     constants = (f"{prefix}{key} = {number}" for key, number in values.items())
     yield f"enum {flat} {{ {', '.join(constants)} }};"
-    names = "".join(f'value == {number} ? "{key}" : ' for key, number in values.items())
-    yield f'inline ::std::string {flat}_Name({flat} value) {{ return {names}""; }}'
+    listed = " ".join(f"{key} {number}" for key, number in values.items())
+    yield f'LAYERKIT_ENUM({flat}, "{listed}")'
+    short = prefix + name.rpartition(".")[2]
+    low, high = min(values.values()), max(values.values())
+    yield f"const {flat} {short}_MIN = {flat}({low}), {short}_MAX = {flat}({high});"
+    yield f"const int {short}_ARRAYSIZE = {high + 1};"
 
 
 def _message(schema: Schema, name: str) -> Iterator[str]:
     yield f"class {_flat(name)} : public ::google::protobuf::Message {{ public:"
-    yield f'static constexpr const char* layerkit_type = "{name}";'
-    yield f"static const auto& default_instance() {{ return layerkit_empty<{_flat(name)}>(); }}"
+    yield f'LAYERKIT_CLASS({_flat(name)}, "{name}")'
     yield from _nested_names(schema, name)
     fields = schema.messages[name].values()
     by_accessor = {each.accessor: each for each in fields}  # names may differ only in their case
@@ -68,7 +71,10 @@ def _nested_names(schema: Schema, message: str) -> Iterator[str]:
         if inner in schema.enums:
             for key in schema.enums[inner]:
                 yield f"static constexpr {short} {key} = {_prefix(inner)}{key};"
-            yield f"static constexpr auto {short}_Name = {_flat(inner)}_Name;"
+            for end in ("Name", "IsValid", "Parse"):
+                yield f"static constexpr auto {short}_{end} = {_flat(inner)}_{end};"
+            for end in ("MIN", "MAX", "ARRAYSIZE"):
+                yield f"static constexpr auto {short}_{end} = {_prefix(inner)}{short}_{end};"
 
 
 def _accessors(schema: Schema, field: Field) -> str:

@@ -56,6 +56,7 @@ class Field:
     type: str  # a scalar type, or the full name of an enum or a message
     is_repeated: bool = False
     default: str | None = None  # as it is written
+    number: int = field(default=0, compare=False)  # orders printed text; 0 if it is left open
 
     @property
     def accessor(self) -> str:
@@ -146,7 +147,11 @@ def parse(text: str) -> Schema:
         elif piece["label"] or (piece["name"] and scope in schema.messages):
             default = re.search(rf"default\s*=\s*({_STRING}|[^\s,\]]+)", piece["options"] or "")
             schema.messages.setdefault(scope or LAYER, {})[piece["name"]] = Field(
-                piece["name"], piece["type"], piece["label"] == "repeated", default and default[1]
+                piece["name"],
+                piece["type"],
+                piece["label"] == "repeated",
+                default and default[1],
+                int(piece["number"]) if piece["number"].isdecimal() else 0,
             )
     return schema
 

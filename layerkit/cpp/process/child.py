@@ -39,6 +39,7 @@ from ...prototxt.source import Source
 from ...support.recorder import Crash
 from ..building.prebuilt import runtime_folder
 from ..messages.fields import encode, text_fields
+from ..messages.printing import debug_string
 from ..messages.schema import Schema
 from ..reading.stand_in import INCLUDE
 from .arena import Arena
@@ -62,6 +63,7 @@ class PacketKind(IntEnum):
     PARSE = 12  # read this prototxt
     FAIL_TEST = 13
     CHECK_GRADIENT = 14
+    PRINT = 15  # write this message as text
 
 
 _ENDINGS = {PacketKind.DONE, PacketKind.REFUSED, PacketKind.NEEDS_GPU, PacketKind.CRASHED}
@@ -163,6 +165,10 @@ class Child:
             self._crash(where, question, fatal=False)  # to make a Crash is to record it
         elif question.kind == PacketKind.PARSE:
             self._parse(*question.texts[:2])
+        elif question.kind == PacketKind.PRINT:
+            name, _, encoded = question.text.partition(b"\0")
+            text = debug_string(self._schema, name.decode(), encoded, bool(question.values[1]))
+            self._send([PacketKind.DONE], text.encode())
         elif listener:
             listener(question)
             self._send([PacketKind.DONE], b"")

@@ -88,18 +88,40 @@ __attribute__((target("avx2,fma"))) void add_product_with_avx(Argument... argume
 // A factor of 0 clears, whatever was there.
 template <class T>
 void scale(int n, T alpha, T* y, ptrdiff_t step) {
-  if (alpha != 1)
+  if (alpha != 1 && step > 0)
     for (int i = 0; i < n; ++i) y[i * step] = alpha ? alpha * y[i * step] : 0;
 }
 
 template <class T>
 void gemm(int m, int n, int k, T alpha, Matrix<const T> a, Matrix<const T> b, T beta, Matrix<T> c) {
   for (int i = 0; i < m; ++i) scale(n, beta, &c.at(i, 0), c.column_step);
+  if (alpha == 0) return;  // the factors are not read, and may hold NaN
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
     return add_product_with_avx(m, n, k, alpha, a, b, c);
 #endif
   add_product(m, n, k, alpha, a, b, c);
+}
+
+// A vector as a matrix of one row. With a negative step it is read from its end.
+template <class T>
+Matrix<T> row(T* data, int n, ptrdiff_t step) {
+  return {step < 0 ? data - (n - 1) * step : data, 0, step};
+}
+
+template <class T>
+void gemv(int m, int n, T alpha, Matrix<const T> a, Matrix<const T> x, T beta, Matrix<T> y) {
+  if (m <= 0 || n <= 0) return;
+  for (int i = 0; i < m; ++i) scale(1, beta, &y.at(0, i), 1);
+  gemm<T>(1, m, n, alpha, x, a.transposed(), 1, y);
+}
+
+template <class T>
+size_t place_of_largest(int n, const T* x, ptrdiff_t step) {
+  ptrdiff_t best = 0;
+  for (ptrdiff_t i = 1; i < n && step > 0; ++i)
+    if (std::fabs(x[i * step]) > std::fabs(x[best * step])) best = i;
+  return best;
 }
 
 // In doubles, since a long sum of floats in a row would round worse than any BLAS does.
@@ -112,35 +134,60 @@ double sum(int n, Term term) {
 
 }  // namespace
 
-#define DEFINE_BLAS(letter, T)                                                                \
-  void cblas_##letter##gemm(CBLAS_ORDER order, CBLAS_TRANSPOSE how_a, CBLAS_TRANSPOSE how_b,  \
-                            int m, int n, int k, T alpha, const T* a, int lda, const T* b,    \
-                            int ldb, T beta, T* c, int ldc) {                                 \
-    gemm(m, n, k, alpha, matrix(a, lda, order, how_a), matrix(b, ldb, order, how_b), beta,    \
-         matrix(c, ldc, order));                                                              \
-  }                                                                                           \
-  void cblas_##letter##gemv(CBLAS_ORDER order, CBLAS_TRANSPOSE how, int m, int n, T alpha,    \
-                            const T* a, int lda, const T* x, int x_step, T beta, T* y,        \
-                            int y_step) {                                                     \
-    if (how != CblasNoTrans) std::swap(m, n);                                                 \
-    gemm<T>(1, m, n, alpha, {x, 0, x_step}, matrix(a, lda, order, how).transposed(), beta,    \
-            {y, 0, y_step});                                                                  \
-  }                                                                                           \
-  void cblas_##letter##axpy(int n, T alpha, const T* x, int x_step, T* y, int y_step) {       \
-    for (ptrdiff_t i = 0; i < n; ++i) y[i * y_step] += alpha * x[i * x_step];                 \
-  }                                                                                           \
-  void cblas_##letter##copy(int n, const T* x, int x_step, T* y, int y_step) {                \
-    for (ptrdiff_t i = 0; i < n; ++i) y[i * y_step] = x[i * x_step];                          \
-  }                                                                                           \
-  void cblas_##letter##scal(int n, T alpha, T* y, int y_step) { scale(n, alpha, y, y_step); } \
-  T cblas_##letter##dot(int n, const T* x, int x_step, const T* y, int y_step) {              \
-    return sum(n, [=](ptrdiff_t i) { return double(x[i * x_step]) * y[i * y_step]; });        \
-  }                                                                                           \
-  T cblas_##letter##asum(int n, const T* x, int x_step) {                                     \
-    return sum(n, [=](ptrdiff_t i) { return std::fabs(x[i * x_step]); });                     \
-  }                                                                                           \
-  T cblas_##letter##nrm2(int n, const T* x, int x_step) {                                     \
-    return std::sqrt(cblas_##letter##dot(n, x, x_step, x, x_step));                           \
+// Does `statement` for each index i of the vectors x and y, which it knows as `from` and `to`.
+#define EACH_PAIR(statement)               \
+  do {                                     \
+    auto from = row(x, n, x_step);         \
+    auto to = row(y, n, y_step);           \
+    for (int i = 0; i < n; ++i) statement; \
+  } while (0)
+
+#define DEFINE_BLAS(letter, T)                                                                   \
+  void cblas_##letter##gemm(CBLAS_ORDER order, CBLAS_TRANSPOSE how_a, CBLAS_TRANSPOSE how_b,     \
+                            int m, int n, int k, T alpha, const T* a, int lda, const T* b,       \
+                            int ldb, T beta, T* c, int ldc) {                                    \
+    gemm(m, n, k, alpha, matrix(a, lda, order, how_a), matrix(b, ldb, order, how_b), beta,       \
+         matrix(c, ldc, order));                                                                 \
+  }                                                                                              \
+  void cblas_##letter##gemv(CBLAS_ORDER order, CBLAS_TRANSPOSE how, int m, int n, T alpha,       \
+                            const T* a, int lda, const T* x, int x_step, T beta, T* y,           \
+                            int y_step) {                                                        \
+    if (how != CblasNoTrans) std::swap(m, n);                                                    \
+    gemv(m, n, alpha, matrix(a, lda, order, how), row(x, n, x_step), beta, row(y, m, y_step));   \
+  }                                                                                              \
+  void cblas_##letter##ger(CBLAS_ORDER order, int m, int n, T alpha, const T* x, int x_step,     \
+                           const T* y, int y_step, T* a, int lda) {                              \
+    gemm<T>(m, n, 1, alpha, row(x, m, x_step).transposed(), row(y, n, y_step), 1,                \
+            matrix(a, lda, order));                                                              \
+  }                                                                                              \
+  void cblas_##letter##axpy(int n, T alpha, const T* x, int x_step, T* y, int y_step) {          \
+    if (alpha != 0) EACH_PAIR(to.at(0, i) += alpha * from.at(0, i));                             \
+  }                                                                                              \
+  /* In two steps, as Caffe has it. So where x is y, the scaled values are added. */             \
+  void cblas_##letter##axpby(int n, T alpha, const T* x, int x_step, T beta, T* y, int y_step) { \
+    scale(n, beta, y, y_step);                                                                   \
+    cblas_##letter##axpy(n, alpha, x, x_step, y, y_step);                                        \
+  }                                                                                              \
+  void cblas_##letter##copy(int n, const T* x, int x_step, T* y, int y_step) {                   \
+    EACH_PAIR(to.at(0, i) = from.at(0, i));                                                      \
+  }                                                                                              \
+  void cblas_##letter##swap(int n, T* x, int x_step, T* y, int y_step) {                         \
+    EACH_PAIR(std::swap(to.at(0, i), from.at(0, i)));                                            \
+  }                                                                                              \
+  void cblas_##letter##scal(int n, T alpha, T* y, int y_step) { scale(n, alpha, y, y_step); }    \
+  T cblas_##letter##dot(int n, const T* x, int x_step, const T* y, int y_step) {                 \
+    auto a = row(x, n, x_step), b = row(y, n, y_step);                                           \
+    return sum(n, [=](int i) { return double(a.at(0, i)) * b.at(0, i); });                       \
+  }                                                                                              \
+  T cblas_##letter##asum(int n, const T* x, int x_step) {                                        \
+    return sum(x_step > 0 ? n : 0, [=](ptrdiff_t i) { return std::fabs(x[i * x_step]); });       \
+  }                                                                                              \
+  T cblas_##letter##nrm2(int n, const T* x, int x_step) {                                        \
+    return std::sqrt(sum(x_step > 0 ? n : 0,                                                     \
+                         [=](ptrdiff_t i) { return double(x[i * x_step]) * x[i * x_step]; }));   \
+  }                                                                                              \
+  size_t cblas_i##letter##amax(int n, const T* x, int x_step) {                                  \
+    return place_of_largest(n, x, x_step);                                                       \
   }
 
 DEFINE_BLAS(s, float)

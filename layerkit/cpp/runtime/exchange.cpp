@@ -129,6 +129,7 @@ Packet drop(const Packet& request) {
     for (BlobBase* blob : instance.tops)
       if (!std::count(instance.bottoms.begin(), instance.bottoms.end(), blob)) delete blob;
     for (BlobBase* blob : instance.bottoms) delete blob;
+    finish_kernels();  // an error of its destructor is not the next layer's
   }
   return {{DONE}};
 }
@@ -160,7 +161,7 @@ Packet run(const Packet& request) {
   layer.layerkit_fell_back = false;
   Loans loans(blobs_of(instance), pass);
   layer.layerkit_run(pass, instance.bottoms, instance.tops, propagate_down);
-  finish_kernels();
+  finish_or_refuse();
 
   int tops = instance.tops.size(), params = layer.layerkit_param_count();
   auto is_result = [&](int blob, bool is_diff) {

@@ -1,4 +1,4 @@
-// The part of Layer that does not depend on its type: loss weights, flags and blob counts.
+// The part of Layer that does not depend on its type: flags and blob counts.
 #include "runtime.hpp"
 
 namespace layerkit {
@@ -15,23 +15,24 @@ void LayerBase::set_param_propagate_down(size_t param, bool value) {
   param_propagate_down_[param] = value;
 }
 
-double LayerBase::layerkit_loss(size_t top) const { return top < loss_.size() ? loss_[top] : 0; }
-
-void LayerBase::set_loss(size_t top, double weight) {
-  while (loss_.size() <= top) loss_.push_back(0);
-  loss_[top] = weight;
-}
+// A bound of -1 is none. The text of each condition is that of Caffe's CHECK.
+#define REQUIRE(bound, Compare, operation, role, count, words)                            \
+  if (bound() >= 0)                                                                       \
+  LAYERKIT_CHECK(bound(), count, std::Compare, #bound "() " operation " " role ".size()") \
+      << "it takes " words " " << bound() << " " role "(s), got " << count
 
 void LayerBase::layerkit_check_counts(int bottoms, int tops) const {
-  auto require = [&](int count, const char* role, int exact, int least, int most) {
-    if (exact >= 0) least = most = exact;
-    if (count >= least && (most < 0 || count <= most)) return;
-    const char* bound = exact >= 0 ? "exactly " : count < least ? "at least " : "at most ";
-    LOG(FATAL) << "it takes " << bound << (count < least ? least : most) << role << count;
-  };
-  require(bottoms, " bottom(s), got ", ExactNumBottomBlobs(), MinBottomBlobs(), MaxBottomBlobs());
-  int exact_tops = EqualNumBottomTopBlobs() ? bottoms : ExactNumTopBlobs();
-  require(tops, " top(s), got ", exact_tops, MinTopBlobs(), MaxTopBlobs());
+  REQUIRE(ExactNumBottomBlobs, equal_to, "==", "bottom", bottoms, "exactly");
+  REQUIRE(MinBottomBlobs, less_equal, "<=", "bottom", bottoms, "at least");
+  REQUIRE(MaxBottomBlobs, greater_equal, ">=", "bottom", bottoms, "at most");
+  REQUIRE(ExactNumTopBlobs, equal_to, "==", "top", tops, "exactly");
+  REQUIRE(MinTopBlobs, less_equal, "<=", "top", tops, "at least");
+  REQUIRE(MaxTopBlobs, greater_equal, ">=", "top", tops, "at most");
+  if (EqualNumBottomTopBlobs())
+    LAYERKIT_CHECK(bottoms, tops, std::equal_to, "bottom.size() == top.size()")
+        << "it takes exactly " << bottoms << " top(s), got " << tops;
 }
+
+#undef REQUIRE
 
 }  // namespace layerkit

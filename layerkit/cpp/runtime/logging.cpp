@@ -8,8 +8,7 @@ LogLine::LogLine(const char* file, int line, Severity severity) : text_(nullptr)
   static std::set<std::pair<const char*, int>> printed;
   bool is_new = severity > LEVEL_INFO && !printed.count({file, line});
   if (is_new && !is_quiet) printed.insert({file, line});
-  if (shows_all || is_new)
-    *(text_ = new std::ostringstream) << file << ':' << line << ": ";
+  if (shows_all || is_new) *(text_ = new std::ostringstream) << file << ':' << line << ": ";
 }
 
 LogLine::~LogLine() {
@@ -33,6 +32,17 @@ FatalLine::~FatalLine() noexcept(false) {
 }
 
 std::ostream& FatalLine::stream() { return *text_; }
+
+int verbosity() {
+  static const int level = atoi(getenv("GLOG_v") ? getenv("GLOG_v") : "0");
+  return level;
+}
+
+bool is_same_text(const char* a, const char* b, bool any_case) {
+  return a && b ? (any_case ? strcasecmp(a, b) : strcmp(a, b)) == 0 : a == b;
+}
+
+const char* text_or_null(const char* text) { return text ? text : "NULL"; }
 
 const char* failed_comparison(const char* code, const std::string& a, const std::string& b) {
   static std::string text;

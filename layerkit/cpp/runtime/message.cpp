@@ -13,6 +13,7 @@ Field::Field(const Field& other) { *this = other; }
 Field::~Field() = default;
 
 Field& Field::operator=(const Field& other) {
+  is_repeated_ = other.is_repeated_;
   if (this != &other) Clear(), MergeFrom(other);
   return *this;
 }
@@ -20,13 +21,12 @@ Field& Field::operator=(const Field& other) {
 void Field::Clear() { numbers_.clear(), items_.clear(); }
 
 void Field::MergeFrom(const Field& other) {
-  is_repeated_ |= other.is_repeated_;
   if (!is_repeated_ && !other.numbers_.empty()) numbers_.clear();
   numbers_.insert(numbers_.end(), other.numbers_.begin(), other.numbers_.end());
   for (auto& theirs : other.items_) {
     Item& ours = is_repeated_ || items_.empty() ? add_item() : item(0);
     ours.text = theirs->text;
-    ours.message.MergeFrom(theirs->message);
+    ours.message().MergeFrom(theirs->message());
   }
 }
 
@@ -37,6 +37,37 @@ char* Field::grow(size_t bytes) {
 
 Item& Field::add_item() { return *items_.emplace_back(new Item); }
 Item& Field::item(int index) const { return check_index(index, items_.size()), *items_[index]; }
+
+void Field::remove_items(int start, int count) {
+  if (count > 0) item(start), item(start + count - 1);  // which refuse a bad index
+  items_.erase(items_.begin() + start, items_.begin() + start + count);
+}
+
+using Constants = std::vector<std::pair<std::string, int>>;
+
+static const Constants& listed_in(const char* text) {
+  static std::map<const char*, Constants> known;
+  Constants& constants = known[text];
+  if (constants.empty()) {
+    std::istringstream words(text);
+    for (std::pair<std::string, int> each; words >> each.first >> each.second;)
+      constants.push_back(each);
+  }
+  return constants;
+}
+
+const std::string& enum_name(const char* constants, int number) {
+  static const std::string none;
+  for (auto& each : listed_in(constants))
+    if (each.second == number) return each.first;
+  return none;
+}
+
+bool enum_number(const char* constants, const std::string& name, int* number) {
+  for (auto& each : listed_in(constants))
+    if (each.first == name) return *number = each.second, true;
+  return false;
+}
 
 Message::Message() = default;
 Message::Message(const Message&) = default;
@@ -51,7 +82,8 @@ Message& Message::operator=(const Message& other) {
 void Message::Clear() { fields_.clear(); }
 
 void Message::MergeFrom(const Message& other) {
-  for (auto& [name, field] : other.fields_) fields_[name].MergeFrom(field);
+  for (auto& [name, field] : other.fields_)
+    layerkit_make(name.c_str(), field.is_repeated_).MergeFrom(field);
 }
 
 std::string Message::SerializeAsString() const {
@@ -64,7 +96,7 @@ std::string Message::SerializeAsString() const {
     ++count;
     bytes += text(name) + number(field.is_repeated_);
     bytes += text({field.numbers_.begin(), field.numbers_.end()}) + number(field.items_.size());
-    for (auto& item : field.items_) bytes += text(item->text) + item->message.SerializeAsString();
+    for (auto& item : field.items_) bytes += text(item->text) + item->message().SerializeAsString();
   }
   return number(count) + bytes;
 }
@@ -87,7 +119,7 @@ const char* Message::decode(const char* bytes) {
     for (uint32_t items = number(); items--;) {
       Item& item = field.add_item();
       item.text = text();
-      bytes = item.message.decode(bytes);
+      bytes = item.own.decode(bytes);
     }
   }
   return bytes;
@@ -110,6 +142,28 @@ Field& Message::layerkit_make(const char* name, bool is_repeated) {
   Field& field = fields_[name];
   field.is_repeated_ = is_repeated;
   return field;
+}
+
+std::string* Message::layerkit_mutable_text(const char* name, const std::string& present) {
+  return &(*layerkit_mutable<std::string>(name) = present);
+}
+
+void Message::layerkit_adopt(const char* name, Message* value) {
+  layerkit_clear(name);
+  if (value) layerkit_make(name, false).add_item().adopted.reset(value);
+}
+
+Message* Message::layerkit_release(const char* name) {
+  if (!layerkit_has(name)) return nullptr;
+  Item& item = layerkit_find(name).item(0);
+  Message* value = item.adopted ? item.adopted.release() : new Message(item.own);
+  return layerkit_clear(name), value;
+}
+
+// Python writes it, since it has the schema.
+std::string Message::layerkit_text(const char* type, bool on_one_line) const {
+  std::string question = std::string(type) + '\0' + SerializeAsString();
+  return layerkit::ask({{layerkit::PRINT, on_one_line}, question}).text;
 }
 
 const Message& Message::layerkit_nothing() {

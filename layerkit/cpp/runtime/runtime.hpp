@@ -22,6 +22,7 @@ enum PacketKind {
   PARSE,
   FAIL_TEST,
   CHECK_GRADIENT,
+  PRINT,
 };
 
 struct Packet {
@@ -56,7 +57,7 @@ bool is_past_memory_bound();
 void put_guards_in_front(bool value);
 void* allocate(size_t size, Priority priority);  // from malloc, once the guards run out
 void release(void* address);
-Block* block_near(const void* address);  // null outside the arena
+Block* block_near(const void* address);     // null outside the arena
 int64_t arena_offset(const void* address);  // of a blob that Python is to see
 void protect(const void* begin, size_t size, int access);
 
@@ -121,13 +122,41 @@ struct Device {
   decltype(&cudaHostRegister) pin;
   decltype(&cudaHostUnregister) unpin;
   decltype(&cudaDeviceSynchronize) synchronize;
+  decltype(&cudaPeekAtLastError) peek_at_error;
+  decltype(&cudaGetLastError) take_error;
   decltype(&cudaGetErrorString) describe;
 };
 
-extern const Device* device;                       // null unless the layer was built for one
-extern bool (*is_on_device)(const void* address);  // null where the hardware refuses by itself
+extern const Device* device;  // null unless the layer was built for one
+// These three are the emulator's. Where the hardware refuses by itself, they are null or empty.
+extern bool (*is_on_device)(const void* address);
+extern bool (*kernels_can_reach)(const void* address);
+extern Trace failed_cuda_call;
+
 void copy_anywhere(void* target, const void* source, size_t size);
-void finish_kernels();
+void require_device(const void* address);
+// Waits for the kernels, and takes CUDA's last error, so that no later request is blamed for it.
+cudaError_t finish_kernels();
+void finish_or_refuse();  // refuses if there was one, as Caffe's next CUDA_POST_KERNEL_CHECK would
+
+// Calls `visit` with each of CUDA's attributes, and the member that holds it.
+template <class Visit>
+void for_each_attribute(cudaDeviceProp& gpu, Visit visit) {
+  for (int axis = 0; axis < 3; ++axis) {
+    visit(cudaDeviceAttr(cudaDevAttrMaxBlockDimX + axis), gpu.maxThreadsDim[axis]);
+    visit(cudaDeviceAttr(cudaDevAttrMaxGridDimX + axis), gpu.maxGridSize[axis]);
+  }
+  visit(cudaDevAttrMaxThreadsPerBlock, gpu.maxThreadsPerBlock);
+  visit(cudaDevAttrMaxSharedMemoryPerBlock, gpu.sharedMemPerBlock);
+  visit(cudaDevAttrTotalConstantMemory, gpu.totalConstMem);
+  visit(cudaDevAttrWarpSize, gpu.warpSize);
+  visit(cudaDevAttrMaxRegistersPerBlock, gpu.regsPerBlock);
+  visit(cudaDevAttrClockRate, gpu.clockRate);
+  visit(cudaDevAttrMultiProcessorCount, gpu.multiProcessorCount);
+  visit(cudaDevAttrMaxThreadsPerMultiProcessor, gpu.maxThreadsPerMultiProcessor);
+  visit(cudaDevAttrComputeCapabilityMajor, gpu.major);
+  visit(cudaDevAttrComputeCapabilityMinor, gpu.minor);
+}
 
 template <class... T>
 void require_host(const T*... addresses) {

@@ -6,6 +6,8 @@ namespace layerkit {
 
 const Device* device;
 bool (*is_on_device)(const void*);
+bool (*kernels_can_reach)(const void*);
+Trace failed_cuda_call;
 
 static const Device& gpu() {
   if (!device) refuse_without_gpu("it uses the GPU's memory");
@@ -20,11 +22,34 @@ void copy_anywhere(void* target, const void* source, size_t size) {
   if (size) require(gpu().copy(target, source, size, cudaMemcpyDefault));
 }
 
-void finish_kernels() {
-  cudaError_t error = device && on_gpu() ? device->synchronize() : cudaSuccess;
+void require_device(const void* address) {
+  if (kernels_can_reach && !kernels_can_reach(address))
+    crash("out-of-bounds",
+          "gives a caffe_gpu function memory that a GPU cannot reach, such as a vector's. Put the "
+          "values in a Blob, and pass its gpu_data()");
+}
+
+cudaError_t finish_kernels() {
+  if (!device) return cudaSuccess;
+  cudaError_t error = device->synchronize();
   if (error / 100 == cudaErrorIllegalAddress / 100)  // CUDA's 700s are the faults of kernels
     crash(error == cudaErrorIllegalAddress ? "out-of-bounds" : "crash",
           "a kernel failed (%s). Run on cuda-emulated to see the line", device->describe(error));
+  return device->take_error();
+}
+
+void finish_or_refuse() {
+  cudaError_t error = finish_kernels();
+  if (!error) return;
+  std::string text = "a launch or a call of CUDA failed, and nothing checked it: ";
+  throw Refusal{text + device->describe(error), "", 0, failed_cuda_call};
+}
+
+// For a call of our own that may fail, whose error the layer must not find.
+template <class Call>
+static void unnoticed(Call call) {
+  bool had_error = device->peek_at_error();
+  if (call() && !had_error) device->take_error();
 }
 
 }  // namespace layerkit
@@ -41,9 +66,7 @@ SyncedMemory::~SyncedMemory() { release_host(), release_device(); }
 const void* SyncedMemory::cpu_data() {
   touch(READ);
   if (!host_) allocate_host(false);
-  // Caffe's host memory is pinned, and some kernels count on being able to use it.
-  if (owns_host_ && device && layerkit::on_gpu() && size_ && !std::exchange(is_pinned_, true))
-    device->pin(host_, size_, 0);
+  if (owns_host_ && device && layerkit::on_gpu() && size_ && !is_pinned_) pin_host();
   if (head_ == HEAD_AT_GPU) layerkit::copy_anywhere(host_, device_, size_), head_ = SYNCED;
   if (head_ == UNINITIALIZED) head_ = HEAD_AT_CPU;
   return host_;
@@ -83,6 +106,21 @@ void SyncedMemory::set_gpu_data(void* data) {
   touch(WRITE);
   if (data != device_) release_device();
   device_ = data, head_ = HEAD_AT_GPU;
+}
+
+void SyncedMemory::async_gpu_push(const cudaStream_t&) {
+  CHECK(head_ == HEAD_AT_CPU) << "the latest values are not on the host";
+  gpu_data();
+}
+
+// Caffe's host memory is pinned, and some kernels count on being able to use it. CUDA pins only
+// pages that may be written, so a lock is lifted meanwhile.
+void SyncedMemory::pin_host() {
+  Access before = access;
+  allow(WRITE);
+  layerkit::unnoticed([&] { return device->pin(host_, size_, 0); });
+  allow(before);
+  is_pinned_ = true;
 }
 
 // A large storage is copied only for the kinds of pass that use it. For the others it is locked, so
@@ -129,7 +167,7 @@ void SyncedMemory::allocate_host(bool is_shared) {
 
 void SyncedMemory::release_host() {
   allow(WRITE);
-  if (std::exchange(is_pinned_, false)) device->unpin(host_);
+  if (std::exchange(is_pinned_, false)) layerkit::unnoticed([&] { return device->unpin(host_); });
   if (std::exchange(owns_host_, false)) layerkit::release(host_);
 }
 

@@ -1,7 +1,6 @@
 // Caffe's global state and macros.
 #pragma once
 #include "caffe/util/device_alternate.hpp"
-#include "third_party/boost.hpp"
 #include "third_party/hdf5.h"  // which net.cpp needs even without USE_HDF5
 
 #define STRINGIFY(text) #text
@@ -46,6 +45,8 @@ using std::fstream, std::ios, std::ostringstream, std::stringstream;
 using std::isinf, std::isnan, std::iterator, std::make_pair, std::pair;
 using std::map, std::set, std::shared_ptr, std::string, std::vector;
 
+inline void GlobalInit(int*, char***) {}
+
 class Caffe {
  public:
   enum Brew { CPU, GPU };
@@ -75,11 +76,24 @@ class Caffe {
   static void set_mode(Brew mode) { layerkit::set_on_gpu(mode == GPU); }
   static Phase phase() { return layerkit::is_testing() ? TEST : TRAIN; }
   static void set_phase(Phase phase) { layerkit::is_testing() = phase == TEST; }
+
+  // There is one device.
   static void SetDevice(int) {}
-  static int solver_count() { return 1; }
-  static int solver_rank() { return 0; }
-  static bool root_solver() { return true; }
-  static bool multiprocess() { return false; }
+  static void DeviceQuery() {}
+  static bool CheckDevice(int device) { return device == 0; }
+  static int FindDevice(int first = 0) { return first == 0 ? 0 : -1; }
+
+  static int solver_count() { return layerkit_solver_count; }
+  static int solver_rank() { return layerkit_solver_rank; }
+  static bool root_solver() { return layerkit_solver_rank == 0; }
+  static bool multiprocess() { return layerkit_multiprocess; }
+  static void set_solver_count(int count) { layerkit_solver_count = count; }
+  static void set_solver_rank(int rank) { layerkit_solver_rank = rank; }
+  static void set_root_solver(bool is_root) { layerkit_solver_rank = !is_root; }
+  static void set_multiprocess(bool value) { layerkit_multiprocess = value; }
+  static inline int layerkit_solver_count = 1;
+  static inline int layerkit_solver_rank = 0;
+  static inline bool layerkit_multiprocess = false;
 
 #include "carried/common.hpp"
 };

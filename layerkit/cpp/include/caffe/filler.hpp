@@ -15,7 +15,8 @@ class Filler {
  protected:
   // The count that Xavier and MSRA divide their variance by.
   Dtype fan(const Blob<Dtype>& blob) const {
-    Dtype in = blob.count(1), out = blob.count() / (blob.num_axes() > 1 ? blob.shape(1) : 1);
+    Dtype in = blob.count() / blob.shape(0);
+    Dtype out = blob.count() / (blob.num_axes() > 1 ? blob.shape(1) : 1);
     if (filler_param_.variance_norm() == FillerParameter::AVERAGE) return (in + out) / 2;
     return filler_param_.variance_norm() == FillerParameter::FAN_OUT ? out : in;
   }
@@ -23,50 +24,61 @@ class Filler {
   FillerParameter filler_param_;
 };
 
-// The body that follows fills the `n` `values` of `blob`.
-#define LAYERKIT_FILLER(Name)                                                    \
-  template <typename Dtype>                                                      \
-  struct Name : Filler<Dtype> {                                                  \
-    using Filler<Dtype>::Filler;                                                 \
-    void Fill(Blob<Dtype>* blob) override {                                      \
-      fill(this->filler_param_, *blob, blob->count(), blob->mutable_cpu_data()); \
-    }                                                                            \
-    void fill(const FillerParameter&, Blob<Dtype>&, int, Dtype*);                \
-  };                                                                             \
-  template <typename Dtype>                                                      \
-  void Name<Dtype>::fill([[maybe_unused]] const FillerParameter& param,          \
-                         [[maybe_unused]] Blob<Dtype>& blob, int n, Dtype* values)
+// The body that follows fills the `n` `values` of `blob`. Only a Gaussian can be sparse.
+#define LAYERKIT_FILLER(Name, is_dense)                                                      \
+  template <typename Dtype>                                                                  \
+  struct Name : Filler<Dtype> {                                                              \
+    using Filler<Dtype>::Filler;                                                             \
+    void Fill(Blob<Dtype>* blob) override {                                                  \
+      CHECK(blob->count()) << "there is nothing to fill";                                    \
+      fill(this->filler_param_, blob, blob->count(), blob->mutable_cpu_data());              \
+      if (is_dense) CHECK_EQ(this->filler_param_.sparse(), -1) << #Name " cannot be sparse"; \
+    }                                                                                        \
+    void fill(const FillerParameter&, Blob<Dtype>*, int, Dtype*);                            \
+  };                                                                                         \
+  template <typename Dtype>                                                                  \
+  void Name<Dtype>::fill([[maybe_unused]] const FillerParameter& param,                      \
+                         [[maybe_unused]] Blob<Dtype>* blob, int n, Dtype* values)
 
-LAYERKIT_FILLER(ConstantFiller) { caffe_set<Dtype>(n, param.value(), values); }
+LAYERKIT_FILLER(ConstantFiller, true) { std::fill_n(values, n, Dtype(param.value())); }
 
-LAYERKIT_FILLER(UniformFiller) { caffe_rng_uniform<Dtype>(n, param.min(), param.max(), values); }
+LAYERKIT_FILLER(UniformFiller, true) {
+  caffe_rng_uniform<Dtype>(n, param.min(), param.max(), values);
+}
 
-LAYERKIT_FILLER(GaussianFiller) {
+LAYERKIT_FILLER(GaussianFiller, false) {
   caffe_rng_gaussian<Dtype>(n, param.mean(), param.std(), values);
-  if (param.sparse() < 0) return;
+  int sparse = param.sparse();
+  CHECK_GE(sparse, -1);
+  if (sparse < 0) return;
+  CHECK_GE(blob->num_axes(), 1);
   vector<int> kept(n);
-  caffe_rng_bernoulli(n, Dtype(param.sparse()) / blob.shape(0), kept.data());
+  caffe_rng_bernoulli(n, Dtype(sparse) / blob->shape(0), kept.data());
   for (int i = 0; i < n; ++i) values[i] *= kept[i];
 }
 
-LAYERKIT_FILLER(PositiveUnitballFiller) {
+LAYERKIT_FILLER(PositiveUnitballFiller, true) {
   caffe_rng_uniform<Dtype>(n, 0, 1, values);
-  for (int start = 0, size = blob.count(1); start < n; start += size)
-    caffe_scal(size, 1 / caffe_cpu_asum(size, values + start), values + start);
+  int size = n / blob->shape(0);
+  for (Dtype* row = values; row < values + n; row += size) {
+    Dtype sum = std::accumulate(row, row + size, Dtype(0));
+    for (int i = 0; i < size; ++i) row[i] /= sum;
+  }
 }
 
-LAYERKIT_FILLER(XavierFiller) {
-  Dtype limit = std::sqrt(3 / this->fan(blob));
+LAYERKIT_FILLER(XavierFiller, true) {
+  Dtype limit = std::sqrt(3 / this->fan(*blob));
   caffe_rng_uniform(n, -limit, limit, values);
 }
 
-LAYERKIT_FILLER(MSRAFiller) {
-  caffe_rng_gaussian<Dtype>(n, 0, std::sqrt(2 / this->fan(blob)), values);
+LAYERKIT_FILLER(MSRAFiller, true) {
+  caffe_rng_gaussian<Dtype>(n, 0, std::sqrt(2 / this->fan(*blob)), values);
 }
 
-LAYERKIT_FILLER(BilinearFiller) {
-  int size = blob.width(), factor = (size + 1) / 2;
-  CHECK(blob.num_axes() == 4 && blob.height() == size) << "a bilinear filler needs square kernels";
+LAYERKIT_FILLER(BilinearFiller, true) {
+  CHECK_EQ(blob->num_axes(), 4) << "a bilinear filler needs the four axes of a kernel";
+  CHECK_EQ(blob->width(), blob->height()) << "a bilinear filler needs square kernels";
+  int size = blob->width(), factor = (size + 1) / 2;
   auto tent = [&](int place) { return 1 - std::fabs(place - (size - 1) / 2.0) / factor; };
   for (int i = 0; i < n; ++i) values[i] = tent(i % size) * tent(i / size % size);
 }

@@ -31,8 +31,17 @@ class Layer : public layerkit::LayerBase {
   Dtype Forward(layerkit_blobs bottom, layerkit_blobs top) {
     layerkit_forward(bottom, top);
     Dtype total = 0;
-    for (size_t i = 0; i < top.size(); ++i)
-      if (loss(i)) total += caffe_cpu_dot(top[i]->count(), top[i]->cpu_data(), top[i]->cpu_diff());
+    for (size_t i = 0; i < top.size(); ++i) {
+      if (!loss(i)) continue;
+      Blob<Dtype>& blob = *top[i];
+      Dtype share;
+      if (Caffe::mode() == Caffe::CPU) {
+        share = caffe_cpu_dot(blob.count(), blob.cpu_data(), blob.cpu_diff());
+      } else {
+        caffe_gpu_dot(blob.count(), blob.gpu_data(), blob.gpu_diff(), &share);
+      }
+      total += share;
+    }
     return total;
   }
 
@@ -46,9 +55,13 @@ class Layer : public layerkit::LayerBase {
   }
 
   vector<shared_ptr<Blob<Dtype>>>& blobs() { return blobs_; }
-  Dtype loss(int top) const { return layerkit_loss(top); }
+  Dtype loss(size_t top) const { return top < loss_.size() ? loss_[top] : 0; }
+  void set_loss(size_t top, Dtype weight) {
+    if (top >= loss_.size()) loss_.resize(top + 1);
+    loss_[top] = weight;
+  }
   const LayerParameter& layer_param() const { return layer_param_; }
-  void ToProto(LayerParameter* param, bool write_diff = false) {
+  virtual void ToProto(LayerParameter* param, bool write_diff = false) {
     *param = layer_param_;
     param->clear_blobs();
     for (auto& blob : blobs_) blob->ToProto(param->add_blobs(), write_diff);
@@ -75,17 +88,20 @@ class Layer : public layerkit::LayerBase {
   }
 
   void SetLossWeights(layerkit_blobs top) {
-    size_t weights = layer_param_.loss_weight_size();
-    CHECK(!weights || weights == top.size()) << "give a loss_weight for each top, or for none";
-    for (size_t i = 0; i < weights; ++i) {
+    size_t num_loss_weights = layer_param_.loss_weight_size();
+    if (!num_loss_weights) return;
+    CHECK_EQ(top.size(), num_loss_weights) << "give a loss_weight for each top, or for none";
+    for (size_t i = 0; i < top.size(); ++i) {
+      if (!layer_param_.loss_weight(i)) continue;
       set_loss(i, layer_param_.loss_weight(i));
-      if (loss(i)) caffe_set(top[i]->count(), loss(i), top[i]->mutable_cpu_diff());
+      caffe_set(top[i]->count(), loss(i), top[i]->mutable_cpu_diff());
     }
   }
 
   LayerParameter layer_param_;
   Phase phase_;
   vector<shared_ptr<Blob<Dtype>>> blobs_;
+  vector<Dtype> loss_;
 
  private:
   void layerkit_forward(layerkit_blobs bottom, layerkit_blobs top) {
@@ -99,6 +115,7 @@ class Layer : public layerkit::LayerBase {
   }
 
   Blob<Dtype>* layerkit_new_blob() const final { return new Blob<Dtype>; }
+  double layerkit_loss(size_t top) const final { return loss(top); }
   size_t layerkit_param_count() const final { return blobs_.size(); }
   Blob<Dtype>* layerkit_param(size_t index) const final { return blobs_[index].get(); }
   const LayerParameter& layerkit_fields() const final { return layer_param_; }

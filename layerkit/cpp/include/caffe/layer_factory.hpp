@@ -19,6 +19,7 @@ struct LayerRegistry {
   static shared_ptr<Layer<Dtype>> CreateLayer(const LayerParameter& param) {
     return reinterpret_cast<Creator>(layerkit::find_creator(param, sizeof(Dtype)))(param);
   }
+  static vector<string> LayerTypeList() { return layerkit::creator_types(sizeof(Dtype)); }
 };
 
 template <typename Dtype>
@@ -26,6 +27,8 @@ struct LayerRegisterer {
   LayerRegisterer(const char* type, typename LayerRegistry<Dtype>::Creator creator) {
     layerkit::add_creator(type, sizeof(Dtype), reinterpret_cast<layerkit::AnyCreator>(creator));
   }
+  LayerRegisterer(const string& type, typename LayerRegistry<Dtype>::Creator creator)
+      : LayerRegisterer(type.c_str(), creator) {}
 };
 
 template <template <class> class Kind, class Dtype>

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cuda.hpp"
 #include "message.hpp"
 
 namespace caffe {
@@ -21,6 +22,7 @@ class SyncedMemory {
   void* mutable_gpu_data();
   void set_cpu_data(void* data);
   void set_gpu_data(void* data);
+  void async_gpu_push(const cudaStream_t& stream);
   SyncedHead head() const { return head_; }
   size_t size() const { return size_; }
 
@@ -41,6 +43,7 @@ class SyncedMemory {
  private:
   void allow(Access value);
   void allocate_host(bool is_shared);
+  void pin_host();
   void release_host();
   void release_device();
 
@@ -79,7 +82,7 @@ class BlobBase {
   }
 
   int LegacyShape(int axis) const {
-    if (num_axes() > 4) refuse_image_axes();
+    if (num_axes() > 4 || axis < -4 || axis >= 4) refuse_image_axis(axis);
     return -num_axes() <= axis && axis < num_axes() ? shape(axis) : 1;
   }
   int num() const { return LegacyShape(0); }
@@ -102,9 +105,14 @@ class BlobBase {
  protected:
   void layerkit_read(const google::protobuf::Message& proto, bool reshape,
                      void (*store)(void* values, int index, double value));
-  void fit_storage();
-  [[noreturn]] void refuse_axis(int axis) const;
-  [[noreturn]] void refuse_image_axes() const;
+  void layerkit_write(google::protobuf::Message* proto, bool write_diff) const;
+  // These three work on whichever side has the latest values.
+  double layerkit_norm(caffe::SyncedMemory* storage, bool squared) const;
+  void layerkit_scale(caffe::SyncedMemory* storage, double factor);
+  void layerkit_update();
+  void fit_storage(const void* data);
+  [[noreturn]] void refuse_axis(int axis_index) const;
+  [[noreturn]] void refuse_image_axis(int index) const;
 
   std::shared_ptr<caffe::SyncedMemory> data_, diff_;
   mutable std::shared_ptr<caffe::SyncedMemory> shape_data_;

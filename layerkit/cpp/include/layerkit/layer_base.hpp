@@ -28,10 +28,8 @@ class LayerBase {
 
   bool param_propagate_down(size_t param) const;
   void set_param_propagate_down(size_t param, bool value);
-  void set_loss(size_t top, double weight);
-
-  double layerkit_loss(size_t top) const;
   virtual BlobBase* layerkit_new_blob() const = 0;
+  virtual double layerkit_loss(size_t top) const = 0;
   virtual size_t layerkit_param_count() const = 0;
   virtual BlobBase* layerkit_param(size_t index) const = 0;
   virtual const google::protobuf::Message& layerkit_fields() const = 0;
@@ -43,7 +41,6 @@ class LayerBase {
   void layerkit_check_counts(int bottoms, int tops) const;
 
   std::vector<bool> param_propagate_down_;
-  std::vector<double> loss_;
 };
 
 }  // namespace layerkit

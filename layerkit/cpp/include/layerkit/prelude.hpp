@@ -38,3 +38,5 @@
 #include "host.hpp"
 #include "logging.hpp"
 #include "message.hpp"
+// Last, since it builds on the rest.
+#include "../third_party/boost.hpp"

@@ -13,7 +13,8 @@ using std::cout, std::endl;
 
 namespace caffe {
 
-__attribute__((weak)) cudaDeviceProp CAFFE_TEST_CUDA_PROP;
+// Tests read it only to leave out the GPUs of before 2010.
+__attribute__((weak)) cudaDeviceProp CAFFE_TEST_CUDA_PROP = layerkit::emulated_properties();
 
 template <typename T>
 struct CPUDevice {

@@ -6,10 +6,11 @@
 #define STUB_GPU_FORWARD(Class, name)
 #define STUB_GPU_BACKWARD(Class, name)
 
-#define CUDA_CHECK(call)                                                     \
-  do {                                                                       \
-    if (cudaError_t layerkit_error = (call))                                 \
-      LOG(FATAL) << #call " failed: " << cudaGetErrorString(layerkit_error); \
+#define CUDA_CHECK(call)                                                            \
+  do {                                                                              \
+    cudaError_t layerkit_error = (call);                                            \
+    LAYERKIT_CHECK(int(layerkit_error), 0, ::std::equal_to, "error == cudaSuccess") \
+        << #call " failed: " << cudaGetErrorString(layerkit_error);                 \
   } while (0)
 #define CUDA_POST_KERNEL_CHECK CUDA_CHECK(cudaPeekAtLastError())
 #define CUBLAS_CHECK(call) CHECK_EQ(call, CUBLAS_STATUS_SUCCESS)

@@ -52,6 +52,27 @@ template <class T> void caffe_gpu_scal(int n, T alpha, T* y, cudaStream_t);
 template <class T> int8_t caffe_sign(T x) { return x > 0 ? 1 : x < 0 ? -1 : 0; }
 // clang-format on
 
+// By these a fork defines elementwise functions of its own.
+#define DEFINE_CAFFE_CPU_UNARY_FUNC(name, statement)       \
+  template <typename Dtype>                                \
+  void caffe_cpu_##name(int n, const Dtype* x, Dtype* y) { \
+    ::layerkit::check_arrays(n, "x", x, "y", y);           \
+    for (int i = 0; i < n; ++i) {                          \
+      statement;                                           \
+    }                                                      \
+  }
+#define LAYERKIT_GPU_UNARY(name, T)                                             \
+  template <>                                                                   \
+  void caffe_gpu_##name<T>(int n, const T* x, T* y) {                           \
+    name##_kernel<T><<<CAFFE_GET_BLOCKS(n), CAFFE_CUDA_NUM_THREADS>>>(n, x, y); \
+  }
+#define DEFINE_AND_INSTANTIATE_GPU_UNARY_FUNC(name, statement)     \
+  template <typename Dtype>                                        \
+  __global__ void name##_kernel(int n, const Dtype* x, Dtype* y) { \
+    CUDA_KERNEL_LOOP(index, n) { statement; }                      \
+  }                                                                \
+  LAYERKIT_GPU_UNARY(name, float) LAYERKIT_GPU_UNARY(name, double)
+
 unsigned caffe_rng_rand();
 void caffe_gpu_rng_uniform(int n, unsigned* y);
 void caffe_gpu_memcpy(size_t bytes, const void* x, void* y);

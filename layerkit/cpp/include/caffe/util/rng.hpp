@@ -10,7 +10,8 @@ inline rng_t* caffe_rng() { return &layerkit::generator(); }
 
 template <class Iterator, class Generator = rng_t>
 void shuffle(Iterator begin, Iterator end, Generator* generator = caffe_rng()) {
-  std::shuffle(begin, end, *generator);
+  for (auto left = end - begin; left > 1; --left)
+    std::iter_swap(begin + left - 1, begin + layerkit::draw_below(left, *generator));
 }
 
 }  // namespace caffe
