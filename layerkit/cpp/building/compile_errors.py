@@ -97,7 +97,7 @@ def _missing_from_the_stand_in(words: set[str], tree: Tree) -> Iterator[str]:
                 "that one's place. Move it to a header that the layer includes."
             )
     if "boost" in words:
-        yield "layerkit stands in for Boost's pointers, random numbers and text, and for little else."
+        yield "layerkit stands in for Boost's pointers, random numbers and text, and little else."
     if any(word.lower().startswith(("cublas", "curand", "cudnn", "cufft")) for word in words):
         yield "layerkit has no cuBLAS, cuRAND, cuDNN or cuFFT. Caffe's caffe_gpu_* functions work."
     layer = tree.header("caffe/layer.hpp", by_base_name=False)
