@@ -56,6 +56,14 @@ void subtract(SyncedMemory& from, SyncedMemory& step, int count) {
 }
 
 template <class T>
+T dot(SyncedMemory& a, SyncedMemory& b, int count) {
+  if (!on_gpu()) return caffe::caffe_cpu_dot(count, (const T*)a.cpu_data(), (const T*)b.cpu_data());
+  T sum;
+  caffe::caffe_gpu_dot(count, (const T*)a.gpu_data(), (const T*)b.gpu_data(), &sum);
+  return sum;
+}
+
+template <class T>
 void append(Message* proto, const std::string& field, SyncedMemory& storage, int count) {
   auto* values = proto->layerkit_edit<RepeatedField<T>>(field.c_str());
   values->Resize(count, 0);
@@ -136,6 +144,11 @@ void BlobBase::layerkit_scale(SyncedMemory* storage, double factor) {
   if (!has_values(storage)) return;
   if (element_size_ == sizeof(double)) return scale<double>(*storage, count_, factor);
   scale<float>(*storage, count_, factor);
+}
+
+double BlobBase::layerkit_data_dot_diff() const {
+  if (element_size_ == sizeof(double)) return dot<double>(*data(), *diff(), count_);
+  return dot<float>(*data(), *diff(), count_);
 }
 
 void BlobBase::layerkit_update() {

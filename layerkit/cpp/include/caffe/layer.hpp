@@ -31,17 +31,8 @@ class Layer : public layerkit::LayerBase {
   Dtype Forward(layerkit_blobs bottom, layerkit_blobs top) {
     layerkit_forward(bottom, top);
     Dtype total = 0;
-    for (size_t i = 0; i < top.size(); ++i) {
-      if (!loss(i)) continue;
-      Blob<Dtype>& blob = *top[i];
-      Dtype share;
-      if (Caffe::mode() == Caffe::CPU) {
-        share = caffe_cpu_dot(blob.count(), blob.cpu_data(), blob.cpu_diff());
-      } else {
-        caffe_gpu_dot(blob.count(), blob.gpu_data(), blob.gpu_diff(), &share);
-      }
-      total += share;
-    }
+    for (size_t i = 0; i < top.size(); ++i)
+      if (loss(i)) total += Dtype(top[i]->layerkit_data_dot_diff());
     return total;
   }
 

@@ -99,6 +99,7 @@ class BlobBase {
   void CopyFrom(const BlobBase& source, bool copy_diff = false, bool reshape = false);
   bool ShapeEquals(const google::protobuf::Message& proto) const;
 
+  double layerkit_data_dot_diff() const;  // on the mode's device, as Forward sums a loss
   // Null for a blob that has never had an element.
   caffe::SyncedMemory* layerkit_storage(bool diff) const { return (diff ? diff_ : data_).get(); }
 
