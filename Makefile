@@ -9,7 +9,7 @@ STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_r
 # `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
 extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
 
-.PHONY: demo test test-standin test-gpu test-compiler test-sweeps test-notebook smoke benchmark lint clean
+.PHONY: demo test test-standin test-nvcc test-gpu test-compiler test-sweeps test-notebook smoke benchmark lint clean
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
@@ -26,6 +26,10 @@ test: $(call extras,test)
 # The device "cuda" without a GPU: real pycuda, on a driver that forwards to the emulator.
 test-standin: $(call extras,test)
 	$(BIN)/python tests/cuda/standin/run.py -n auto -m gpu $(STANDIN_TESTS)
+
+# C++ layers on the device "cuda" without a GPU: nvcc's objects, on a mock of CUDA's runtime.
+test-nvcc: $(call extras,test)
+	LAYERKIT_REQUIRE=cuda-emulated,nvcc $(BIN)/python -m pytest tests/cpp/mock_gpu/run_on_mock.py
 
 test-gpu: $(call extras,test cuda)
 	LAYERKIT_REQUIRE=cuda $(BIN)/python -m pytest -m gpu --ignore=tests/prototxt
