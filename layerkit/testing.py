@@ -22,7 +22,7 @@ from .traits import traits_of
 __all__ = ["LayerTest"]
 
 Result = TypeVar("Result")
-_FOR_COMPARE = ("params", "tops", "skip", "seed")
+_FOR_COMPARE = ("params", "tops", "skip", "seed", "allow")
 
 
 class LayerTest:

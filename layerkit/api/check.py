@@ -24,6 +24,7 @@ def check(
     rtol: float | None = None,
     in_place: bool = False,
     seed: int = 1701,
+    allow: Collection[str] = (),
     raise_exception: bool = True,
 ) -> Report:
     """Check a layer's backward against its forward and Caffe's contract, and name what is wrong.
@@ -40,7 +41,9 @@ def check(
         projections of it, and "auto" chooses by size.
     loss_weight: the top diff of the Jacobian's rows.
     rtol: the relative error to accept, for a gradient that is approximate on purpose.
-    in_place: also run with top[0] as bottom[0].
+    in_place: also run with top[0] as bottom[0]. A layer that works only so is checked only so.
+    allow: codes of errors to report as warnings, such as "data-race". The values must still be
+        judged and right.
 
     A `Net` is checked layer by layer at its own activations, and then as a whole. `bottom` and
     `params` are then dicts by input and layer name, and `skip` names layers, or blobs such as
@@ -50,7 +53,9 @@ def check(
     `raise_exception` is false. The layer, the arrays and the global random state stay as they were.
     """
     __tracebackhide__ = True
-    options = Options(params, tops, skip, dtype, device, mode, loss_weight, rtol, in_place, seed)
+    options = Options(
+        params, tops, skip, dtype, device, mode, loss_weight, rtol, in_place, seed, allow
+    )
     if isinstance(layer, Net):
         report = check_net(layer, {} if bottom is None else bottom, options)
     else:

@@ -23,6 +23,7 @@ def compare(
     device: str | Sequence[str] | None = None,
     rtol: float | None = None,
     seed: int = 1701,
+    allow: Collection[str] = (),
     raise_exception: bool = True,
 ) -> Report:
     """Give two layers the same inputs, parameters and random top diffs, and compare the results.
@@ -36,7 +37,7 @@ def compare(
     side keeps its own parameters. Both run in `dtype`: by default, the narrower of their own.
     """
     __tracebackhide__ = True
-    options = Options(params, tops, skip, dtype, device, rtol=rtol, seed=seed)
+    options = Options(params, tops, skip, dtype, device, rtol=rtol, seed=seed, allow=allow)
     if isinstance(layer, Net) or isinstance(reference, Net):
         report = compare_models(layer, reference, bottom, options)
     else:

@@ -26,6 +26,7 @@ def gradcheck(
     rtol: float | None = None,
     in_place: bool = False,
     seed: int = 1701,
+    allow: Collection[str] = (),
     raise_exception: bool = True,
     **others: Any,
 ) -> Report:
@@ -56,7 +57,9 @@ def gradcheck(
     function = under_either_name("function", function, "func", others)
     args = under_either_name("args", args, "inputs", others)
     plan = plan_of_gradcheck(order, others, _OWN_KEYWORDS)
-    options = Options(params, tops, skip, None, device, mode, loss_weight, rtol, in_place, seed)
+    options = Options(
+        params, tops, skip, None, device, mode, loss_weight, rtol, in_place, seed, allow
+    )
     report = check_call(function, args, kwargs, dtype, options, plan)
     return conclude(report, raise_exception)
 

@@ -28,6 +28,7 @@ def sweep(
     rtol: float | None = None,
     in_place: bool = False,
     seed: int = 1701,
+    allow: Collection[str] = (),
     raise_exception: bool = True,
 ) -> Report:
     """Check a layer over its shapes, options and ranges, and shrink each bug to its smallest case.
@@ -44,7 +45,9 @@ def sweep(
     smallest failure, and its `unreached` lists the lines of forward and backward that no case ran.
     """
     __tracebackhide__ = True
-    common = Options(params, tops, skip, dtype, device, mode, loss_weight, rtol, in_place, seed)
+    common = Options(
+        params, tops, skip, dtype, device, mode, loss_weight, rtol, in_place, seed, allow
+    )
     given = {"options": options or {}, "sizes": sizes or {}, "cases": cases, "seed": common.seed}
     replay = partial(python_call, make_layer, bottom, common)
     return conclude(run(make_layer, Bottoms(bottom, dtype), given, common, replay), raise_exception)

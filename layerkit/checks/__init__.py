@@ -17,10 +17,12 @@ docs/architecture.md follows one check from its call to its report.
     measure/                      noise, numerical derivatives and gradients of a Function
     run/                          a layer as a Function
     report/                       the Report, and its forms
+    case, allowing                the arguments, validated; errors that are to be warnings
     wording, observation          facts, and how they are put into the words of sentences/
-    case, flat, intervals, precision     plain data
+    flat, intervals, precision    plain data
 """
 
+from .allowing import allowing, doubts_if_cut_short
 from .case import Case, Mode, Options, checked_seed, is_shape
 from .compare import compare_layers, comparison_report
 from .flat import FlatLayout, Slot, disagree, largest, looks_like_labels
@@ -73,6 +75,7 @@ __all__ = [
     "Tested",
     "Trace",
     "Watch",
+    "allowing",
     "amended",
     "borrowed_net",
     "build_report",
@@ -84,6 +87,7 @@ __all__ = [
     "conclude",
     "details_of",
     "disagree",
+    "doubts_if_cut_short",
     "filled",
     "first_forward",
     "is_shape",

@@ -15,6 +15,7 @@ from ..inputs.patterns import Pattern
 from ..layer_rules import checked_count
 from ..support.options import NonNegative, checked, finite, non_negative
 from ..support.streams import SEEDS, Stream
+from .allowing import checked_codes
 from .flat import Array
 
 Mode = Literal["auto", "exhaustive", "projected"]
@@ -34,6 +35,7 @@ class Options:
     rtol: float | None = None
     in_place: bool = False
     seed: int = 1701
+    allow: Collection[str] = ()
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -41,6 +43,7 @@ class Options:
             seed=checked_seed(self.seed),
             tops=None if self.tops is None else checked("tops", NonNegative, self.tops),
             loss_weight=checked_loss_weight(self.loss_weight),
+            allow=checked_codes(self.allow) or (),
         )
         checked_count(self.tops or 0, "top")
         if self.rtol is not None and non_negative("rtol", self.rtol) >= 1:

@@ -12,6 +12,7 @@ from ..running.state import borrowed
 from ..support.recorder import Crash, recording
 from ..support.wording import listed
 from ..traits import traits_of
+from .allowing import allowing, doubts_if_cut_short
 from .case import Case
 from .explain.causes import explain_differences
 from .flat import FlatLayout, Slot
@@ -33,7 +34,7 @@ class _OnDevice(NamedTuple):
 def compare_layers(layer: Layer, reference: Layer, case: Case) -> Report:
     """Compare two layers on a case, and give them back as they were."""
     results: list[_OnDevice] = []
-    observations, calls = [], []
+    observations, calls, is_cut_short = [], [], False
     for device in case.devices:
         seen = []
         with borrowed(layer), borrowed(reference), recording() as recorder, suppress(Crash):
@@ -41,18 +42,22 @@ def compare_layers(layer: Layer, reference: Layer, case: Case) -> Report:
             compared, notes, agree_at_one = results[-1].comparison
             seen = [*explain_differences(compared, agree_at_one), *notes.seen]
         seen += recorded(recorder)
+        is_cut_short |= recorder.has_crashed
         if len(case.devices) > 1:
             seen = [each.preceded_by(Observation("on-device", device=device)) for each in seen]
-        observations += seen
+        observations += allowing(case.options.allow, seen)
         calls += [each.counts for each in recorder.calls]
 
+    doubts = [doubt for result in results for doubt in result.comparison.notes.doubts]
+    if is_cut_short:
+        doubts += doubts_if_cut_short(observations)
     ours, theirs = traits_of(layer), traits_of(reference)
     details = Details(
         layer=f"{ours.name} against {theirs.name}",
         method=f"compare, {case.dtype}, {listed(case.devices)}",
         replay=case.options.replay("compare", "layer, reference, bottom"),
         observations=observations,
-        doubts=[doubt for result in results for doubt in result.comparison.notes.doubts],
+        doubts=doubts,
         remarks=[*ours.remarks, *theirs.remarks],
     )
     if results:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..support.recorder import Crash, recording
+from .allowing import allowing
 from .examination import Examination, examine
 from .explain.causes import explain_faults
 from .flat import disagree
@@ -39,7 +40,8 @@ def examine_on_each_device(subject: Subject) -> list[DeviceResult]:
             result = _examine_on(device, subject, first)
         if recorder.is_spoilt:
             result = DeviceResult(device, [])
-        results.append(replace(result, seen=[*result.seen, *recorded(recorder)]))
+        seen = allowing(subject.case.options.allow, [*result.seen, *recorded(recorder)])
+        results.append(replace(result, seen=seen))
     return results
 
 

@@ -37,6 +37,7 @@ class Examination:
     baseline: Baseline | None = None
     jacobian: Jacobian | None = None  # the numerical one, as far as it was measured
     outcome: Outcome = field(default_factory=Outcome)  # of judging the values
+    is_cut_short: bool = False  # by an error, so that the values have no verdict
 
 
 def examine(subject: Subject, harness: Harness, jacobian: Jacobian | None = None) -> Examination:
@@ -56,7 +57,7 @@ def examine(subject: Subject, harness: Harness, jacobian: Jacobian | None = None
     notes += Notes(history.seen)
     if not history.is_checkable:
         notes += Notes(remarks=[Observation("does-not-repeat")])
-        return Examination(harness, method, notes, history.baseline)
+        return Examination(harness, method, notes, history.baseline, is_cut_short=True)
 
     baseline, misuses, warnings = probe_top_diff(subject, history.baseline)
     spoilt = [name for misuse in misuses for name in misuse.blobs]
@@ -72,7 +73,8 @@ def examine(subject: Subject, harness: Harness, jacobian: Jacobian | None = None
 
     # State may take many calls to show, and then nothing else that was found means anything.
     changed = changed_tops(harness, harness.forward())
-    if changed and not subject.habits.remembers:
+    is_void = bool(changed) and not subject.habits.remembers
+    if is_void:
         notes = Notes([Observation("forward-remembers", *changed)], remarks=notes.remarks)
         outcome = Outcome()
 
@@ -80,7 +82,7 @@ def examine(subject: Subject, harness: Harness, jacobian: Jacobian | None = None
     if harness.precision.is_half and not judgement.judge.gradients.reference:
         doubt = Observation("no-reference-for-half", format=harness.precision.name)
         notes = replace(notes, doubts=[doubt])  # it is behind any other
-    return Examination(harness, method, notes, baseline, judgement.jacobian, outcome)
+    return Examination(harness, method, notes, baseline, judgement.jacobian, outcome, is_void)
 
 
 def _not_finite(subject: Subject, harness: Harness) -> Observation:

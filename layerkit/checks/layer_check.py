@@ -7,6 +7,7 @@ import numpy as np
 from ..layer import Layer
 from ..running.state import borrowed
 from ..support.wording import listed
+from .allowing import doubts_if_cut_short
 from .case import Case
 from .devices import all_findings, examine_on_each_device
 from .examination import Examination
@@ -27,6 +28,9 @@ def check_layer(layer: Layer, case: Case) -> Report:
         results = examine_on_each_device(subject)
         exams = [result.examination for result in results if result.examination]
         details = _details(subject, all_findings(results), exams)
+        if len(exams) < len(results) or any(exam.is_cut_short for exam in exams):
+            doubts = [*details.doubts, *doubts_if_cut_short(details.observations)]
+            details = replace(details, doubts=doubts)
         if not exams:
             return build_report(details, [subject.calls.counts])
 

@@ -136,14 +136,18 @@ def has_error(observations: Iterable[Observation]) -> bool:
 def recorded(recorder: Recorder) -> Iterator[Observation]:
     """Report each place that crashed or that pycaffe refuses, and CPU code that stood in."""
     first_at_each_place = {(crash.code, crash.place): crash for crash in recorder.crashes[::-1]}
-    for crash in first_at_each_place.values():
+    fatal = {(crash.code, crash.place): crash for crash in recorder.crashes[::-1] if crash.fatal}
+    for key, crash in first_at_each_place.items():
         seen = Observation("native-fault", place=crash.place, detail=crash.detail.rstrip("."))
+        crash = fatal.get(key, crash)  # as when a line reads past an array, and then writes there
         if crash.resized:
             old, new = crash.resized
             seen = seen.followed_by(Observation("just-resized", old=old, new=new))
         elif crash.inputs:
             seen = seen.followed_by(Observation.saying(crash.inputs))
-        yield seen.graded("error" if crash.fatal else "warning", crash.code)
+        elif crash.is_error and not recorder.is_spoilt:
+            seen = seen.followed_by(Observation("went-on"))
+        yield seen.graded("error" if crash.is_error else "warning", crash.code)
     for place, problem in recorder.not_pycaffe.items():
         yield Observation("not-pycaffe", place=place, problem=problem)
     if recorder.fallbacks:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from ..support.version import __version__
 from .request import Request
 
 app = typer.Typer(
@@ -52,6 +53,10 @@ Skip = Annotated[
     list[str] | None,
     Option(metavar="BLOB", help="Leave out 'bottom[1]', say; in a net, 'fc' or 'fc/param[0]'."),
 ]
+Allow = Annotated[
+    list[str] | None,
+    Option(metavar="CODE", help="Make errors of this code warnings, as in data-race."),
+]
 DtypeOption = Annotated[Dtype | None, Option(help="By default that of the files, else float64.")]
 Device = Annotated[
     list[str] | None, Option(metavar="NAME", help="cpu, cuda or cuda-emulated; may be repeated.")
@@ -80,6 +85,21 @@ Plot = Annotated[
 ]
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"layerkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Take the options that come before a command."""
+
+
 @app.command()
 def check(
     target: Target,
@@ -101,6 +121,7 @@ def check(
     rtol: Rtol = None,
     in_place: InPlace = False,
     seed: Seed = 1701,
+    allow: Allow = None,
     load: Load = None,
     caffe_root: CaffeRoot = None,
     proto: Proto = None,
@@ -130,6 +151,7 @@ def compare(
     device: Device = None,
     rtol: Rtol = None,
     seed: Seed = 1701,
+    allow: Allow = None,
     load: Load = None,
     caffe_root: CaffeRoot = None,
     proto: Proto = None,
@@ -178,6 +200,7 @@ def sweep(
     rtol: Rtol = None,
     in_place: InPlace = False,
     seed: Seed = 1701,
+    allow: Allow = None,
     load: Load = None,
     caffe_root: CaffeRoot = None,
     proto: Proto = None,

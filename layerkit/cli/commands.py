@@ -102,6 +102,8 @@ def _caffe_checker(request: Request) -> GradientChecker | None:
         return None
     if request.mode or request.rtol is not None or request.in_place or len(request.device) > 1:
         raise ValueError("Caffe's rule takes no --mode, --rtol or --in-place, and one --device")
+    if request.allow:
+        raise ValueError("Caffe's rule takes no --allow")
     stepsize, threshold = (
         _CAFFE_DEFAULT if x is None else x for x in (request.stepsize, request.threshold)
     )

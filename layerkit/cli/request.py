@@ -29,6 +29,7 @@ class Request:
     rtol: float | None = None
     in_place: bool = False
     seed: int = 1701
+    allow: Sequence[str] = ()
     load: Sequence[Path] = ()
     caffe_root: Path | None = None
     proto: Path | None = None
@@ -42,5 +43,5 @@ class Request:
 
     def shared_options(self) -> dict[str, Any]:
         """The keywords that `check` and `compare` both take."""
-        names = "tops", "skip", "dtype", "device", "rtol", "seed"
+        names = "tops", "skip", "dtype", "device", "rtol", "seed", "allow"
         return {name: getattr(self, name) for name in names} | {"raise_exception": False}

@@ -19,8 +19,10 @@ from ..checks import (
     Report,
     Slot,
     Tested,
+    allowing,
     borrowed_net,
     comparison_report,
+    doubts_if_cut_short,
     name_of,
     recorded,
     remarks_on,
@@ -103,7 +105,9 @@ def _compare(
     for blob, (_, ours, theirs, allowed) in zip(blobs, shown, strict=True):
         first, second = (ours.ravel(), theirs.ravel())[::order]
         compared.append(Compared(blob, first, second, disagreeing(ours, theirs, allowed), None))
-    observations = [*findings, *recorded(recorder)]
+    observations = allowing(options.allow, [*findings, *recorded(recorder)])
+    if recorder.has_crashed:
+        details = replace(details, doubts=doubts_if_cut_short(observations))
     details = replace(details, observations=observations, tested=Tested(blobs, blobs))
     calls = [each.counts for each in recorder.calls]
     return comparison_report(details, calls, [compared] if compared else [])

@@ -12,7 +12,7 @@ class Crash(RuntimeError):
     """Native code did what is undefined, or died. A check reports it, and never passes it.
 
     `code` is the finding's. `location` is "file:line", or empty. One that is not `fatal` is
-    made but never raised: it spoils no result, so it is a warning and the check goes on.
+    made but never raised: the code has run on, and so does the check.
     """
 
     inputs = ""  # a check adds the pass and the inputs on which it happened
@@ -25,6 +25,11 @@ class Crash(RuntimeError):
         self.fatal = fatal
         self.code, self.where, self.location, self.detail = code, where, location, detail
         report_crash(self)  # now, since the layer may catch it
+
+    @property
+    def is_error(self) -> bool:
+        """False for a read of unset memory that went on: it gave NaN, which shows if it is used."""
+        return self.fatal or self.code != "uninitialized-read"
 
     @property
     def place(self) -> str:
@@ -56,10 +61,16 @@ class Recorder:
 
     calls: list[Calls] = field(default_factory=list)
     crashes: list[Crash] = field(default_factory=list)
+    survived: set[tuple[str, str]] = field(default_factory=set)  # each code and place, noted once
     fallbacks: dict[tuple[str, str], None] = field(default_factory=dict)  # layer and missing hook
     not_pycaffe: dict[str, str] = field(default_factory=dict)  # each place, and what is wrong there
     # Entered around the contract's passes, whose inputs are not moved to take a difference.
     around_pass: Callable[[], AbstractContextManager[object]] | None = None
+
+    @property
+    def errors(self) -> list[Crash]:
+        """The crashes, and the faults after which the code ran on, that are no mere warnings."""
+        return [crash for crash in self.crashes if crash.is_error]
 
     @property
     def has_crashed(self) -> bool:
@@ -98,17 +109,25 @@ def watched(run: Callable[..., object]) -> Callable[..., object]:
 
 def report_crash(crash: Crash) -> None:
     for recorder in recorders():
-        recorder.crashes.append(crash)
+        if crash.fatal:
+            recorder.crashes.append(crash)
+        elif (crash.code, crash.place) not in recorder.survived:  # it comes again in every pass
+            recorder.survived.add((crash.code, crash.place))
+            recorder.crashes.append(crash)
 
 
 @contextmanager
 def recording(recorder: Recorder | None = None, alone: bool = False) -> Iterator[Recorder]:
     """Meanwhile a launch waits for its kernel, so that a fault is blamed on the right one.
 
-    With `alone`, outer recordings learn of no crash.
+    With `alone`, outer recordings learn of no crash, and this one of no fault that the innermost
+    of them has already survived.
     """
     recorder = recorder or Recorder()
-    outer = [replace(r, crashes=[]) if alone else r for r in recorders()]
+    outer = list(recorders())
+    if alone and outer:
+        recorder.survived |= outer[-1].survived
+        outer = [replace(each, crashes=[], survived=set()) for each in outer]
     token = _active.set((*outer, recorder))
     try:
         yield recorder

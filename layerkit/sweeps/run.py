@@ -71,7 +71,7 @@ def _raise_misuse(trials: Trials, points: list[Point]) -> None:
     Such is a wrong name in `skip`, or a backward that refuses to give a label's gradient.
     """
     ran = [trials.run(point) for point in points]
-    if not any(trial.report for trial in ran):
+    if all(trial.report is None for trial in ran):
         for trial in ran:
             if trial.error and trial.is_misuse:
                 raise trial.error

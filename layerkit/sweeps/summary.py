@@ -33,9 +33,8 @@ class Summary:
         self._space = self.trials.space
         self._ran = {point: self.trials.run(point) for point in self.points}
         self._decided = [point for point, trial in self._ran.items() if trial.is_decided]
-        self._passes = [
-            t.report for t in self._ran.values() if t.report and t.status is TrialStatus.PASSED
-        ]
+        self._reports = [t.report for t in self._ran.values() if t.report is not None]
+        self._passes = [report for report in self._reports if report.verdict == "pass"]
 
     def report(
         self,
@@ -52,12 +51,12 @@ class Summary:
         counts = Counter(trial.status for trial in self._ran.values())
         failures = [self._failure(bug, replay) for bug in bugs]
         smallest = self.trials.run(bugs[0].point).report if bugs else None
-        model = smallest or next(iter(self._passes), None)
+        model = next(iter(self._passes), None) if smallest is None else smallest
         details = replace(
-            details_of(smallest) if smallest else plain,
+            plain if smallest is None else details_of(smallest),
             method=f"sweep of {counted(len(self.points), 'case')}, {plain.method}",
             replay=failures[0].replay if failures else plain.replay,
-            skipped=details_of(model).skipped if model else {},
+            skipped={} if model is None else details_of(model).skipped,
             remarks=[*self._counts(counts), *self._bounds(bugs), *lines.remarks, *plain.remarks],
             observations=[*(each.finding for each in failures), *self._warnings(), *lines.findings],
             doubts=[] if bugs else [Observation.saying(doubt) for doubt in self._doubts()],
@@ -66,15 +65,16 @@ class Summary:
                 {each.name.lower(): counts[each] for each in TrialStatus}, failures, lines.unreached
             ),
         )
-        mismatches = (smallest.mismatches, smallest.mismatch_count) if smallest else ([], 0)
-        return build_report(details, calls, *mismatches)
+        if smallest is None:
+            return build_report(details, calls)
+        return build_report(details, calls, smallest.mismatches, smallest.mismatch_count)
 
     def _failure(self, bug: Bug, replay: Replay) -> Failure:
         """Describe a bug: its finding, its conditions, its smallest case and how to replay that."""
         only = bug.only
         report = self.trials.run(bug.point).report
         finding, parts = bug.finding, []
-        for seen in details_of(report).observations if report else ():
+        for seen in () if report is None else details_of(report).observations:
             if seen.code == "device-mismatch" and seen != bug.finding:
                 finding = finding.preceded_by(seen)
         has_exception = any(each.has_rare_exception for each in (bug, *bug.other_ways))
@@ -114,7 +114,7 @@ class Summary:
 
     def _warnings(self) -> list[Observation]:
         """Give each warning once. A zero gradient counts only if every case that passed had it."""
-        reports = [report for point in self._decided if (report := self._ran[point].report)]
+        reports = [r for r in self._reports if r.verdict != "inconclusive"]
         groups: dict[tuple[str, str | None], list[Observation]] = {}
         for report in reports:
             for seen in details_of(report).observations:

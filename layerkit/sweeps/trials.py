@@ -75,7 +75,7 @@ class Trial:
         """Each symptom of a failure with the finding that shows it, in the report's order."""
         if self.status is not TrialStatus.FAILED:
             return {}
-        if not self.report:
+        if self.report is None:
             return {
                 Symptom("crash", None): Observation.saying(self.reason).graded("error", "crash")
             }
@@ -126,7 +126,7 @@ class Trials:
             harness = attempt(
                 Subject(layer, case).harness, case.dtype, case.devices[0], caught=Crash
             )
-            if recorder.has_crashed:
+            if recorder.errors:
                 return None  # for the check to report
             if isinstance(harness, Refusal):
                 return _raised(harness.error)
@@ -142,7 +142,10 @@ class Trials:
         layer, case = self.subject(point)
         report = attempt(check_layer, layer, case)
         if isinstance(report, Refusal):
-            return _raised(report.error)
+            trial = _raised(report.error)
+            if trial.status is TrialStatus.FAILED and "crash" in case.options.allow:
+                return replace(trial, status=TrialStatus.UNDECIDED)
+            return trial
         if is_on_an_edge(layer, case, report):
             return Trial(
                 TrialStatus.OUTSIDE, "an input lies on the edge, where the derivative is infinite"

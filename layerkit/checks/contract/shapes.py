@@ -89,7 +89,7 @@ class ShapeProbe:
                 continue
             with recording(alone=True) as recorder:
                 problem = attempt(self._compare_with_fresh, result, caught=Crash)
-            if isinstance(problem, Refusal) or recorder.has_crashed:  # the bottoms may be invalid
+            if isinstance(problem, Refusal) or recorder.errors:  # the bottoms may be invalid
                 if recorder.crashes and result.resize.is_batch:
                     size, place = result.resize.groups[0][0], recorder.crashes[0].place
                     remarks.append(Observation("crashes-at-batch", size=size, place=place))
@@ -111,8 +111,8 @@ class ShapeProbe:
             harness = attempt(self.subject.resized, last, arrays, caught=Crash)
             if not isinstance(harness, Refusal):  # reshape is the place to refuse a size
                 result = self._run_passes(harness, resize)
-        if recorder.has_crashed:
-            result = replace(result, failure=next(c for c in recorder.crashes if c.fatal))
+        if recorder.errors:
+            result = replace(result, failure=recorder.errors[0])
         if isinstance(harness, Refusal) or result.failure:
             return self.baseline.harness, result
         return harness, result

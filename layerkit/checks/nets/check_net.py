@@ -59,7 +59,7 @@ def check_net(net: Net, given: Mapping[str, Any], options: Options) -> Report:
     method = f"{full.rig.dtype}, {listed(full.devices)}"
     replay = options.replay("check", "net, inputs" if given else "net")
     details = Details(name_of(net), method, replay, remarks=remarks_on(net, full.drawn))
-    return net_report(details, net, parts, skips, recorder)
+    return net_report(details, net, parts, skips, recorder, options.allow)
 
 
 def check_each_layer(net: Net, check_step: LayerCheck, method: str, replay: str) -> Report:
@@ -134,9 +134,9 @@ def _lightened(parts: Iterable[Part]) -> list[Part]:
     """Free the layers' Jacobians, but for the first with each verdict, which may be pictured."""
     kept, verdicts = [], set()
     for part in parts:
-        if part.report and part.report.verdict in verdicts:
+        if part.report is not None and part.report.verdict in verdicts:
             part = replace(part, report=without_evidence(part.report))
-        elif part.report:
+        elif part.report is not None:
             verdicts.add(part.report.verdict)
         kept.append(part)
     return kept

@@ -1,11 +1,13 @@
 """Summing up the reports of a net's layers, and of its whole loss, in one."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from ...net import Net
 from ...net.flow import dead_ends
 from ...net.hazards import unsafe_in_caffe
 from ...support.recorder import Recorder
+from ..allowing import allowing, doubts_if_cut_short
 from ..observation import Observation, has_error, recorded
 from ..report.details import Bound, Details, Part
 from ..report.report import Report, build_report, details_of
@@ -16,7 +18,7 @@ _WORST_FIRST = "fail", "inconclusive", "pass"
 
 def reports_of(parts: list[Part], recorder: Recorder) -> dict[str, Report]:
     """Give the parts' reports by name, or raise the reason that there is none."""
-    reports = {part.name: part.report for part in parts if part.report}
+    reports = {part.name: part.report for part in parts if part.report is not None}
     if not reports and recorder.has_crashed:
         raise next(crash for crash in recorder.crashes if crash.fatal)
     if not reports:
@@ -25,7 +27,12 @@ def reports_of(parts: list[Part], recorder: Recorder) -> dict[str, Report]:
 
 
 def net_report(
-    details: Details, net: Net, parts: list[Part], skips: Skips, recorder: Recorder
+    details: Details,
+    net: Net,
+    parts: list[Part],
+    skips: Skips,
+    recorder: Recorder,
+    allow: Collection[str] = (),
 ) -> Report:
     """Complete a net's `details` from its parts. `recorder` watched its first forward."""
     reports = reports_of(parts, recorder)
@@ -36,12 +43,15 @@ def net_report(
     for name, cut_off in dead_ends(net).items():
         if name not in skips.layers:
             doubts.append(Observation("dead-end", *cut_off, layer=name))
+    observations = allowing(allow, _observations(net, of_parts, whole, recorder))
+    if recorder.has_crashed:
+        doubts += doubts_if_cut_short(observations)
     bounds = [each.bound for each in of_parts.values()]
     resolution = max(bound.resolution or 0 for bound in bounds) or None
     shown = min(reports.values(), key=lambda report: _WORST_FIRST.index(report.verdict))
     details = replace(
         details,
-        observations=_observations(net, of_parts, whole, recorder),
+        observations=observations,
         doubts=doubts,
         remarks=[*(whole.remarks if whole else ()), *details.remarks],
         skipped=skips.reasons,
@@ -66,7 +76,7 @@ def _observations(
     others: list[Observation] = []
     if whole:
         others = list(whole.observations)
-    elif recorder.has_crashed:
+    elif recorder.errors:
         others = list(recorded(recorder))
     if has_error(of_layers):  # a faulty layer spoils the whole net, which is no second cause
         others = [seen for seen in others if seen.blobs]

@@ -14,6 +14,7 @@ from ...support.attempt import Refusal, attempt
 from ...support.recorder import Crash, recording
 from ...support.streams import Stream, signed
 from ...traits import traits_of
+from ..allowing import allowing, doubts_if_cut_short
 from ..case import Options
 from ..flat import Array
 from ..observation import Notes, Observation, recorded
@@ -53,12 +54,19 @@ def whole_loss(
             notes += _on_one_device(rig, seeds, true, reports, options.rtol or 0)
 
     located = [seen for seen in notes.seen if seen.blobs]
+    in_layers = {finding.code for report in reports.values() for finding in report.findings}
     crashes = [seen for seen in recorded(recorder) if seen.is_error]
+    if not recorder.has_crashed:  # then those that a layer's own report has are no news
+        crashes = [
+            seen for seen in crashes if seen.code not in in_layers.intersection(options.allow)
+        ]
+    seen = allowing(options.allow, dict.fromkeys([*(located or notes.seen), *crashes]))
     details = Details(
         layer=NAME,
         method=f"chain rule, {rig.dtype}",
         replay=options.replay("check", "net"),
-        observations=list(dict.fromkeys([*(located or notes.seen), *crashes])),
+        observations=seen,
+        doubts=doubts_if_cut_short(seen) if recorder.has_crashed else [],
         remarks=sentences(notes.remarks),
         bound=Bound(precision_of(rig.dtype).agreement),
     )

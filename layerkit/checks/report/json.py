@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...support.version import __version__
 from ..wording import sentences
 from .details import Swept
 from .text import nearest_entries
@@ -27,6 +28,7 @@ def _fields(report: Report) -> dict[str, Any]:
     details = report._details
     return {
         "version": VERSION,
+        "layerkit": __version__,
         "verdict": report.verdict,
         "layer": details.layer,
         "method": details.method,
@@ -50,7 +52,8 @@ def _fields(report: Report) -> dict[str, Any]:
         "backward_calls": report.backward_calls,
         "replay": details.replay,
         "layers": [
-            {"name": part.name, "type": part.kind, "report": part.report and _fields(part.report)}
+            {"name": part.name, "type": part.kind}
+            | {"report": None if part.report is None else _fields(part.report)}
             | dict(part.cells)
             for part in details.parts
         ],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -47,6 +48,16 @@ class Report:
     def unreached(self) -> list[tuple[str, int]]:
         """The path and number of each line of forward and backward that no case of a sweep ran."""
         return list(self._details.swept.unreached) if self._details.swept else []
+
+    def __bool__(self) -> bool:
+        """Be true, as any object is. Unless it passed, warn: `assert report` would hide that."""
+        if self.verdict != "pass":
+            warnings.warn(
+                f"a Report is true whatever its verdict, and this one's is {self.verdict!r}. "
+                'Test report.verdict == "pass", or report is not None.',
+                stacklevel=2,
+            )
+        return True
 
     def __str__(self) -> str:
         return report_text(self)

@@ -70,7 +70,7 @@ def count_line(report: Report) -> str:
         among = f", of one in {evidence.stride}" if evidence.stride > 1 else ""
         return f"No mismatch in {entries}. The nearest to the threshold{among}:"
     for part in report._details.parts:
-        if part.report and part.report.mismatches == report.mismatches:
+        if part.report is not None and part.report.mismatches == report.mismatches:
             return f"In {part.name}: {count_line(part.report)}"
     found = counted(report.mismatch_count, "mismatch", "mismatches")
     if not report._details.tested.entries:

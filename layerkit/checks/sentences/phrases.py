@@ -34,6 +34,8 @@ _DOUBTS = {
     "float64, so only a gross error would have shown. Let forward run in float64 too.",
     "not-finite-in-both": "{blob} is not finite in both. Choose other inputs.",
     "all-zero-in-both": "Every gradient is zero in both. Choose other inputs.",
+    "not-judged": "An error that is allowed ended the check, so the values were not judged. "
+    "Mend it, or choose inputs at which it does not arise.",
     "dead-end": "{layer} has no backward, so the layers below it get no gradient through it. If "
     "that is meant, list {blobs} in its no_gradient, or set propagate_down.",
 }
@@ -112,6 +114,8 @@ _PLACES = {
 
 # What goes before or after a finding's own sentence.
 _ADDITIONS = {
+    "allowed": "This is an error that was allowed.",
+    "went-on": "The check went on, so other findings may be its doing.",
     "in-layer": "In {layer}:",
     "on-device": "On {device}:",
     "on-all-devices": "On {devices} alike:",

@@ -36,7 +36,7 @@ from ...native.lines import source_line
 from ...native.settings import gibibytes, number
 from ...prototxt.parser import parse
 from ...prototxt.source import Source
-from ...support.recorder import Crash
+from ...support.recorder import Crash, recorders
 from ..building.prebuilt import runtime_folder
 from ..messages.fields import encode, text_fields
 from ..messages.printing import debug_string
@@ -58,7 +58,7 @@ class PacketKind(IntEnum):
     # What ends a request.
     DONE, REFUSED, NEEDS_GPU, CRASHED = range(6, 10)
     # What the child sends meanwhile.
-    WARN = 10  # a kernel's fault that is not fatal; it takes no answer
+    WARN = 10  # a fault after which the code runs on; it takes no answer
     FETCH = 11  # copy this large blob in now
     PARSE = 12  # read this prototxt
     FAIL_TEST = 13
@@ -162,7 +162,9 @@ class Child:
     ) -> None:
         """Act on what the child sends in the middle of a request."""
         if question.kind == PacketKind.WARN:
-            self._crash(where, question, fatal=False)  # to make a Crash is to record it
+            fault = self._crash(where, question, fatal=False)  # to make a Crash is to record it
+            if fault.is_error and not recorders():  # only a check goes on, since it reports it
+                raise self._crash(where, question)
         elif question.kind == PacketKind.PARSE:
             self._parse(*question.texts[:2])
         elif question.kind == PacketKind.PRINT:
@@ -238,7 +240,7 @@ class Child:
         """Describe the fault in a CRASHED or WARN packet. `other` is a race's other access."""
         (_, other, *calls), (code, kernel, detail) = packet.values, packet.texts
         if not kernel:
-            return Crash(code, where, self._line(calls), detail)
+            return Crash(code, where, self._line(calls), detail, fatal)
         detail = detail.replace("{other}", self._line([other]) or "a line of a standard header")
         return KernelFault(code, kernel, self._line(calls), detail, fatal)
 

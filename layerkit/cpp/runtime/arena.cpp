@@ -117,6 +117,11 @@ Block* block_near(const void* address) {
   return address >= arena && slot < slots + opened ? slot : nullptr;
 }
 
+bool is_in_gap(const void* address) {
+  auto* slot = static_cast<Slot*>(block_near(address));
+  return slot && (address < slot->start || address >= slot->start + slot->room);
+}
+
 int64_t arena_offset(const void* address) {
   auto* slot = static_cast<Slot*>(block_near(address));
   if (!std::exchange(slot->is_exchanged, true)) exchanged += slot->size;

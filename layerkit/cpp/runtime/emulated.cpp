@@ -88,7 +88,7 @@ void layerkit::launch(const char* name, const lk_kernel& kernel, Geometry geomet
     dladdr(&kernel, &place);
     return lk_load(place.dli_fname);
   }();
-  lk_fault fault, warning;
+  lk_fault fault, survived[3];
   lk_config config = {{grid.x, grid.y, grid.z},
                       {block.x, block.y, block.z},
                       shared_size,
@@ -96,9 +96,12 @@ void layerkit::launch(const char* name, const lk_kernel& kernel, Geometry geomet
                       kernel.arguments_size,
                       nullptr,
                       0,
-                      &warning};
+                      survived,
+                      survived + 1,
+                      survived + 2};
   lk_status status = lk_launch_code(module, &kernel, &config, &fault);
-  if (*warning.code) ::report(WARN, name, warning);
+  for (const lk_fault& each : survived)
+    if (*each.code) ::report(WARN, name, each);
   if (status == LK_FAULT) ::report(CRASHED, name, fault), _exit(1);
   if (status) refuse(std::string("cannot launch kernel ") + name + ": " + fault.detail);
 }

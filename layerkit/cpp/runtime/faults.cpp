@@ -1,6 +1,7 @@
 // Telling Python what went wrong and where. A crash ends the process; a refusal does not.
 #include <dlfcn.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <unwind.h>
 
 #include <cstdarg>
@@ -30,6 +31,17 @@ const char* verb_of([[maybe_unused]] void* context) {
 #endif
 }
 
+// The pages of a gap that stray reads have opened in this request. A read that runs on is a crash.
+char* opened_pages[16];
+size_t opened_count;
+
+// Lets a read just outside a block go on, and find zeros. A write there still traps.
+bool open_for_reading(char* address) {
+  if (opened_count == std::size(opened_pages)) return false;
+  protect(opened_pages[opened_count++] = address, 1, PROT_READ);
+  return true;
+}
+
 // Returns only if the access may go on.
 void on_bad_address(const siginfo_t& info, const char* verb) {
   auto* address = static_cast<char*>(info.si_addr);
@@ -47,14 +59,20 @@ void on_bad_address(const siginfo_t& info, const char* verb) {
     return owner->touch(owner->access ? owner->WRITE : owner->READ);
   const char* name = name_of(block->begin);
   const char* noun = owner ? "element" : "byte";
-  crash("out-of-bounds",
-        "%s %s %td of %s, which has %td %ss. Check the index, and that Reshape "
-        "sizes all that depends on the bottoms",
-        verb, noun, (offset < 0 ? offset - unit + 1 : offset) / unit,
-        name    ? name
-        : owner ? "a Blob of its own"
-                : "an array or vector",
-        size / unit, noun);
+  char detail[sizeof crash_detail];
+  snprintf(detail, sizeof detail,
+           "%s %s %td of %s, which has %td %ss. Check the index, and that Reshape "
+           "sizes all that depends on the bottoms",
+           verb, noun, (offset < 0 ? offset - unit + 1 : offset) / unit,
+           name    ? name
+           : owner ? "a Blob of its own"
+                   : "an array or vector",
+           size / unit, noun);
+  if (strcmp(verb, "reads") || !is_in_gap(address) || !open_for_reading(address))
+    crash("out-of-bounds", "%s", detail);
+  Trace trace;
+  trace.capture();
+  report(WARN, "out-of-bounds", "", detail, trace);
 }
 
 void on_signal(int signal, siginfo_t* info, void* context) {
@@ -102,6 +120,10 @@ void Trace::capture() {
     return trace.count < int(std::size(trace.calls)) ? _URC_NO_REASON : _URC_END_OF_STACK;
   };
   _Unwind_Backtrace(visit, this);
+}
+
+void close_gaps() {
+  while (opened_count) protect(opened_pages[--opened_count], 1, PROT_NONE);
 }
 
 void watch_for_faults(const char* library) {

@@ -58,6 +58,7 @@ void put_guards_in_front(bool value);
 void* allocate(size_t size, Priority priority);  // from malloc, once the guards run out
 void release(void* address);
 Block* block_near(const void* address);     // null outside the arena
+bool is_in_gap(const void* address);        // between two blocks
 int64_t arena_offset(const void* address);  // of a blob that Python is to see
 void protect(const void* begin, size_t size, int access);
 
@@ -77,6 +78,7 @@ struct Refusal {
 };
 
 void watch_for_faults(const char* library);
+void close_gaps();  // that stray reads have opened
 [[noreturn]] void refuse(const std::string& text, const char* file = "", int line = 0);
 [[noreturn]] void refuse_without_gpu(const std::string& deed);
 [[noreturn]] void crash(const char* code, const char* format, ...)

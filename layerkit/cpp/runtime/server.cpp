@@ -51,6 +51,7 @@ Packet serve_until_done() {
     Packet request = receive();
     if (request.numbers[0] == DONE) return request;
     send(outcome_of(request));
+    close_gaps();
   }
 }
 

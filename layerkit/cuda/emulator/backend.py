@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ...native.lines import source_line
-from ...support.recorder import tracer
+from ...support.recorder import recorders, tracer
 from ..backend import Launch
 from ..errors import DeviceUnavailableError, KernelFault
 from .binding import Array, Config, Fault, LaunchStatus, load_runtime
@@ -47,23 +47,32 @@ class EmulatedModule:
             arrays,
             len(arrays),
         )
-        fault = Fault()
+        fault, survived = Fault(), []
+        if recorders():  # a check goes on after a race or a stray read, to judge the values too
+            survived = [Fault(), Fault()]
+            config.race, config.stray_read = map(ctypes.addressof, survived)
         status = self._runtime.lk_launch(self._entries[launch.entry], config, fault)
         if status == LaunchStatus.INTERRUPTED:  # also if Python's signal handler did not raise
             raise KeyboardInterrupt
+        for each in survived:
+            if each.code:
+                self._fault(launch.kernel, each, fatal=False)  # to make one is to record it
         if status:
             raise self._error(launch.kernel, status, fault)
 
     def _error(self, kernel: str, status: int, fault: Fault) -> Exception:
+        if status == LaunchStatus.FAULT:
+            return self._fault(kernel, fault, fatal=True)
+        kind = MemoryError if status == LaunchStatus.NO_MEMORY else ValueError
+        return kind(f"cannot launch kernel {kernel}: {fault.detail.decode(errors='replace')}")
+
+    def _fault(self, kernel: str, fault: Fault, fatal: bool) -> KernelFault:
         detail = fault.detail.decode(errors="replace")
-        if status != LaunchStatus.FAULT:
-            kind = MemoryError if status == LaunchStatus.NO_MEMORY else ValueError
-            return kind(f"cannot launch kernel {kernel}: {detail}")
         if fault.other:
             other = source_line(self._path, (fault.other,), (SOURCES,))
             detail = detail.replace("{other}", other or "a line of a standard header")
         location = source_line(self._path, tuple(filter(None, fault.calls)), (SOURCES,))
-        return KernelFault(fault.code.decode(), kernel, location, detail)
+        return KernelFault(fault.code.decode(), kernel, location, detail, fatal)
 
 
 class Emulator:

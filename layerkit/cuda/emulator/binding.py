@@ -30,6 +30,8 @@ class Config(ctypes.Structure):
         ("arrays", POINTER(Array)),
         ("array_count", c_size_t),
         ("unset_shared", c_void_p),
+        ("race", c_void_p),
+        ("stray_read", c_void_p),
     )
 
 

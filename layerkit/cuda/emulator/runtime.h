@@ -55,6 +55,7 @@ struct lk_config {
   const lk_array *arrays;  // all that the kernel may touch; null allows every allocation
   size_t array_count;
   lk_fault *unset_shared;  // if given, takes the first read of unset shared memory, which goes on
+  lk_fault *race, *stray_read;  // the same for a race, and for a read just outside an array
 };
 
 // Code addresses are offsets into the module's file, as addr2line takes them.

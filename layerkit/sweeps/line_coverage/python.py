@@ -4,6 +4,7 @@ import dis
 import gc
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
@@ -31,6 +32,7 @@ class PythonLines:
         self._own = own
         self._opaque: set[CodeType] = set()  # numba's functions that run only when compiled
         self._is_on = False
+        self._thread_hook: Any = None
         # It reads none of the user's settings and writes no file. Theirs pauses while it runs.
         self._coverage = coverage.Coverage(data_file=None, config_file=False, include="*")
         self._coverage.set_option("run:disable_warnings", ["no-data-collected", "trace-changed"])
@@ -56,9 +58,11 @@ class PythonLines:
         if is_on != self._is_on:
             self._is_on = is_on
             if is_on:
+                self._thread_hook = threading.gettrace()
                 self._coverage.start()
             else:
-                self._coverage.stop()
+                self._coverage.stop()  # which clears a debugger's hook for new threads
+                threading.settrace(self._thread_hook)
 
     @property
     def remarks(self) -> Iterator[str]:

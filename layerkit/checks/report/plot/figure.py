@@ -78,7 +78,7 @@ def _title(report: Report) -> str:
     for part in details.parts:
         if (
             details.tested.evidence
-            and part.report
+            and part.report is not None
             and part.report._details.tested is details.tested
         ):
             lines.append(f"Shown: {part.name}")

@@ -35,10 +35,11 @@ inline Overwrite overwrite;
 __attribute__((noinline)) inline void compare_overwrite() {
   const char *address = std::exchange(overwrite.address, nullptr);
   if (memcmp(address, overwrite.old_bytes.data(), overwrite.size) == 0) return;
-  faults::raise_at(
-      overwrite.site, faults::RACE,
-      wording::race(WRITE, address, overwrite.size, overwrite.is_shared, WRITE, overwrite.earlier),
-      overwrite.earlier.site);
+  auto deed = [&] {
+    return wording::race(WRITE, address, overwrite.size, overwrite.is_shared, WRITE,
+                         overwrite.earlier);
+  };
+  faults::survive(launch::config->race, faults::RACE, deed, overwrite.earlier.site, overwrite.site);
 }
 
 // Called before the current thread writes again, waits or ends.
@@ -53,10 +54,12 @@ struct Request {
 
 __attribute__((noinline)) inline void conflict(Access access, Request request, bool is_shared,
                                                Access earlier, Stamp stamp) {
-  auto [address, size, site] = request;
+  auto deed = [&] {
+    return wording::race(access, request.address, request.size, is_shared, earlier, stamp);
+  };
   if (access != WRITE || earlier != WRITE)
-    faults::raise(faults::RACE, wording::race(access, address, size, is_shared, earlier, stamp),
-                  stamp.site);
+    return faults::survive(launch::config->race, faults::RACE, deed, stamp.site);
+  auto [address, size, site] = request;
   overwrite = {address, size, site, is_shared, stamp, std::move(overwrite.old_bytes)};
   overwrite.old_bytes.assign(address, address + size);
 }
@@ -129,7 +132,12 @@ __attribute__((noinline)) inline Region *look_up(Access access, const char *addr
     return nullptr;
   }
   Region *region = regions::find(address, size);
-  if (!region) faults::raise(faults::BOUNDS, wording::stray(access, address, size));
+  if (!region) {
+    bool may_go_on = access == READ && launch::config->stray_read && heap::pad(address, size);
+    faults::survive(may_go_on ? launch::config->stray_read : nullptr, faults::BOUNDS,
+                    [&] { return wording::stray(access, address, size); });
+    return nullptr;
+  }
   if (region->is_shared && regions::shared_in_use() > regions::MAX_SHARED)
     faults::raise(faults::BOUNDS, "uses more than the 48 KiB of shared memory that a block has.");
   return region;
@@ -145,11 +153,8 @@ __attribute__((noinline)) inline Region *look_up(Access access, const char *addr
 __attribute__((cold, noinline)) inline void read_unwritten(Access access, const char *address,
                                                            size_t size, bool is_shared) {
   lk_fault *warning = is_shared && access == READ ? launch::config->unset_shared : nullptr;
-  if (warning && *warning->code) return;
-  std::string deed = wording::unwritten(access, address, size, is_shared);
-  if (!warning) faults::raise(faults::UNINITIALIZED, deed);
-  faults::describe(faults::UNINITIALIZED, deed);
-  *warning = std::exchange(*launch::fault, {});
+  faults::survive(warning, faults::UNINITIALIZED,
+                  [&] { return wording::unwritten(access, address, size, is_shared); });
 }
 
 template <Access access>

@@ -6,6 +6,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <string>
+#include <utility>
 
 #include "fibers.h"
 #include "launch.h"
@@ -70,6 +71,18 @@ inline void describe(const char *code, const std::string &deed) {
                                   size_t other = 0) {
   locate(site, nullptr);
   raise(code, std::move(deed), other);
+}
+
+// Notes the launch's first fault of a kind in `slot`, and goes on. With no slot, it is raised.
+// `deed` gives the words, and is called only if they are needed.
+template <class Deed>
+void survive(lk_fault *slot, const char *code, Deed deed, size_t other = 0, size_t site = 0) {
+  if (slot && *slot->code) return;
+  if (site) locate(site, nullptr);
+  if (!slot) raise(code, deed(), other);
+  describe(code, deed());
+  launch::fault->other = other;
+  *slot = std::exchange(*launch::fault, {});
 }
 
 constexpr char STACK_OVERFLOW[] =

@@ -16,6 +16,7 @@ inline const size_t GAP = [] {
   getrlimit(RLIMIT_AS, &limit);
   return std::clamp<size_t>(limit.rlim_cur >> 14 & -4096, 64 << 10, 16 << 20);
 }();
+inline const size_t MARGIN = GAP / 16;        // the part of a gap that a stray read may survive
 constexpr size_t LARGEST_REUSED = 256 << 10;  // below this, mapping costs more than using
 constexpr int POISON = 0xFF;                  // NaN as a float, and -1 as an int
 
@@ -24,7 +25,7 @@ struct Allocation {
   size_t size;
 
   // A flag for each byte: has anything written it?
-  char *written(const char *address) const { return const_cast<char *>(address) + size; }
+  char *written(const char *address) const { return const_cast<char *>(address) + size + MARGIN; }
 };
 
 inline std::map<const char *, Allocation> allocations;
@@ -95,6 +96,18 @@ inline bool is_near(const char *address) {
   if (after == allocations.begin()) return false;
   const Allocation &last = std::prev(after)->second;
   return within(address, 1, last.begin - GAP, span_of(capacity_for(last.size)));
+}
+
+// Makes a stray read harmless: what it takes from the margins of an allocation becomes zero.
+// False if it lies further out.
+inline bool pad(const char *address, size_t size) {
+  auto after = allocations.upper_bound(address + MARGIN);
+  if (after == allocations.begin()) return false;
+  const Allocation &last = std::prev(after)->second;
+  if (!within(address, size, last.begin - MARGIN, last.size + 2 * MARGIN)) return false;
+  for (char *byte = const_cast<char *>(address); byte < address + size; ++byte)
+    if (!within(byte, 1, last.begin, last.size)) *byte = 0;
+  return true;
 }
 
 // The flags of a range, or null if no allocation holds it.

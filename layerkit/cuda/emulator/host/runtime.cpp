@@ -127,7 +127,8 @@ const lk_entry *lk_find_entry(lk_module *module, const char *name) {
 lk_status lk_launch(const lk_entry *entry, const lk_config *config, lk_fault *fault) {
   std::lock_guard lock(turn);
   *fault = {};
-  if (config->unset_shared) *config->unset_shared = {};
+  for (lk_fault *survived : {config->unset_shared, config->race, config->stray_read})
+    if (survived) *survived = {};
   if (const char *reason = refusal(*entry->kernel, *config))
     return refuse(LK_INVALID, reason, fault);
   launch::entry = entry;
