@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from .support.version import __version__ as __version__
 
-
 if TYPE_CHECKING:
     from . import adapters, cpp, cuda, fillers, layers, pycaffe
     from .api.check import check

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -11,7 +12,7 @@ import pytest
 from .adapters import FunctionLayer
 from .api.check import check
 from .api.compare import compare
-from .checks import Case, Options, Report, first_forward
+from .checks import Case, Options, Report, as_checked, first_forward, lacks_backward
 from .layer import Layer
 from .sweeps.bottoms import Bottoms
 from .sweeps.making import takes
@@ -85,6 +86,8 @@ class LayerTest:
         home = "cpu" if traits_of(layer).has_code_for("cpu") else layer_device
         expected = (given := getattr(self, "expected", None)) and self._bound(given)
         case = Case.of(bottom, Options(dtype=layer_dtype, device=home, **options))
+        in_place = replace(case.options, in_place=self.options.get("in_place", False))
+        layer = as_checked(layer, replace(case, options=in_place))
         tops, params = first_forward(layer, case, draws_parameters=expected is None)
         if expected is None:
             options["params"], expected = params, lambda *_: tops
@@ -107,12 +110,12 @@ class LayerTest:
         options = {**self.options, "dtype": layer_dtype, "device": layer_device}
         layer = self._layer()
         _require_code(layer, layer_device)
-        if all(f"bottom[{i}]" in layer.no_gradient for i in range(len(self._bottom()))):
-            if not traits_of(layer).defines("layer_setup") and not layer.blobs:
-                pytest.skip(
-                    f"{layer._name} has no parameter, and lists every bottom in no_gradient"
-                )
-        _require_pass(check(layer, self._bottom(), raise_exception=False, **options))
+        bottom = self._bottom()
+        report = check(layer, bottom, raise_exception=False, **options)
+        is_declared = all(f"bottom[{i}]" in layer.no_gradient for i in range(len(bottom)))
+        if is_declared and report.verdict == "inconclusive" and lacks_backward(report):
+            pytest.skip(f"{layer._name} has no parameter, and lists every bottom in no_gradient")
+        _require_pass(report)
 
     def _test_sweep(self, layer_dtype: Any, layer_device: str) -> None:
         __tracebackhide__ = True

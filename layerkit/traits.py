@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from . import layer_rules
+from .support.bytecode import ignores_arguments
 from .support.wording import Vocabulary
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Traits(Generic[Kind]):
     """The answers for a plain layer. Another kind of layer names a subclass as its `_traits`."""
 
     copies_values = False  # the tops hold nothing but values of the bottoms
+    refuses_by_checks = False  # an exception from it is a failed CHECK, and never a slip
     is_function = False  # it takes whatever parameters it is given as more arguments
     handles_blobs = True  # false where the user's code sees no blob, nor Caffe's rules for them
 
@@ -58,6 +60,12 @@ class Traits(Generic[Kind]):
     @property
     def has_backward(self) -> bool:
         return self.defines("backward_cpu") or self.defines("backward_gpu")
+
+    @property
+    def backward_is_empty(self) -> bool:
+        """Whether its code shows that backward is absent, or can only return or raise."""
+        hooks = filter(self.defines, ("backward_cpu", "backward_gpu"))
+        return all(ignores_blobs(getattr(self.layer, hook)) for hook in hooks)
 
     @property
     def no_gradient(self) -> Collection[str]:
@@ -148,6 +156,11 @@ class Traits(Generic[Kind]):
 
     def refusal(self, message: str) -> ValueError:
         return self.layer._refusal(message)
+
+
+def ignores_blobs(backward: object) -> bool:
+    """Decide whether `backward(self, top, propagate_down, bottom)` touches no top and no bottom."""
+    return ignores_arguments(backward, (1, 3))
 
 
 def traits_of(layer: Layer) -> Traits[Any]:

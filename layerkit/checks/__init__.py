@@ -17,18 +17,18 @@ docs/architecture.md follows one check from its call to its report.
     measure/                      noise, numerical derivatives and gradients of a Function
     run/                          a layer as a Function
     report/                       the Report, and its forms
-    case, allowing                the arguments, validated; errors that are to be warnings
+    case, allow                   the arguments, validated; errors that are to be warnings
     wording, observation          facts, and how they are put into the words of sentences/
     flat, intervals, precision    plain data
 """
 
-from .allowing import allowing, doubts_if_cut_short
+from .allow import allowing, doubts_if_cut_short
 from .case import Case, Mode, Options, checked_seed, is_shape
 from .compare import compare_layers, comparison_report
 from .flat import FlatLayout, Slot, disagree, largest, looks_like_labels
 from .gradient_checker import GradientChecker
 from .judge.against_reference import Compared
-from .layer_check import check_layer
+from .layer_check import check_layer, lacks_backward
 from .nets.borrowing import borrowed_net
 from .nets.check_net import check_net, name_of, remarks_on
 from .nets.filling import filled
@@ -47,6 +47,7 @@ from .report.report import (
     without_evidence,
 )
 from .run.function import Function, OneAtATime
+from .run.in_place_only import as_checked
 from .run.subject import Subject, first_forward
 from .wording import sentence
 
@@ -77,6 +78,7 @@ __all__ = [
     "Watch",
     "allowing",
     "amended",
+    "as_checked",
     "borrowed_net",
     "build_report",
     "check_layer",
@@ -91,6 +93,7 @@ __all__ = [
     "filled",
     "first_forward",
     "is_shape",
+    "lacks_backward",
     "largest",
     "looks_like_labels",
     "name_of",

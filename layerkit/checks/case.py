@@ -15,7 +15,7 @@ from ..inputs.patterns import Pattern
 from ..layer_rules import checked_count
 from ..support.options import NonNegative, checked, finite, non_negative
 from ..support.streams import SEEDS, Stream
-from .allowing import checked_codes
+from .allow import checked_codes
 from .flat import Array
 
 Mode = Literal["auto", "exhaustive", "projected"]

@@ -9,19 +9,22 @@ import numpy as np
 
 from ..layer import Layer
 from ..running.state import borrowed
+from ..support.attempt import attempt
 from ..support.recorder import Crash, recording
 from ..support.wording import listed
 from ..traits import traits_of
-from .allowing import allowing, doubts_if_cut_short
+from .allow import allowing, doubts_if_cut_short
 from .case import Case
+from .contract.no_backward import declined_backward
 from .explain.causes import explain_differences
 from .flat import FlatLayout, Slot
 from .judge.against_reference import Compared, Comparer, Comparison, Side
-from .observation import Observation, recorded
+from .observation import Notes, Observation, recorded
 from .report.details import Details, Mismatch, Tested, badness
 from .report.evidence import Block, Evidence
 from .report.report import MISMATCHES_KEPT, Report, build_report
 from .run.pairing import Running, follow, takes_parameters_as_arguments
+from .run.random_tops import draw_differently
 from .run.subject import Subject
 
 
@@ -74,7 +77,7 @@ def comparison_report(
     tested = replace(
         details.tested,
         entries=sum(each.blob.count for each in compared),
-        evidence=_end_to_end(next(differing, by_device[-1])) if by_device else None,
+        evidence=_end_to_end(next(differing, by_device[-1])) if compared else None,
         is_comparison=True,
     )
     worst = sorted((m for each in compared for m in _mismatches(each)), key=badness, reverse=True)
@@ -106,13 +109,34 @@ def _compare_on(device: str, layer: Layer, reference: Layer, case: Case) -> _OnD
 
     inputs = [blob for blob in first.inputs if blob.name not in skipped]
     outputs = [top for top in tops if top.name not in skipped]
-    comparison = Comparer(ours, theirs, case.options.rtol).run(tops, inputs, outputs)
+    doubts = _without_backward(leader, follower) if inputs and outputs else []
+    comparison = Comparer(ours, theirs, case.options.rtol).run(
+        tops, [] if doubts else inputs, outputs
+    )
+    comparison = comparison._replace(notes=comparison.notes + Notes(doubts=doubts))
+    differing = [c.blob for c in comparison.compared if c.blob.role == "top" and c.wrong.any()]
+    numbers = [top.number for top in differing]
+    if differing and attempt(draw_differently, leader, follower, numbers) is True:
+        doubt = Observation("draws-differ", *(top.name for top in differing))
+        comparison = Comparison([], Notes(doubts=[doubt]))
     return _OnDevice(comparison, Tested(first.inputs, all_tops), skipped)
+
+
+def _without_backward(*sides: Running) -> list[Observation]:
+    """Give a doubt for each side whose backward is absent or empty."""
+    doubts = []
+    for subject, harness, _ in sides:
+        if subject.traits.backward_is_empty:
+            subject.start_afresh()
+            if doubt := declined_backward(harness):
+                name = subject.traits.name
+                doubts.append(Observation("no-backward-to-compare", layer=name, doubt=doubt))
+    return doubts
 
 
 def _lead(layer: Layer, case: Case, device: str) -> Running:
     subject = Subject(layer, case)
-    return Running(subject, subject.harness(case.dtype, device), {})
+    return Running(subject, subject.first_harness(device), {})
 
 
 def _side(running: Running) -> Side:
@@ -126,7 +150,9 @@ def _side(running: Running) -> Side:
 
 def _mismatches(each: Compared) -> list[Mismatch]:
     """Give one blob's worst elements. A top has no blob_id, and a gradient no top_id."""
-    errors = np.nan_to_num(np.where(each.wrong, np.abs(each.ours - each.theirs), -1), nan=np.inf)
+    with np.errstate(invalid="ignore"):  # both may be infinite
+        gaps = np.abs(each.ours - each.theirs)
+    errors = np.nan_to_num(np.where(each.wrong, gaps, -1), nan=np.inf)
     mismatches = []
     for k in np.argsort(-errors)[: min(MISMATCHES_KEPT, each.wrong.sum())].tolist():
         place = (each.blob.id, k, -1, -1) if each.blob.role == "top" else (-1, -1, each.blob.id, k)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..support.recorder import Crash, recording
-from .allowing import allowing
+from .allow import allowing
 from .examination import Examination, examine
 from .explain.causes import explain_faults
 from .flat import disagree
@@ -19,7 +19,6 @@ from .measure.differences import Differences
 from .measure.noise import NOISE_MARGIN
 from .observation import Observation, has_error, recorded
 from .run.harness import Harness
-from .run.limits import require_something_to_check
 from .run.subject import Subject
 
 
@@ -74,8 +73,7 @@ def all_findings(results: list[DeviceResult]) -> list[Observation]:
 
 
 def _examine_on(device: str, subject: Subject, first: Examination | None) -> DeviceResult:
-    harness = subject.harness(subject.case.dtype, device)
-    require_something_to_check(harness)
+    harness = subject.first_harness(device)
     difference = _difference(first.harness, harness) if first else None
     exam = examine(subject, harness, first.jacobian if first and not difference else None)
     vocabulary = subject.traits.vocabulary
@@ -120,7 +118,8 @@ def _difference(first: Harness, other: Harness) -> Observation | None:
         ours, theirs = str(other.top_shapes), str(first.top_shapes)
         return Observation("other-top-shapes", ours=ours, theirs=theirs)
     allowed = other.precision.agreement * first.outputs.largest(first.y)
-    if disagree(other.y, first.y, allowed).any():  # only then is the noise worth measuring
+    # Only a difference makes the noise worth measuring.
+    if first.inputs.size and disagree(other.y, first.y, allowed).any():
         allowed += 2 * NOISE_MARGIN * Differences(first).noise.level  # each device has that noise
         other.forward()  # an examination starts from a forward of its own
     wrong = disagree(other.y, first.y, allowed)

@@ -4,16 +4,22 @@ Each stage takes what it needs, and returns what it found. The only thing that t
 layer, and the only thing that is learnt about it on the way is its `Habits`.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
+from ..running.layer_call import failed_pass
 from .asides import asides
 from .contract.baseline import Baseline
-from .contract.buffers import StaleDiffs, probe_buffers
+from .contract.buffers import StaleDiffs, probe_stale_diffs, stale_diffs
 from .contract.first_pass import first_backward, probe_first_pass
+from .contract.flags import FlagProbe
 from .contract.history import changed_tops, probe_history
 from .contract.in_place import probe_in_place
+from .contract.infinite_outputs import probe_infinite_outputs
+from .contract.no_backward import absent_backward, declined_backward, probe_forward_alone
 from .contract.shapes import ShapeProbe
 from .contract.top_diff import probe_top_diff
 from .contract.variants import VariantProbe
@@ -24,6 +30,7 @@ from .judgement import Judgement, Method, judge_values
 from .measure.jacobian import Jacobian
 from .observation import Notes, Observation
 from .run.harness import Harness
+from .run.limits import require_something_to_check
 from .run.subject import Subject
 
 
@@ -32,7 +39,7 @@ class Examination:
     """What the stages found. One that ended early has no baseline, or no Jacobian."""
 
     harness: Harness
-    method: Method
+    method: Method | None  # None if it has no backward
     notes: Notes
     baseline: Baseline | None = None
     jacobian: Jacobian | None = None  # the numerical one, as far as it was measured
@@ -41,10 +48,38 @@ class Examination:
 
 
 def examine(subject: Subject, harness: Harness, jacobian: Jacobian | None = None) -> Examination:
-    """Test Caffe's contract, and then the gradient's values.
+    """Examine the layer, or its forward alone if it has no backward.
 
     `harness` has just run its first forward. `jacobian` is another device's, to hold this against.
     """
+    doubt = absent_backward(subject, harness)
+    if doubt is None:
+        require_something_to_check(harness)
+        try:
+            return _examine_both_passes(subject, harness, jacobian)
+        except NotImplementedError as error:
+            # With a backward for the GPU, it is only this device's that it lacks.
+            if failed_pass(error) != "backward" or _has_kernels(subject):
+                raise
+            doubt = declined_backward(subject.first_harness(harness.device))
+            if doubt is None:
+                raise
+    harness, notes = probe_forward_alone(subject, harness.device)
+    return Examination(harness, None, notes + Notes(doubts=[doubt]))
+
+
+def _has_kernels(subject: Subject) -> bool:
+    return (
+        subject.traits.handles_blobs
+        and not subject.traits.is_function
+        and subject.traits.defines("backward_gpu")
+    )
+
+
+def _examine_both_passes(
+    subject: Subject, harness: Harness, jacobian: Jacobian | None
+) -> Examination:
+    """Test Caffe's contract, and then the gradient's values."""
     method = Method.choose(harness, subject.case.options.mode)
     if not np.isfinite(harness.tops).all():
         return Examination(harness, method, Notes(doubts=[_not_finite(subject, harness)]))
@@ -78,6 +113,15 @@ def examine(subject: Subject, harness: Harness, jacobian: Jacobian | None = None
         notes = Notes([Observation("forward-remembers", *changed)], remarks=notes.remarks)
         outcome = Outcome()
 
+    elif subject.traits.handles_blobs:
+        wrong = [*spoilt, *(fault.blob.name for fault in outcome.faults)]
+        anew = (
+            None
+            if subject.habits.setups_differ
+            else partial(_judge_anew, subject, baseline, method)
+        )
+        notes += FlagProbe(baseline, stale.keeps_the_rules, wrong, anew).run()
+    notes += probe_infinite_outputs(subject, baseline)
     notes += asides(baseline, judgement.judge, outcome, method, spoilt)
     if harness.precision.is_half and not judgement.judge.gradients.reference:
         doubt = Observation("no-reference-for-half", format=harness.precision.name)
@@ -98,11 +142,11 @@ def _not_finite(subject: Subject, harness: Harness) -> Observation:
 
 
 def _probe_buffers_and_shapes(subject: Subject, baseline: Baseline) -> tuple[StaleDiffs, Notes]:
-    """Run those of the probes of diffs, flags, sizes and in-place use that suit the layer."""
+    """Run those of the probes of diffs, sizes and in-place use that suit the layer."""
     stale, notes = StaleDiffs([], []), Notes()
     if subject.traits.handles_blobs:
-        stale, of_flags = probe_buffers(baseline)
-        notes += Notes([*stale.seen, *of_flags])
+        stale = probe_stale_diffs(baseline, stale_diffs(baseline, baseline.harness.inputs))
+        notes += Notes(stale.seen)
     if subject.habits.setups_differ:  # the rest compare one setup with another
         return stale, notes + Notes(remarks=[Observation("setups-differ")])
     if subject.traits.handles_blobs and not subject.habits.remembers:
@@ -125,11 +169,18 @@ def _stale_where_zero(stale: StaleDiffs, outcome: Outcome) -> Notes:
     return Notes([Observation("leaves-diff", *names)])
 
 
+def _judge_anew(
+    subject: Subject, baseline: Baseline, method: Method, frozen: Collection[str]
+) -> Outcome:
+    """Judge the values from a new setup, with no gradient asked of the `frozen` blobs."""
+    with subject.handled(frozen=frozen):
+        harness = subject.harness(baseline.harness.dtype, baseline.harness.device)
+        return judge_values(subject, first_backward(harness)[0], method).outcome
+
+
 def _probe_variants(
     subject: Subject, baseline: Baseline, method: Method, usual: Judgement
 ) -> Notes:
-    def judge_anew() -> Outcome:
-        harness = subject.harness(baseline.harness.dtype, baseline.harness.device)
-        return judge_values(subject, first_backward(harness)[0], method).outcome
+    judge_anew = partial(_judge_anew, subject, baseline, method, ())
 
     return VariantProbe(baseline, usual.judge.gradients, usual.outcome, judge_anew).run()

@@ -6,9 +6,11 @@ import numpy as np
 
 from ..layer import Layer
 from ..running.state import borrowed
-from ..support.wording import listed
-from .allowing import doubts_if_cut_short
+from ..support.recorder import recording
+from ..support.wording import add_context, listed
+from .allow import doubts_if_cut_short
 from .case import Case
+from .contract.no_backward import NO_BACKWARD
 from .devices import all_findings, examine_on_each_device
 from .examination import Examination
 from .judge.faults import WrongEntries
@@ -16,14 +18,34 @@ from .measure.differences import Differences
 from .observation import Observation
 from .report.details import Bound, Details, Mismatch, Tested, badness
 from .report.evidence import Block, Evidence
-from .report.report import MISMATCHES_KEPT, Report, build_report
+from .report.report import MISMATCHES_KEPT, Report, amended, build_report, details_of
+from .run.in_place_only import advice_on_in_place, as_checked
 from .run.subject import Subject
 from .wording import sentences
 
 
 def check_layer(layer: Layer, case: Case) -> Report:
     """Check a layer on a case, and give it back as it was. This is `check` for one layer."""
-    with borrowed(layer):
+    try:
+        report = _check(as_checked(layer, case), case)
+    except Exception as error:
+        if advice := advice_on_in_place(layer, case):
+            add_context(error, advice)
+        raise
+    details = details_of(report)
+    if report.verdict != "pass" and details.tested.unwritten:
+        if advice := advice_on_in_place(layer, case):
+            return amended(report, remarks=[*details.remarks, advice])
+    return report
+
+
+def lacks_backward(report: Report) -> bool:
+    """Say whether a check, or a sweep, found that the layer has no backward. It may fail too."""
+    return any(doubt.kind == NO_BACKWARD for doubt in details_of(report).doubts)
+
+
+def _check(layer: Layer, case: Case) -> Report:
+    with borrowed(layer), recording():  # the passes for the evidence go on after a race too
         subject = Subject(layer, case)
         results = examine_on_each_device(subject)
         exams = [result.examination for result in results if result.examination]
@@ -69,12 +91,18 @@ def _bound(exams: list[Examination], noun: str) -> Bound:
     """Give the loosest bound of any blob on any device."""
     by_device = [list(exam.outcome.coverage.values()) for exam in exams]
     resolutions = [blob.resolution for blobs in by_device for blob in blobs if blob.resolution]
-    uncovered = [sum(blob.uncovered for blob in blobs) for blobs in by_device]
+    uncovered = [
+        sum(blob.uncovered for blob in blobs)
+        + exam.harness.infinite.size * exam.harness.inputs.size
+        for exam, blobs in zip(exams, by_device, strict=True)
+    ]
     return Bound(max(resolutions, default=None), max(uncovered, default=0), noun)
 
 
 def _method(exam: Examination) -> str:
     """Name what really ran, since a sketch may clear all blobs, some or none."""
+    if exam.method is None:
+        return "forward only"
     if not exam.method.visits:
         return "projected"
     visited = {entries.blob.name for entries in exam.outcome.entries}
@@ -86,7 +114,9 @@ def _method(exam: Examination) -> str:
 
 def _entries_visited(exam: Examination) -> int:
     """Count the entries that were judged one by one. Those that a search met do not count."""
-    return sum(each.computed.size for each in exam.outcome.entries) if exam.method.visits else 0
+    if exam.method is None or not exam.method.visits:
+        return 0
+    return sum(each.computed.size for each in exam.outcome.entries)
 
 
 def _mismatch_count(exam: Examination) -> int:

@@ -98,6 +98,7 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "devices": listed,
     "elements": lambda count: counted(count, "element"),
     "failure": _failure,
+    "flags": few,
     "inputs": lambda count: counted(count, "input"),
     "layers": listed,
     "meaning": _meaning,

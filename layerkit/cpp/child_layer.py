@@ -26,6 +26,8 @@ _IN_CPP = Vocabulary(
 
 
 class ChildTraits(Traits[Kind]):
+    refuses_by_checks = True
+
     @property
     def vocabulary(self) -> Vocabulary:
         return _IN_CPP

@@ -38,6 +38,11 @@ class _CppTraits(ChildTraits["CppLayer"]):
         found = self.layer._program.layer_class
         return found.implements("Backward_gpu") or not found.refuses("Backward_cpu")
 
+    @property
+    def backward_is_empty(self) -> bool:
+        found = self.layer._program.layer_class
+        return not (found.implements("Backward_cpu") or found.implements("Backward_gpu"))
+
     def has_code_for(self, device: str) -> bool:
         return device == "cpu" or self.layer._program.layer_class.implements("Forward_gpu")
 

@@ -59,8 +59,11 @@ def input_tops(net: Net) -> dict[str, Top]:
     return {name: top for pair in pairs for name, top in pair if name in net.inputs}
 
 
-def dead_ends(net: Net) -> dict[str, list[str]]:
-    """Find layers with no backward that cut parameters off from a loss, and those bottoms."""
+def dead_ends(net: Net, empty: Collection[str] = ()) -> dict[str, list[str]]:
+    """Find layers with no backward that cut parameters off from a loss, and those bottoms.
+
+    `empty` names more such layers: those whose backward is there, but gives nothing.
+    """
     feeds_a_loss: set[str] = set()
     for step in reversed(net.steps):
         if any(step.loss_weights) or feeds_a_loss.intersection(step.top_names):
@@ -78,7 +81,7 @@ def dead_ends(net: Net) -> dict[str, list[str]]:
         if (
             cut
             and feeds_a_loss.intersection(step.top_names)
-            and not traits_of(step.layer).has_backward
+            and (step.name in empty or not traits_of(step.layer).has_backward)
         ):
             ends[step.name] = cut
         if cut or any(step.layer.param_propagate_down):

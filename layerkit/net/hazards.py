@@ -1,6 +1,6 @@
-"""Layers that work in place on a top which Caffe's own backward still needs.
+"""Nets that are right here, and train wrongly in Caffe.
 
-The built-in layers never read their tops, so such a net is right here, and trains wrongly in Caffe.
+The built-in layers never read their tops in backward, and never share memory. Caffe's own do both.
 """
 
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from typing import Any
 from .wiring import Step
 
 _POSITIVE = ("Exp", "Sigmoid", "Softmax")
+_SHARING = ("Concat", "Reshape", "Slice")  # with one bottom and one top, these share their diffs
 _MIXING = ("LSTMUnit", "MVN", "Pooling")  # they read a top even where its diff is zero
 
 
@@ -27,6 +28,30 @@ def unsafe_in_caffe(steps: list[Step]) -> Iterator[tuple[Step, str]]:
                 yield earlier, problem
             needs[name] = [earlier for earlier in needs.get(name, ()) if earlier not in spoilt]
             needs[name] += [step] * _reads_top(step, i)
+
+
+def lost_in_caffe(steps: list[Step]) -> Iterator[tuple[Step, str]]:
+    """Give each layer whose bottom gets no gradient in Caffe, with a sentence that says so.
+
+    Caffe's Reshape has no backward: its top shares its bottom's diff. Flatten's backward makes its
+    bottom share its top's diff instead, which undoes that. A Split copies, so it parts the two.
+    """
+    sharing: dict[str, Step] = {}  # by blob: the layer that has made it share its bottom's diff
+    for step in steps:
+        if step.automatic or not step.propagate_down or not step.propagate_down[0]:
+            continue
+        bottom, kind = step.bottom_names[0], step.spec.type
+        if kind == "Flatten" and bottom in sharing:
+            earlier = sharing[bottom]
+            problem = (
+                f"In Caffe, no gradient would reach {earlier.bottom_names[0]!r}. The "
+                f"{earlier.spec.type} layer {earlier.name!r} shares that diff with {bottom!r}, and "
+                f"the backward of the Flatten layer {step.name!r} gives {bottom!r} another. The "
+                "gradient is right in layerkit. Use a Reshape in place of the Flatten."
+            )
+            yield earlier, problem
+        elif kind in _SHARING and len(step.bottom_names) == len(step.top_names) == 1:
+            sharing[step.top_names[0]] = step
 
 
 def _reads_top(step: Step, i: int) -> bool:

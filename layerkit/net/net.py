@@ -17,7 +17,7 @@ from ..prototxt.parser import parse
 from ..prototxt.source import Source
 from ..support.wording import listed, suggestion
 from .backward_plan import plan_backward
-from .hazards import unsafe_in_caffe
+from .hazards import lost_in_caffe, unsafe_in_caffe
 from .sharing import convert_parameters, share_parameters
 from .weights import copy_weights
 from .wiring import Step, wire
@@ -146,7 +146,8 @@ class Net:
             if blob not in given and blob.count and blob.data.min() == blob.data.max()
         }
         cautions = [caution for layer in spec.layers for caution in layer.cautions()]
-        cautions += [problem for _, problem in unsafe_in_caffe(self.steps)]
+        hazards = (*unsafe_in_caffe(self.steps), *lost_in_caffe(self.steps))
+        cautions += [problem for _, problem in hazards]
         for caution in cautions + ([] if weights is None else self._load(weights)):
             warnings.warn(caution, stacklevel=3)
 

@@ -7,7 +7,7 @@ from typing import Any
 from .. import layer_rules
 from ..layer import Blobs, Flags, Layer
 from ..support.wording import add_context, counted, listed
-from ..traits import Traits
+from ..traits import Traits, ignores_blobs
 from .blobs import BlobVec, views
 from .errors import without_exit
 from .legacy.script import adaptations_of
@@ -18,6 +18,10 @@ class _PycaffeTraits(Traits["PythonLayer"]):
     @property
     def has_backward(self) -> bool:
         return hasattr(self.layer._cls, "backward")
+
+    @property
+    def backward_is_empty(self) -> bool:
+        return not self.has_backward or ignores_blobs(getattr(self.layer._cls, "backward", None))
 
 
 class PythonLayer(Layer):

@@ -8,7 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import Bound, Details, Failure, Observation, Report, Swept, build_report, details_of
+from ..checks import (
+    Bound,
+    Details,
+    Failure,
+    Observation,
+    Report,
+    Swept,
+    build_report,
+    details_of,
+    lacks_backward,
+)
 from ..support.wording import counted, few, listed
 from .bugs import Bug
 from .line_coverage import LineCoverage
@@ -58,8 +68,14 @@ class Summary:
             replay=failures[0].replay if failures else plain.replay,
             skipped={} if model is None else details_of(model).skipped,
             remarks=[*self._counts(counts), *self._bounds(bugs), *lines.remarks, *plain.remarks],
-            observations=[*(each.finding for each in failures), *self._warnings(), *lines.findings],
-            doubts=[] if bugs else [Observation.saying(doubt) for doubt in self._doubts()],
+            observations=[
+                *(each.finding for each in failures),
+                *self._warnings(),
+                *self._overflows(),
+                *lines.findings,
+            ],
+            doubts=self._no_backward()
+            or ([] if bugs else [*map(Observation.saying, self._doubts())]),
             bound=Bound() if bugs else self._bound(),
             swept=Swept(
                 {each.name.lower(): counts[each] for each in TrialStatus}, failures, lines.unreached
@@ -114,7 +130,7 @@ class Summary:
 
     def _warnings(self) -> list[Observation]:
         """Give each warning once. A zero gradient counts only if every case that passed had it."""
-        reports = [r for r in self._reports if r.verdict != "inconclusive"]
+        reports = [r for r in self._reports if r.verdict != "inconclusive" or lacks_backward(r)]
         groups: dict[tuple[str, str | None], list[Observation]] = {}
         for report in reports:
             for seen in details_of(report).observations:
@@ -131,13 +147,29 @@ class Summary:
             if code != "zero-gradient" or len(each) >= max(chances(blob), 1)
         ]
 
+    def _overflows(self) -> list[Observation]:
+        """Give the warning of the smallest case at which forward overflows, if it does at any."""
+        for point in sorted(self._ran, key=self._space.rank):
+            if warning := self._ran[point].warning:
+                where = f"The smallest case: {self._described(point)}{self._inputs(point)}."
+                return [warning.followed_by(Observation.saying(where))]
+        return []
+
+    def _no_backward(self) -> Sequence[Observation]:
+        """Give the doubt of a layer that has no backward, if it had none in any case."""
+        if self._reports and all(map(lacks_backward, self._reports)):
+            return details_of(self._reports[0]).doubts
+        return []
+
     def _counts(self, counts: Counter[TrialStatus]) -> Iterator[str]:
         parts = listed(f"{counts[each]:,} {each}" for each in TrialStatus if counts[each])
         axes = (*self._space.letters, *self._space.options)
         spans = [span for axis in axes if (span := self._span(axis))]
         yield f"Cases: {parts}." + (f" Decided with {'; '.join(spans)}." if spans else "")
-        for status in (TrialStatus.REFUSED, TrialStatus.OUTSIDE, TrialStatus.UNDECIDED):
+        for status in (TrialStatus.REFUSED, TrialStatus.OUTSIDE):
             yield from self._examples(status)
+        if not self._no_backward():
+            yield from self._examples(TrialStatus.UNDECIDED)
         if self._decided and (missed := list(self._missed())):
             yield f"No case was decided with {few(missed)}."
         if self.is_capped:

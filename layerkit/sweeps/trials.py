@@ -9,10 +9,12 @@ import numpy as np
 
 from ..checks import (
     Case,
+    Function,
     Observation,
     Options,
     Report,
     Subject,
+    as_checked,
     check_layer,
     details_of,
     sentence,
@@ -64,6 +66,7 @@ class Trial:
     reason: str = ""  # why it is neither passed nor failed
     report: Report | None = None
     error: Exception | None = None
+    warning: Observation | None = None  # of a case that has no report
     is_misuse: bool = False  # the error is no refusal of the inputs by setup or forward
 
     @property
@@ -110,7 +113,8 @@ class Trials:
         options = replace(self._options, seed=space.seed_at(point))
         if options.mode == "auto" and space.elements(point) > _LARGE and not point.at(space.values):
             options = replace(options, mode="projected")
-        return layer, Case.of(space.arrays_at(point), options)
+        case = Case.of(space.arrays_at(point), options)
+        return as_checked(layer, case), case
 
     def _layer(self, point: Point) -> Layer | Refusal:
         numbers = tuple(map(point.at, self.space.options))
@@ -123,15 +127,18 @@ class Trials:
             return Trial(TrialStatus.REFUSED, first_line(made.error), error=made.error)
         layer, case = self.subject(point)
         with borrowed(layer), recording(alone=True) as recorder:
-            harness = attempt(
-                Subject(layer, case).harness, case.dtype, case.devices[0], caught=Crash
-            )
+            subject = Subject(layer, case)
+            harness = attempt(subject.first_harness, case.devices[0], caught=Crash)
             if recorder.errors:
                 return None  # for the check to report
             if isinstance(harness, Refusal):
                 return _raised(harness.error)
             if not np.isfinite(harness.tops).all():
-                return Trial(TrialStatus.OUTSIDE, "forward is not finite")
+                return Trial(
+                    TrialStatus.OUTSIDE,
+                    "forward is not finite",
+                    warning=_overflow(subject, harness),
+                )
             reason = harness.traits.outside_domain(harness.bottom)
         return Trial(TrialStatus.OUTSIDE, reason) if reason else None
 
@@ -162,6 +169,21 @@ class Trials:
         return Trial(
             TrialStatus.PASSED if report.verdict == "pass" else TrialStatus.FAILED, report=report
         )
+
+
+def _overflow(subject: Subject, narrow: Function) -> Observation | None:
+    """Find an output that is not finite in float32, though its float64 value would fit."""
+    if subject.case.dtype != np.float32:
+        return None
+    wide = attempt(subject.harness, np.dtype(np.float64), subject.case.devices[0], caught=Crash)
+    if isinstance(wide, Refusal) or wide.y.shape != narrow.y.shape:
+        return None
+    lost = ~np.isfinite(narrow.y) & (np.abs(wide.y) < np.finfo(np.float32).max)
+    if not lost.any():
+        return None
+    k = int(lost.argmax())
+    facts = {"element": narrow.outputs.element(k), "value": narrow.y[k], "wide": wide.y[k]}
+    return Observation("overflows", narrow.outputs.locate(k)[0].name, **facts)
 
 
 def _raised(error: Exception) -> Trial:

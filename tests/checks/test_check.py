@@ -208,3 +208,10 @@ def test_an_update_rule_is_left_out_and_the_report_says_so():
     layer = Formula(np.subtract, lambda dy, x, centre: (dy, 7 * centre), params=[(3,)])
     layer.not_true_gradient = ("param[0]",)
     assert "Skipped param[0] (not_true_gradient)" in one_line(lk.check(layer, [(2, 3)]))
+
+
+@pytest.mark.parametrize(("function", "x"), [(np.log, 0.0), (np.exp, 1000.0)])
+def test_a_pole_or_an_overflow_is_not_left_out_as_a_mask_is(function, x):
+    layer = lk.adapters.FunctionLayer(function, lambda dy, x: dy)
+    with pytest.raises(lk.InconclusiveError, match="forward is not finite"):
+        lk.check(layer, [np.array([1.0, x])])

@@ -147,3 +147,46 @@ def test_an_update_rule_is_left_out_on_either_side():
     gain.not_true_gradient = ("param[0]",)
     for pair in ((gain, lk.layers.Scale()), (lk.layers.Scale(), gain)):
         assert "Skipped param[0] (not_true_gradient)" in one_line(lk.compare(*pair, [(2, 3)]))
+
+
+class Drops(lk.Layer):
+    """Dropout at 0.5. A `shift` gives each element another's draw."""
+
+    def __init__(self, shift=0, scale=2):
+        self.shift, self.scale = shift, scale
+
+    def reshape(self, bottom, top):
+        top[0].reshape_like(bottom[0])
+
+    def forward_cpu(self, bottom, top):
+        self.mask = self.scale * (np.roll(self.rng.random(bottom[0].shape), self.shift) < 0.5)
+        top[0].data = self.mask * bottom[0].data
+
+    def backward_cpu(self, top, propagate_down, bottom):
+        bottom[0].diff = self.mask * top[0].diff
+
+
+@pytest.mark.parametrize(
+    ("other", "verdict"),
+    [
+        (Drops(), "pass"),
+        (Drops(shift=1), "inconclusive"),
+        (lk.layers.Dropout(), "inconclusive"),
+        (Drops(scale=1), "fail"),  # the same draws
+        (lk.layers.Dropout(phase="TEST"), "fail"),  # no draws
+    ],
+)
+def test_two_random_layers_are_not_called_different_for_their_draws(other, verdict):
+    report = lk.compare(Drops(), other, [(4, 5)], raise_exception=False)
+    assert report.verdict == verdict
+    assert ("Both sides are random" in str(report)) == (verdict == "inconclusive")
+
+
+def test_outputs_that_stay_infinite_in_both_are_left_out():
+    def masking(slope):
+        mask = np.array([0, -np.inf, 0])
+        return lk.adapters.FunctionLayer(lambda x: x + mask, lambda dy, x: slope * dy)
+
+    lk.compare(masking(1), masking(1), [(2, 3)])
+    with pytest.raises(lk.GradientError, match="backward-mismatch"):
+        lk.compare(masking(2), masking(1), [(2, 3)])

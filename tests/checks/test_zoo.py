@@ -5,9 +5,9 @@ import pytest
 
 from layerkit.checks import judgement
 from tests.helpers import DTYPES, codes, one_line, verdict_on
-from tests.zoo import noisy, right, wrong_contract, wrong_values, wrong_where_hidden
+from tests.zoo import flags, masks, noisy, right, wrong_contract, wrong_values, wrong_where_hidden
 
-GROUPS = right, noisy, wrong_values, wrong_contract, wrong_where_hidden
+GROUPS = right, noisy, wrong_values, wrong_contract, wrong_where_hidden, flags, masks
 CASES = [case for group in GROUPS for case in group.CASES]
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
@@ -28,7 +28,7 @@ def test_verdict_and_cause(case, dtype, seeds, monkeypatch):
     for seed in seeds:
         # Most cases are so small that the default mode would not sketch them. Odd seeds do.
         monkeypatch.setattr(judgement, "_SKETCH_CALLS", 0 if seed % 2 else np.inf)
-        if report := decided(case, seed, dtype):
+        if (report := decided(case, seed, dtype)) is not None:
             assert set(codes(report)) == case.errors, report
             in_float32 = np.dtype(case.options.get("dtype", dtype)) == np.float32
             also = case.also - {"low-precision"} if in_float32 else case.also

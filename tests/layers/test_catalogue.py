@@ -31,9 +31,10 @@ def test_gradients(case, dtype):
 
 
 @each(WITHOUT_BACKWARD)
-def test_the_rest_have_nothing_to_check(case):
-    with pytest.raises(ValueError, match=f"{case.type}: nothing to check"):
+def test_the_rest_have_no_backward_and_keep_the_contract(case):
+    with pytest.raises(lk.InconclusiveError, match="It has no backward") as raised:
         lk.check(case.layer(), case.bottom(np.random.default_rng(0)), tops=case.tops)
+    assert raised.value.report.findings == []
 
 
 @each(WITH_BACKWARD)

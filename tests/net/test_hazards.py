@@ -50,3 +50,34 @@ def test_the_check_passes_and_says_so_too():
         net = lk.Net(chain("MVN", "TanH"))
     findings = [(f.severity, f.code, f.blob) for f in lk.check(net).findings]
     assert findings == [("warning", "unsafe-in-place", "n0/top[0]")]
+
+
+RESHAPE = "Reshape reshape_param { shape { dim: [0, -1] } }"
+
+
+@pytest.mark.parametrize(
+    ("layers", "is_lost"),
+    [
+        ([RESHAPE, "Flatten"], True),
+        ([RESHAPE, "ReLU in place", "Flatten"], True),
+        (["Concat", "Flatten"], True),
+        (["Slice", "Flatten"], True),
+        (["Flatten", RESHAPE], False),
+        (["Flatten", "Flatten"], False),
+        ([RESHAPE, "ReLU", "Flatten"], False),
+        ([RESHAPE, "Split", "Flatten"], False),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("first", ["Bias", "TanH"])
+def test_a_gradient_that_caffes_shared_diffs_lose(first, layers, is_lost):
+    text, blob = HEAD, "x"
+    for i, description in enumerate([first, *layers, "Reduction loss_weight: 1"]):
+        kind, _, rest = description.removesuffix(" in place").partition(" ")
+        bottom, blob = blob, blob if description.endswith("in place") else f"y{i}"
+        text += layer(f"n{i}", kind, bottom, blob, rest)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        lk.Net(text)
+    expected = ["In Caffe, no gradient would reach 'y0'"] if is_lost and first == "Bias" else []
+    assert [str(each.message).split(".")[0] for each in caught] == expected

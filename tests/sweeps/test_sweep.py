@@ -1,5 +1,6 @@
 import json
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -187,3 +188,29 @@ def test_a_terminal_sees_the_cases_counted(capsys, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     lk.sweep(Square, ["N"], cases=3)
     assert "Sweeping Square, case 3: " in capsys.readouterr().err
+
+
+def test_an_overflow_that_float64_avoids_is_a_warning():
+    def warnings_of(function, slope):
+        layer = lk.adapters.FunctionLayer(function, lambda dy, x: dy * slope(x))
+        report = lk.sweep(layer, ["N:90..95"], dtype="float32", cases=6, raise_exception=False)
+        return [finding.message for finding in report.findings if finding.code == "non-finite"]
+
+    (message,) = warnings_of(lambda x: np.log1p(np.exp(x)), lambda x: 1 / (1 + np.exp(-x)))
+    assert "forward overflows in float32" in message
+    assert not any(
+        "overflows" in each for each in warnings_of(np.exp, np.exp)
+    )  # no float32 holds it
+
+
+def test_a_debuggers_hook_for_new_threads_stays():
+    def hook(*_):
+        return None
+
+    usual = threading.gettrace()
+    threading.settrace(hook)
+    try:
+        lk.sweep(lk.layers.TanH, ["N"], cases=1)
+        assert threading.gettrace() is hook
+    finally:
+        threading.settrace(usual)

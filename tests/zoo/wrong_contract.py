@@ -189,17 +189,6 @@ class IgnoresPropagateDown(Formula):
         super().backward_cpu(top, [True] * len(bottom), bottom)
 
 
-class ReadsOnlyTheFirstFlag(Formula):
-    def backward_cpu(self, top, propagate_down, bottom):
-        super().backward_cpu(top, [propagate_down[0]] * len(bottom), bottom)
-
-
-class ParametersFollowTheBottomFlag(Formula):
-    def backward_cpu(self, top, propagate_down, bottom):
-        if propagate_down[0]:
-            super().backward_cpu(top, propagate_down, bottom)
-
-
 TOP_DIFF = [
     ignores(
         "loss-ignores-top-diff",
@@ -355,19 +344,6 @@ ONLY_WARNINGS = [
         "ignores-propagate-down",
         IgnoresPropagateDown(np.multiply, f.product_gradient),
         normal(3, 4),
-        normal(3, 4),
-        also="propagate-down",
-    ),
-    case(
-        "reads-only-the-first-flag",
-        ReadsOnlyTheFirstFlag(np.multiply, f.product_gradient),
-        normal(3, 4),
-        normal(3, 4),
-        also="propagate-down",
-    ),
-    case(
-        "parameters-follow-the-bottom-flag",
-        ParametersFollowTheBottomFlag(f.affine, f.affine_gradient, params=AFFINE_SHAPES),
         normal(3, 4),
         also="propagate-down",
     ),

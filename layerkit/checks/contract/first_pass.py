@@ -31,7 +31,8 @@ def first_backward(harness: Harness) -> tuple[Baseline, list[Observation]]:
     """Follow a new harness's first forward with a backward, and watch the inputs in both."""
     rng = Stream.CONTRACT.of(harness.seed)
     top_diff = harness.precision.rounded(signed(rng, harness.outputs.size)).astype(harness.dtype)
-    top_diff[0] = abs(top_diff[0])
+    top_diff[:1] = abs(top_diff[:1])
+    top_diff[harness.infinite] = 0
 
     # A Caffe layer may keep statistics in its parameters, but a function's are arguments.
     roles = ["bottom"] if harness.traits.handles_blobs else ["bottom", "param"]
@@ -39,14 +40,17 @@ def first_backward(harness: Harness) -> tuple[Baseline, list[Observation]]:
     seen = _modified(harness, before, "forward")
     if seen:
         before = {slot: harness.blob(slot).data.copy() for slot in before}
-    bottoms = (blob for blob in harness.inputs if blob.role == "bottom")
+    bottoms = harness.slots["bottom"]
+    if harness.handling.runs_backward:  # else the scratch always stays, in whichever bottom
+        checked = {blob.name for blob in harness.inputs}
+        bottoms = [slot for slot in bottoms if slot.name in checked]
     if names := [blob.name for blob in bottoms if harness.blob(blob).diff.any()]:
         seen.append(Observation("scratch-diff", *names))
 
     gradient = harness.backward(top_diff)
     seen += _modified(harness, before, "backward")
     shared = harness.traits.shared_top_diffs(len(harness.top))
-    for top in harness.outputs:
+    for top in harness.outputs if harness.handling.runs_backward else ():
         if top.number in shared and (harness.blob(top).diff.ravel() != top_diff[top.span]).any():
             seen.append(Observation("changes-loss-weight", top.name))
     return Baseline(harness, top_diff, gradient, rng), seen

@@ -78,8 +78,8 @@ def unwritten_tops(harness: Harness, tops: Array) -> Observation | None:
 
 def _unsteady(baseline: Baseline) -> list[str]:
     """Name the blobs whose gradient differs between two runs by far more than rounding could."""
-    allowed = _UNSTEADY * max(baseline.sizes.values())
-    if max(baseline.jitter.values()) <= allowed:
+    allowed = _UNSTEADY * max(baseline.sizes.values(), default=0)
+    if max(baseline.jitter.values(), default=0) <= allowed:
         return []
     again = baseline.harness.gradient(baseline.top_diff)
     return baseline.harness.inputs.names(np.abs(again - baseline.gradient) > allowed)

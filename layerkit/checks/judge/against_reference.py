@@ -60,6 +60,11 @@ class Side:
         is_measurable = top in self.outputs and self.function.x.size
         return self.differences.noise.level[self.outputs[top].span] if is_measurable else 0
 
+    def is_finite(self, top: str) -> bool:
+        """Say whether a top is finite, but for the outputs that its function leaves out."""
+        values = self.function.y[self.outputs[top].span] if top in self.outputs else self.tops[top]
+        return bool(np.isfinite(values).all())
+
     def rounds_to_float32(self) -> bool:
         """Decide whether forward or backward is noisier than its blobs' format."""
         if not (self.function.x.size and self.function.y.size):
@@ -103,7 +108,7 @@ class Comparer:
         doubts = [
             Observation("not-finite-in-both", each.blob.name)
             for each in compared
-            if not (each.wrong.any() or np.isfinite(each.theirs).all())
+            if not (each.wrong.any() or self._is_finite(each.blob.name))
         ]
         if self._layer.function.precision is FLOAT64 and _are_only_near(compared):
             self._sides_in_float32()  # for the warning, if that is why
@@ -115,6 +120,9 @@ class Comparer:
             seen = [Observation("compared-in-float32", layers=self._in_float32)]
         notes = Notes(seen) + gradients.notes
         return Comparison(compared + gradients.compared, notes, gradients.agree_at_one)
+
+    def _is_finite(self, top: str) -> bool:
+        return self._layer.is_finite(top) and self._reference.is_finite(top)
 
     def _other_shapes(self, tops: list[FlatBlob]) -> list[Observation]:
         seen = []

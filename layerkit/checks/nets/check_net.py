@@ -18,7 +18,7 @@ from ...support.wording import listed
 from ...traits import traits_of
 from ..case import Case, Options
 from ..flat import Array
-from ..layer_check import check_layer
+from ..layer_check import check_layer, lacks_backward
 from ..observation import Observation
 from ..report.details import Details, Part
 from ..report.report import Report, without_evidence
@@ -27,7 +27,7 @@ from .borrowing import borrowed_net
 from .filling import Filled, filled
 from .rig import Rig, Trace
 from .skipping import Skips
-from .summary import net_report, reports_of
+from .summary import NO_BACKWARD, net_report, reports_of, without_backward
 from .whole_loss import whole_loss
 
 LayerCheck = Callable[[Step, list[Array], list[str]], Report]
@@ -41,7 +41,7 @@ def check_net(net: Net, given: Mapping[str, Any], options: Options) -> Report:
     if options.tops is not None or options.in_place:
         raise ValueError("tops and in_place are for one layer; a net's text decides both")
     skips = Skips(net, options.skipped)
-    with borrowed_net(net), progress() as status:
+    with borrowed_net(net), progress() as status, recording():  # all passes go on after a race
         full = filled(net, given, options, draws_parameters=True)
         each = replace(options, params=None, dtype=full.rig.dtype, device=full.devices)
 
@@ -55,7 +55,9 @@ def check_net(net: Net, given: Mapping[str, Any], options: Options) -> Report:
         reports = reports_of(parts, recorder)
         if not recorder.has_crashed:
             status.doing = "Checking the whole loss"
-            parts.append(whole_loss(full, trace, skips, reports, options))
+            # No gradient passes a layer that has no backward, just as none passes a skipped one.
+            stops = Skips(net, [*options.skipped, *without_backward(parts)])
+            parts.append(whole_loss(full, trace, stops, reports, options))
     method = f"{full.rig.dtype}, {listed(full.devices)}"
     replay = options.replay("check", "net, inputs" if given else "net")
     details = Details(name_of(net), method, replay, remarks=remarks_on(net, full.drawn))
@@ -116,6 +118,8 @@ def _each_layer(full: Filled, trace: Trace, check_step: LayerCheck, skips: Skips
                 report = check_step(step, [trace.tops[top] for top in step.sources], skipped)
             if report.verdict == "inconclusive" and _reads_only_shapes(full.rig, step, trace):
                 yield replace(part, why_not="constant")
+            elif lacks_backward(report) and not (report.findings or step.layer.blobs):
+                yield replace(part, why_not=NO_BACKWARD)
             else:
                 yield replace(part, report=report)
 

@@ -17,7 +17,9 @@ from ...running.seeding import reseed
 from ...running.state import borrowed, preserved_blobs, with_inner_layers
 from ...support.recorder import Calls
 from ...support.wording import add_context, listed
+from ..case import Case, Options
 from ..flat import Array
+from ..run.in_place_only import works_only_in_place
 
 Watch = Callable[[Step], object]
 _BACKWARD = 1  # its seed is not forward's, or a mask that is drawn anew would seem to be kept
@@ -161,7 +163,8 @@ class Rig:
         With `overwritten`, its backward finds the data that the net's last forward left.
         """
         with borrowed(step.layer), step.spec.named_in_errors():
-            call = LayerCall(step.layer, bottoms, self.dtype, self.device, len(step.top))
+            in_place = [0] if self._works_only_in_place(step, bottoms) else []
+            call = LayerCall(step.layer, bottoms, self.dtype, self.device, len(step.top), in_place)
             call.set_up(self._seed_of(step))
             tops = call.forward(self._seed_of(step))
             results = {f"top[{i}]": values for i, values in enumerate(tops)}
@@ -173,6 +176,12 @@ class Rig:
                     own.data = shared.data.reshape(own.shape)
             seed = self._seed_of(step, _BACKWARD)
             return results | _named(call.pull_back(top_diffs, step.propagate_down, seed))
+
+    def _works_only_in_place(self, step: Step, bottoms: Sequence[Array]) -> bool:
+        if step.kind or not (step.bottom and step.top and step.top[0] is step.bottom[0]):
+            return False
+        options = Options(tops=len(step.top), dtype=self.dtype, device=self.device)
+        return works_only_in_place(step.layer, Case.of(list(bottoms), options))
 
     def _seed_of(self, step: Step, stage: int = 0) -> int:
         """Derive a seed from the layer's name, so that two nets draw the same masks."""

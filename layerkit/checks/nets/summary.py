@@ -5,14 +5,16 @@ from dataclasses import replace
 
 from ...net import Net
 from ...net.flow import dead_ends
-from ...net.hazards import unsafe_in_caffe
+from ...net.hazards import lost_in_caffe, unsafe_in_caffe
 from ...support.recorder import Recorder
-from ..allowing import allowing, doubts_if_cut_short
+from ..allow import allowing, doubts_if_cut_short
+from ..layer_check import lacks_backward
 from ..observation import Observation, has_error, recorded
 from ..report.details import Bound, Details, Part
 from ..report.report import Report, build_report, details_of
 from .skipping import Skips
 
+NO_BACKWARD = "no backward"  # why a layer has no report
 _WORST_FIRST = "fail", "inconclusive", "pass"
 
 
@@ -24,6 +26,15 @@ def reports_of(parts: list[Part], recorder: Recorder) -> dict[str, Report]:
     if not reports:
         raise ValueError("nothing to check: every layer of the net is skipped or has no gradient")
     return reports
+
+
+def without_backward(parts: list[Part]) -> list[str]:
+    """Name the layers whose own check found that they have no backward."""
+    return [
+        part.name
+        for part in parts
+        if part.why_not == NO_BACKWARD or (part.report is not None and lacks_backward(part.report))
+    ]
 
 
 def net_report(
@@ -39,8 +50,15 @@ def net_report(
     of_parts = {name: details_of(report) for name, report in reports.items()}
     whole = None if parts[-1].is_layer else of_parts.get(parts[-1].name)
 
-    doubts = [doubt.in_layer(name) for name, each in of_parts.items() for doubt in each.doubts]
-    for name, cut_off in dead_ends(net).items():
+    absent = without_backward(parts)
+    # To have no backward is a doubt only where it keeps a parameter from learning.
+    doubts = [
+        doubt.in_layer(name)
+        for name, each in of_parts.items()
+        for doubt in each.doubts
+        if name not in absent or name in net.params
+    ]
+    for name, cut_off in dead_ends(net, absent).items():
         if name not in skips.layers:
             doubts.append(Observation("dead-end", *cut_off, layer=name))
     observations = allowing(allow, _observations(net, of_parts, whole, recorder))
@@ -83,5 +101,9 @@ def _observations(
     hazards = [
         Observation.saying(problem, f"{step.name}/top[0]").graded("warning", "unsafe-in-place")
         for step, problem in unsafe_in_caffe(net.steps)
+    ]
+    hazards += [
+        Observation.saying(problem, f"{step.name}/bottom[0]").graded("warning", "missing-gradient")
+        for step, problem in lost_in_caffe(net.steps)
     ]
     return [*of_layers, *others, *hazards]

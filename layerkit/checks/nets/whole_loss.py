@@ -14,7 +14,7 @@ from ...support.attempt import Refusal, attempt
 from ...support.recorder import Crash, recording
 from ...support.streams import Stream, signed
 from ...traits import traits_of
-from ..allowing import allowing, doubts_if_cut_short
+from ..allow import allowing, doubts_if_cut_short
 from ..case import Options
 from ..flat import Array
 from ..observation import Notes, Observation, recorded

@@ -129,7 +129,7 @@ def _promise(bound: Bound) -> str:
     )
     if bound.uncovered:
         entries = counted(bound.uncovered, "entry", "entries")
-        line += f" That leaves out {entries}, on or near a kink or lost in noise."
+        line += f" That leaves out {entries}, on or near a kink, lost in noise, or infinite."
     return line
 
 

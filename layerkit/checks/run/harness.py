@@ -10,7 +10,7 @@ plainer code would make, since for a small layer those would cost more than the 
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,14 @@ _Pass = Callable[..., object]
 _Place = tuple[int, int] | None  # a blob among the inputs or the outputs, and an offset in it
 
 
+class Handling(NamedTuple):
+    """How a harness departs from the plain call."""
+
+    frozen: Collection[str] = ()  # blobs whose gradient is not asked for, as in a net
+    runs_backward: bool = True  # if not, every gradient is 0
+    hides_infinities: bool = False  # an infinite output counts as a constant 0, with no top diff
+
+
 class Harness:
     """A layer that is set up, as a `Function`. `forward` and `backward` also lay bare its diffs.
 
@@ -46,6 +54,7 @@ class Harness:
     refusal: Refusal | None = None
     as_caffe = False  # as Caffe's checker does: never clear a bottom diff, and never catch
     outputs = FlatLayout()
+    infinite: Array = np.empty(0, int)  # the positions in y of the outputs that are hidden
     _is_at_x = False  # whether the last forward was on the given inputs
 
     def __init__(
@@ -59,9 +68,11 @@ class Harness:
         seed: int,
         randomness: Randomness,
         calls: Calls,
+        handling: Handling = Handling(),  # noqa: B008, as it cannot change
     ) -> None:
         self.layer, self.traits, self.bottom, self.top = layer, traits_of(layer), bottom, top
-        self.seed, self.calls, self._skip = seed, calls, skip
+        self.seed, self.calls, self.handling = seed, calls, handling
+        self._skip = skip = {*skip, *handling.frozen}
         self._forward_draws, self._backward_draws = randomness.forward, randomness.backward
         self.dtype, self.device = placement(bottom, top)
         self.precision = precision_of(self.traits.format_of(self.dtype))
@@ -88,6 +99,10 @@ class Harness:
         )
         self._output_blobs = [(self.top[flat.number], flat) for flat in self.outputs]
         self.tops = self._read_tops()  # y, in the layer's dtype
+        if self.handling.hides_infinities:
+            self.infinite = np.flatnonzero(np.isinf(self.tops))
+            self._infinities = self.tops[self.infinite]
+            self.tops[self.infinite] = 0
         return self
 
     @cached_property
@@ -124,7 +139,8 @@ class Harness:
         self._input_blobs = [(self.blob(flat), flat) for flat in self.inputs]
         self._input_values: list[Any] = [blob.data.ravel().data for blob, _ in self._input_blobs]
         self._output_blobs = [(top[flat.number], flat) for flat in self.outputs]
-        self._learning, self._is_at_x = [True] * len(self.layer.blobs), False
+        self._learning = [slot.name not in self.handling.frozen for slot in self.slots["param"]]
+        self._is_at_x = False
         layers = with_inner_layers(self.layer)
         self._forward_draws.bind(layers)
         self._backward_draws.bind(layers)
@@ -144,6 +160,8 @@ class Harness:
             if self.as_caffe:
                 raise refusal.error
             self.refusal = refusal
+        if self.infinite.size:  # one that has become finite has jumped, and has no derivative
+            tops[:, self.infinite] = np.where(tops[:, self.infinite] == self._infinities, 0, np.nan)
         return tops
 
     def pull_back(self, top_diffs: TopDiffs, at: Array | None = None) -> Array:
@@ -160,8 +178,8 @@ class Harness:
         self._forward(watched(self.layer.forward), None, stale, junk)
         return self._read_tops()
 
-    def backward(self, top_diff: Array, without: FlatBlob | None = None) -> Array:
-        """Give the input diffs, after a forward. The gradient of `without` is not asked for."""
+    def backward(self, top_diff: Array, without: Sequence[FlatBlob] = ()) -> Array:
+        """Give the input diffs, after a forward. The gradients of `without` are not asked for."""
         self._backward(watched(self.layer.backward), None, top_diff, without)
         return self._read_diffs()
 
@@ -176,7 +194,10 @@ class Harness:
         return flatten([blob.diff for blob, _ in self._input_blobs], self.dtype)
 
     def _read_tops(self) -> Array:
-        return flatten([blob.data for blob, _ in self._output_blobs], self.dtype)
+        tops = flatten([blob.data for blob, _ in self._output_blobs], self.dtype)
+        if self.infinite.size:
+            tops[self.infinite[tops[self.infinite] == self._infinities]] = 0
+        return tops
 
     def _evaluate(self, points: Points, todo: Iterator[int], tops: Array) -> None:
         singles = points if isinstance(points, OneAtATime) else None
@@ -283,9 +304,13 @@ class Harness:
                 )
 
     def _backward(
-        self, run: _Pass, place: _Place, top_diff: Any, without: FlatBlob | None = None
+        self, run: _Pass, place: _Place, top_diff: Any, without: Sequence[FlatBlob] = ()
     ) -> None:
         """Run one backward. `top_diff` is that of the one output at `place`, or else of all."""
+        if not self.handling.runs_backward:
+            for blob, _ in self._input_blobs:
+                blob.diff.fill(0)
+            return
         for blob in self.top:
             blob.diff.fill(0)
         if place:
@@ -293,11 +318,15 @@ class Harness:
         else:
             for blob, flat in self._output_blobs:
                 blob.diff.ravel()[:] = top_diff[flat.span]
+        if self.infinite.size:
+            for blob, flat in self._output_blobs:
+                within = (flat.span.start <= self.infinite) & (self.infinite < flat.span.stop)
+                blob.diff.ravel()[self.infinite[within] - flat.span.start] = 0
         layer, draws = self.layer, self._backward_draws
         wanted, layer.param_propagate_down = self._propagate_down[:], self._learning[:]
-        if without:
-            flags = layer.param_propagate_down if without.role == "param" else wanted
-            flags[without.number] = False
+        for flat in without:
+            flags = layer.param_propagate_down if flat.role == "param" else wanted
+            flags[flat.number] = False
         for rewind in draws.rewinds:
             rewind()
         self.calls.backward += 1

@@ -106,6 +106,6 @@ def _set_up(
     skip = [own_names[skipped] for skipped in leader.subject.skipped if skipped in own_names]
     options = replace(case.options, params=params, tops=len(slots["top"]), skip=skip)
     subject = Subject(layer, replace(case, arrays=arrays, options=options))
-    harness = subject.harness(case.dtype, device)
+    harness = subject.first_harness(device)
     unpaired = {s.name: f"{subject.traits.name}'s {s.name}" for s in harness.slots["param"]}
     return Running(subject, harness, unpaired | {own: name for name, own in own_names.items()})

@@ -16,6 +16,7 @@ released, since another setup would make another function.
 
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,21 +27,22 @@ from ...layer import Blobs, Layer
 from ...running.layer_call import LayerCall
 from ...running.seeding import Randomness
 from ...running.state import Attributes, borrowed, with_inner_layers
-from ...support.recorder import Calls
+from ...support.recorder import Calls, recording
 from ...support.streams import Stream
 from ...support.wording import counted, suggestion
 from ...traits import Given, traits_of
 from ..case import Case
 from ..flat import Array, Slot
 from ..precision import precision_of
-from .harness import Harness, slots_of
+from .harness import Handling, Harness, slots_of
+from .infinities import stay_infinite
 
 
 def first_forward(
     layer: Layer, case: Case, draws_parameters: bool
 ) -> tuple[tuple[Array, ...], list[Array]]:
     """Give the tops, and the parameters that gave them. The layer stays as it was."""
-    with borrowed(layer):
+    with borrowed(layer), recording():  # a race is for the check that follows to report
         subject = Subject(layer, case)
         subject.draws_parameters &= draws_parameters
         harness = subject.harness(case.dtype, case.devices[0])
@@ -58,6 +60,7 @@ class Subject:
     """Makes the harnesses of one case, for a layer that is `borrowed`."""
 
     habits = Habits()
+    handling = Handling()  # of the harnesses from now on
 
     def __init__(self, layer: Layer, case: Case) -> None:
         self.layer, self.traits, self.case = layer, traits_of(layer), case
@@ -97,6 +100,24 @@ class Subject:
             self.start_afresh()
         return harness
 
+    def first_harness(self, device: str) -> Harness:
+        """Give the harness of the case itself, which leaves out the outputs that stay infinite."""
+        harness = self.harness(self.case.dtype, device)
+        if np.isfinite(harness.tops).all():
+            return harness
+        if stay_infinite(harness):
+            self.handling = self.handling._replace(hides_infinities=True)
+        return self.harness(self.case.dtype, device)
+
+    @contextmanager
+    def handled(self, **changes: Any) -> Iterator[None]:
+        """Change the `Handling` of the harnesses that are made within the block."""
+        usual, self.handling = self.handling, self.handling._replace(**changes)
+        try:
+            yield
+        finally:
+            self.handling = usual
+
     def resized(self, harness: Harness, arrays: Sequence[Array]) -> Harness:
         """Give the layer other bottoms with no setup, as a net does, and call its reshape.
 
@@ -108,6 +129,13 @@ class Subject:
             blob.data = array
         self.layer.reshape(harness.bottom, harness.top)
         return self._new_harness(harness.bottom, harness.top, arrays)
+
+    def check_tops_without_gradient(self) -> None:
+        """From now on, leave out only those tops that the user has skipped."""
+        for i in range(self._tops or 0):
+            name = self.traits.blob_name("top", i)
+            if name not in self.case.options.skipped:
+                self.skipped.pop(name, None)
 
     def start_afresh(self) -> None:
         """Have the next forward start from a new setup."""
@@ -128,7 +156,7 @@ class Subject:
     def _new_harness(self, bottom: Blobs, top: Blobs, arrays: Sequence[Array]) -> Harness:
         pairs = zip(self._params or (), self.layer.blobs, strict=True)
         values = [*(array.reshape(blob.shape) for array, blob in pairs), *arrays]
-        shared = self.skipped, self.case.options.seed, self.randomness, self.calls
+        shared = self.skipped, self.case.options.seed, self.randomness, self.calls, self.handling
         self._release()
         self._active = Harness(self.layer, bottom, top, values, range(len(bottom)), *shared)
         return self._active

@@ -28,6 +28,10 @@ _IN_NET = (
     "In the net, %s is not what its layer gives alone on the same values. Look for state that "
     "layers share, such as a buffer on their class."
 )
+_FLAGS = (
+    "With {flags} false, %s. That is how a net runs it beside data or a frozen layer. Let each "
+    "flag guard its own gradient, and nothing that another needs."
+)
 _STEP = "The layer is right, and the step of {step:g} is at fault: "
 _WRONG_VALUES = "The gradient of {blob} {how}"
 
@@ -84,6 +88,14 @@ FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
         "shared-diff-lost": "{blob} is shared, and after this layer's backward its diff has lost "
         "what the later layers gave. Add to it with +=.",
     },
+    ("error", "propagate-down"): {
+        "flag-loses": _FLAGS % "the gradient of {blobs} is missing, though it is asked for",
+        "flag-spoils": _FLAGS % "the gradient of {blobs} is wrong",
+        "flag-raises": _FLAGS % "backward raises {refusal}, and gives no gradient of {blobs}",
+        "flag-old-diff": _FLAGS
+        % "backward mishandles what is already in the diff of {blobs}: it must overwrite a "
+        "bottom's, and add to a parameter's",
+    },
     ("error", "stale-shape"): {
         "resized-shapes": _STALE_SHAPE % "the tops keep their old shapes",
         "resized-tops": _STALE_SHAPE % "{blobs} is wrong",
@@ -119,11 +131,11 @@ FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
         "resized-forward-raises": _STALE_SHAPE % "forward raises {refusal}",
     },
     ("warning", "propagate-down"): {
-        "flag-raises": "With {flag} false, backward raises {refusal}.",
-        "flag-changes-others": "With {flag} false, the gradient of {blobs} changes, and it must "
-        "not.",
+        "raises-unasked": "With {flags} false, so that no gradient is asked for, backward raises "
+        "{refusal}.",
         "writes-unasked": "backward writes the diff of {blobs} when that gradient is not asked "
-        "for. Test propagate_down[i], or {parameter-flags}[i], first.",
+        "for. That spoils no other gradient. Test propagate_down[i], or {parameter-flags}[i], "
+        "first.",
     },
     ("warning", "low-precision"): {
         "rounds-inside": "In this {run} run, {stage} rounds to {format} inside, as a cast or a "
@@ -141,6 +153,15 @@ FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
         "zero-gradient": "The gradient of {blob} is zero on both sides, so these inputs do not "
         "test it. Choose other inputs, or skip it if it has no gradient.",
         "zero-in-both": "The gradient of {blob} is zero in both, so these inputs do not test it.",
+    },
+    ("warning", "non-finite"): {
+        "overflows": "forward overflows in float32: {element} is {value}, and {wide:.6g} in "
+        "float64. Rearrange it so that no intermediate value is huge, as by subtracting the "
+        "largest input before an exp.",
+        "claims-from-infinite": "backward passes the {top diff} of outputs that stay infinite on "
+        "to {blobs}, at inputs that change no other output. That could not be tested. It is right "
+        "if forward adds a mask, and a forgotten mask if forward fills one in: to learn which, "
+        "check it with a large finite value in the mask.",
     },
     ("warning", "not-pycaffe"): {"not-pycaffe": "In {place}: {problem}"},
     ("warning", "cpu-fallback"): {

@@ -34,6 +34,11 @@ _DOUBTS = {
     "float64, so only a gross error would have shown. Let forward run in float64 too.",
     "not-finite-in-both": "{blob} is not finite in both. Choose other inputs.",
     "all-zero-in-both": "Every gradient is zero in both. Choose other inputs.",
+    "no-backward": "It has no backward: {why}. So there is no gradient to check.",
+    "no-backward-to-compare": "{layer}: {doubt} The tops were compared. To pass on those alone, "
+    "skip the bottoms and parameters.",
+    "draws-differ": "Both sides are random, and draw differently, so {blobs} cannot be compared. "
+    'Turn the randomness off, as with phase="TEST" or --phase TEST, and check each side alone.',
     "not-judged": "An error that is allowed ended the check, so the values were not judged. "
     "Mend it, or choose inputs at which it does not arise.",
     "dead-end": "{layer} has no backward, so the layers below it get no gradient through it. If "
@@ -42,6 +47,7 @@ _DOUBTS = {
 
 _REMARKS = {
     "drew-parameters": "Drew {blobs} at random.",
+    "left-out-infinite": "Left out {elements} of {blobs}, for staying infinite.",
     "drew-again": "The layer's first random draw hid a whole blob, so it drew again.",
     "does-not-repeat": "Its gradient cannot be tested until its results repeat.",
     "setups-differ": "Each setup makes it a different function, so other sizes and in-place "
@@ -63,6 +69,14 @@ _REMARKS = {
     "joint-perturbation-leaves-out": "The difference of the whole loss leaves out {names}.",
     "lacks-weights": "No file gave weights to {names}.",
     "drew-in-net": "Drew {names} at random.",
+}
+
+# How a layer comes to have no backward.
+_ABSENCES = {
+    "has-no-top": "it has no top",
+    "declares-no-gradient": "none of its blobs has a gradient",
+    "backward-is-empty": "that method is absent or empty",
+    "backward-declines": "that method only raises {refusal}",
 }
 
 # How a gradient is wrong. These go on from "The gradient of bottom[0] ".
@@ -173,6 +187,7 @@ PHRASES = {
     "own-words": "{text}",
     **_DOUBTS,
     **_REMARKS,
+    **_ABSENCES,
     **_CAUSES,
     **_MISPLACEMENTS,
     **_PLACES,

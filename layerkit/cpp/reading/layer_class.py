@@ -15,7 +15,9 @@ from .outline import CppFile, Declaration
 from .tree import HEADER_SUFFIXES, Tree
 
 _REFUSAL = r"\b(?:NOT_IMPLEMENTED|NO_GPU|LOG\s*\(\s*FATAL\s*\)|CHECK\s*\(\s*(?:false|0)\s*\))[^;]*;"
-_NO_WORK = rf"{_REFUSAL}|\bD?LOG\b[^;]*;|\b(?:if|for)\s*{PARENTHESES}|\b(?:else|return)\b|[\s;{{}}]"
+_FLAG_CHECK = r"\bCHECK\w*\s*\(\s*!?\s*propagate_down\b[^;]*;"
+_NO_WORK = rf"{_REFUSAL}|{_FLAG_CHECK}|"
+_NO_WORK += rf"\bD?LOG\b[^;]*;|\b(?:if|for)\s*{PARENTHESES}|\b(?:else|return)\b|[\s;{{}}]"
 # A call of another pass of the same object, but not of a base class's or an inner layer's.
 _OWN_PASS = r"(?<![>.:])(this\s*->\s*)?\b(For|Back)ward_[cg]pu\b[^;]*;"
 

@@ -111,7 +111,7 @@ def _passes(subject: Subject, device: str, in_place: bool) -> None:
     harness.backward(top_diff)
     for blob in harness.inputs:
         harness.forward()
-        harness.backward(top_diff, without=blob)
+        harness.backward(top_diff, without=[blob])
 
 
 def _ranges(numbers: list[int]) -> str:

@@ -151,3 +151,12 @@ def test_no_process_stays_behind(how):
     assert ("KeyboardInterrupt" in errors) == (how == signal.SIGINT)
     time.sleep(0.05)
     assert not (child / "exe").exists()
+
+
+def test_a_check_goes_on_after_a_stray_read_or_a_race(emulator):
+    assert (
+        lk.check(planted("RACES"), [(2, 3)], device=emulator, allow="data-race").backward_calls > 9
+    )
+    for _ in range(2):  # the gap that the read has opened is closed again
+        report = verdict_on(planted("READS_BEFORE_START"), [(2, 3)], allow="out-of-bounds")
+        assert codes(report, "warning") == ["out-of-bounds"] and report.backward_calls > 9

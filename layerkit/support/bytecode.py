@@ -1,0 +1,24 @@
+"""What a Python function's code shows without being run."""
+
+import dis
+from itertools import pairwise
+
+
+def ignores_arguments(method: object, positions: tuple[int, ...]) -> bool:
+    """Decide whether a function uses these positional arguments for nothing but their length.
+
+    In doubt, as for a wrapper that takes *args, it uses them.
+    """
+    code = getattr(method, "__code__", None)
+    if code is None:
+        return False
+    names = {
+        code.co_varnames[min(i, code.co_argcount, len(code.co_varnames) - 1)] for i in positions
+    }
+    if names.intersection(code.co_cellvars):  # an inner function has them
+        return False
+    for before, each in pairwise(dis.get_instructions(code)):
+        loaded = each.argval if isinstance(each.argval, tuple) else (each.argval,)
+        if "LOAD_FAST" in each.opname and names.intersection(loaded) and before.argval != "len":
+            return False
+    return True
