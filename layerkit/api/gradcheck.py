@@ -75,6 +75,7 @@ def gradgradcheck(
     mode: Mode = "auto",
     rtol: float | None = None,
     seed: int = 1701,
+    allow: Collection[str] = (),
     raise_exception: bool = True,
     **others: Any,
 ) -> Report:
@@ -88,7 +89,7 @@ def gradgradcheck(
     """
     __tracebackhide__ = True
     plan = plan_of_gradgradcheck(grad_outputs, others, _OWN_OF_GRADGRADCHECK)
-    options = Options(skip=skip, device=device, mode=mode, rtol=rtol, seed=seed)
+    options = Options(skip=skip, device=device, mode=mode, rtol=rtol, seed=seed, allow=allow)
     return conclude(check_call(func, inputs, None, dtype, options, plan), raise_exception)
 
 

@@ -71,7 +71,9 @@ def test_a_kernels_fault_in_the_first_forward_is_reported(torch, in_torch, emula
         return torch.tensor(blob.data)
 
     report = report_on(in_torch.custom(forward, lambda ctx, g, x: g), in_torch.leaf())
-    assert only_finding(report).startswith("error out-of-bounds: In kernel shift")
+    messages = {finding.code: finding.message for finding in report.findings}
+    assert messages["out-of-bounds"].startswith("In kernel shift")
+    assert "wrong-gradient" in messages  # the check went on, and forward ignores its input
 
 
 def test_a_bare_assert_is_quoted(in_torch):
