@@ -10,6 +10,9 @@ from torch.nn import functional
 
 import layerkit as lk
 
+best_times = partial(timing.best_times, on_one_thread=True)
+
+SIZES = 1, 5, 10, 20, 40, 120, 1000
 FILLED = {"weight_filler": {"type": "gaussian"}, "bias_filler": {"type": "gaussian"}}
 JOBS = {
     "Convolution 2x3x8x8 to 4": (
@@ -56,7 +59,7 @@ def inputs(name: str) -> tuple[list[np.ndarray], list[torch.Tensor]]:
 
 def same_function(name: str) -> tuple[object, ...]:
     function, (arrays, tensors) = JOBS[name][1], inputs(name)
-    theirs, ours, as_layer, fast = timing.best_times(
+    theirs, ours, as_layer, fast = best_times(
         lambda: torch.autograd.gradcheck(function, tensors),
         lambda: lk.gradcheck(function, tensors),
         lambda: lk.check(lk.adapters.TorchLayer(function), arrays),
@@ -65,13 +68,21 @@ def same_function(name: str) -> tuple[object, ...]:
     return name, theirs, ours, theirs / ours, as_layer, theirs / as_layer, fast
 
 
+def elementwise(size: int) -> tuple[object, ...]:
+    x = torch.tensor(np.random.default_rng(0).standard_normal(size), requires_grad=True)
+    theirs, ours = best_times(
+        lambda: torch.autograd.gradcheck(torch.sin, x), lambda: lk.gradcheck(torch.sin, x)
+    )
+    return size, theirs, ours, theirs / ours
+
+
 def built_in(name: str) -> tuple[object, ...]:
     (make, function, _), (arrays, tensors) = JOBS[name], inputs(name)
     checker = lk.GradientChecker(1e-2, 1e-2)
     caffe = partial(
         checker.check_gradient_exhaustive, make(), [lk.Blob.from_array(arrays[0])], [lk.Blob()]
     )
-    theirs, ours, exhaustive, by_rule, bare = timing.best_times(
+    theirs, ours, exhaustive, by_rule, bare = best_times(
         lambda: torch.autograd.gradcheck(function, tensors),
         lambda: lk.check(make(), arrays[:1]),
         lambda: lk.check(make(), arrays[:1], mode="exhaustive"),
@@ -97,6 +108,8 @@ if __name__ == "__main__":
     header = "function", "torch's gradcheck, ms", "lk.gradcheck, ms", "times faster"
     header += "check, ms", "times faster", "torch's fast mode, ms"
     timing.print_table(header, *map(same_function, JOBS))
+    header = "elements of sin", "torch's gradcheck, ms", "lk.gradcheck, ms", "times faster"
+    timing.print_table(header, *map(elementwise, SIZES))
     header = "layer", "check, ms", "times faster", "exhaustive, ms", "Caffe's rule, ms"
     timing.print_table((*header, "bare, ms", "ratio"), *map(built_in, JOBS))
     convolution = partial(lk.layers.Convolution, num_output=64, kernel_size=3, pad=1)

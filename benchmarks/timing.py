@@ -9,18 +9,28 @@ import numpy as np
 import layerkit as lk
 
 
-def best_times(*rivals: Callable[[], object], rounds: int = 9, seconds: float = 0.1) -> list[float]:
-    """The least time of a call to each, in milliseconds, after one call to warm up."""
-    best = [np.inf] * len(rivals)
+def best_times(
+    *rivals: Callable[[], object],
+    rounds: int = 9,
+    seconds: float = 0.1,
+    on_one_thread: bool = False,
+) -> list[float]:
+    """The least time of a call to each, in milliseconds, after one call to warm up.
+
+    Work `on_one_thread` is timed by that thread's CPU time. On a busy machine the wall clock would
+    favour the quicker rival, whose calls more often fit between two interruptions.
+    """
+    best, clock = [np.inf] * len(rivals), time.thread_time if on_one_thread else time.perf_counter
     for rival in rivals:
         rival()
     for _ in range(rounds):
         for i, rival in enumerate(rivals):
-            time.sleep(0.15)  # until the last rival's thread pool has stopped spinning
-            end = time.perf_counter() + seconds
-            while (start := time.perf_counter()) < end:
+            if not on_one_thread:
+                time.sleep(0.15)  # until the last rival's thread pool has stopped spinning
+            end = clock() + seconds
+            while (start := clock()) < end:
                 rival()
-                best[i] = min(best[i], (time.perf_counter() - start) * 1e3)
+                best[i] = min(best[i], (clock() - start) * 1e3)
     return best
 
 
