@@ -11,7 +11,7 @@ give it a `Tape`.
 """
 
 import copy
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -43,7 +43,7 @@ class Way(NamedTuple):
     """One way to make a call. Every way must give the gradient of the usual one."""
 
     kind: VariantKind = VariantKind.USUAL
-    inputs: Collection[int] = ()  # those that it is about
+    inputs: tuple[int, ...] = ()  # those that it is about
     keeps_outputs: bool = True  # false if the outputs may rightly differ from the usual ones
 
 

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,12 @@ from ..blob import Array, Blob
 from ..layer import Blobs, Flags
 from ..support.wording import Vocabulary
 from ..traits import Given, Variant
-from .call import Call, Output, Request, Tape, VariantKind, Way
+from .call import Call, Caller, Output, Request, Tape, VariantKind, Way
 from .function import Adapter, AdapterTraits
 
 _HALF_FORMATS = "bfloat16", "float16"  # the coarser first
+_USUAL = Way()
+_dtype_of = attrgetter("dtype")
 _FORWARD_SEED, _BACKWARD_SEED = 0, 1  # with one seed, a mask drawn anew would seem to be reused
 
 
@@ -33,10 +36,11 @@ _FORWARD_SEED, _BACKWARD_SEED = 0, 1  # with one seed, a mask drawn anew would s
 class Session:
     """What the layer keeps through one check, which rewinds its other attributes at each setup."""
 
-    way: Way = field(default_factory=Way)
+    way: Way = _USUAL
     outputs: list[Output] = field(default_factory=list)  # of its first call
     formats: set[str] = field(default_factory=set)  # likewise
     is_random: bool = True  # likewise
+    callers: dict[tuple[object, ...], tuple[Request, Caller]] = field(default_factory=dict)
 
 
 class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
@@ -84,11 +88,11 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
     def passes(
         self, bottom: Blobs, top: Blobs
     ) -> tuple[Callable[..., object], Callable[..., None]]:
-        return partial(Adapter.forward_cpu, self.layer), partial(Adapter.backward_cpu, self.layer)
+        return self.layer._forward, self.layer._backward
 
     def can_repeat_backward(self) -> bool:
         layer = self.layer
-        is_usual = layer._session and layer._session.way == layer._request.way == Way()
+        is_usual = layer._session and layer._session.way is layer._request.way is _USUAL
         return bool(is_usual) and layer._tape.is_reusable()
 
     def variants(self) -> Iterator[Variant]:
@@ -142,7 +146,7 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
             session.way = way
             yield
         finally:
-            session.way = Way()
+            session.way = _USUAL
 
 
 class FrameworkLayer(Adapter):
@@ -150,7 +154,7 @@ class FrameworkLayer(Adapter):
 
     _traits: type[FrameworkTraits] = FrameworkTraits
     _session: Session | None = None
-    _prepared: tuple[object, ...] | None = None  # all that `_request` and `_caller` depend on
+    _callers: dict[tuple[object, ...], tuple[Request, Caller]]  # by all that they depend on
     _results: Sequence[Output] = ()
     _tape: Tape
 
@@ -160,8 +164,8 @@ class FrameworkLayer(Adapter):
         self.blobs = [Blob.from_array(parameter.values) for parameter in call.parameters]
 
     def _probe_outputs(self, bottom: Blobs) -> Sequence[Any]:
-        self._bottoms, self._prepared = len(bottom), None
         session = self._session or Session()
+        self._bottoms, self._callers = len(bottom), session.callers
         if not session.outputs:
             super()._probe_outputs(bottom)
             session.outputs, session.formats = self._tape.outputs(), self._tape.formats()
@@ -171,11 +175,11 @@ class FrameworkLayer(Adapter):
         return [np.zeros(output.shape) for output in session.outputs]
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        super().forward_cpu(bottom, top)
+        self._forward(bottom, top)
         self._show_overwritten(bottom)
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        super().backward_cpu(top, propagate_down, bottom)
+        self._backward(top, propagate_down, bottom)
         self._show_overwritten(bottom)
 
     def _show_overwritten(self, bottom: Blobs) -> None:
@@ -183,41 +187,59 @@ class FrameworkLayer(Adapter):
         for i, values in self._tape.overwritten():
             (*bottom, *self.blobs)[i].data = values
 
+    def _forward(self, bottom: Blobs, top: Blobs) -> None:
+        """Run the function. This and `_backward` are the inner loop of a check."""
+        outputs = self._outputs(self._inputs(bottom))
+        if [y.shape for y in outputs] != [blob.shape for blob in top]:
+            self._write(outputs, top)
+            return
+        for blob, values in zip(top, outputs, strict=True):
+            blob.data[...] = values
+
+    def _inputs(self, bottom: Blobs) -> list[Array]:
+        """Give copies, which the tape keeps."""
+        arrays = [blob.data.copy() for blob in (*bottom, *self.blobs)]
+        for i, dtype in self._given.integers.items():
+            arrays[i] = arrays[i].astype(dtype)
+        return arrays
+
     def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
-        way = self._session.way if self._session else Way()
-        dtypes = [x.dtype for x in inputs]
-        settings = dtypes, way, self._runs_on, self.phase
-        if settings != self._prepared:
-            self._prepare(next((d for d in dtypes if d.kind == "f"), np.dtype(float)), way)
-            self._prepared = settings
-        self._last = [x.copy() for x in inputs], self._seed(_FORWARD_SEED)
+        way = self._session.way if self._session else _USUAL
+        settings = way, self._runs_on, self.phase, *map(_dtype_of, inputs)
+        prepared = self._callers.get(settings)
+        if prepared is None:
+            prepared = self._callers[settings] = self._prepare(inputs, way)
+        self._request, self._caller = prepared
+        self._last = inputs, self._seed(_FORWARD_SEED)
         self._tape = self._caller(*self._last)
         return self._tape.values
 
-    def _prepare(self, dtype: np.dtype[Any], way: Way) -> None:
-        """Make the request and the caller for blobs of this dtype."""
-        traits = self._traits(self)
-        wanted = traits.wanted()
+    def _prepare(self, inputs: list[Array], way: Way) -> tuple[Request, Caller]:
+        """Make the request and the caller for inputs of these dtypes."""
         if way.kind is VariantKind.FLAGS:
-            wanted = [i in way.inputs for i in range(len(wanted))]
+            wanted = [i in way.inputs for i in range(len(inputs))]
+        else:
+            wanted = self._traits(self).wanted()
+        dtype = next((x.dtype for x in inputs if x.dtype.kind == "f"), np.dtype(float))
         format, device = self._target(dtype)
         request = Request(wanted, format, device, self._given.strides, self.phase == "TEST", way)
-        self._request, self._caller = request, self._call.caller(request)
+        return request, self._call.caller(request)
 
     def _target(self, dtype: np.dtype[Any]) -> tuple[str | None, str | None]:
         """Give the format and the device for the function's floats, from those of the blobs."""
         return dtype.type.__name__, "cuda" if self._runs_on == "cuda" else "cpu"
 
-    def _gradients(self, top: Blobs, wanted: Flags, bottom: Blobs) -> Sequence[Any]:
+    def _backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         tape, request = self._tape, self._request
-        wanted = [flag and asked for flag, asked in zip(request.wanted, wanted, strict=True)]
+        flags = (*propagate_down, *self.param_propagate_down)
+        wanted = [flag and asked for flag, asked in zip(request.wanted, flags, strict=True)]
         if wanted != request.wanted:  # the framework must know in forward, so that runs again
             tape = self._call.caller(request._replace(wanted=wanted))(*self._last)
         used = {i: blob.diff for i, blob in enumerate(top)}
         if skip := self._given.skip:
             name = self._traits(self).blob_name
             used = {i: diff for i, diff in used.items() if name("top", i) not in skip}
-        return self._pull_back(tape, used)
+        self._write_diffs(self._pull_back(tape, used), flags, bottom)
 
     def _pull_back(self, tape: Tape, grad_outputs: Mapping[int, Array]) -> list[Array | None]:
         return tape.pull_back(grad_outputs, self._seed(_BACKWARD_SEED))

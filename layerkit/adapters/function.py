@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..blob import Array
+from ..blob import Array, as_array
 from ..layer import Blobs, Flags, Layer
 from ..support.wording import counted
 from ..traits import Given, Traits
@@ -48,10 +48,6 @@ class Adapter(Layer):
         """Call the function."""
         raise NotImplementedError
 
-    def _gradients(self, top: Blobs, wanted: Flags, bottom: Blobs) -> Sequence[Any]:
-        """Give the VJP with the top diffs: for each input its gradient, or None for zeros."""
-        raise NotImplementedError
-
     def _inputs(self, bottom: Blobs) -> list[Array]:
         blobs, integers = (*bottom, *self.blobs), self._given.integers
         return [
@@ -73,20 +69,12 @@ class Adapter(Layer):
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         """Do nothing: only the function knows its shapes, so forward sets them."""
 
-    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        self._write(self._outputs(self._inputs(bottom)), top)
-
-    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        blobs, wanted = (*bottom, *self.blobs), (*propagate_down, *self.param_propagate_down)
-        gradients = self._gradients(top, wanted, bottom)
-        for i, (blob, flag, gradient) in enumerate(zip(blobs, wanted, gradients, strict=True)):
-            if gradient is not None and np.shape(gradient) != blob.shape:
-                raise self._refusal(
-                    f"the gradient of argument {i} has shape {np.shape(gradient)}, not {blob.shape}"
-                )
-            if flag:
-                gradient = 0 if gradient is None else gradient
-                blob.diff = gradient if i < len(bottom) else blob.diff + gradient
+    def _write_diffs(self, gradients: Sequence[Array | None], flags: Flags, bottom: Blobs) -> None:
+        """Store the VJP where `flags` ask for it. A gradient of None stands for zeros."""
+        for i, blob in enumerate((*bottom, *self.blobs)):
+            if flags[i]:
+                gradient = 0 if gradients[i] is None else gradients[i]
+                blob.diff[...] = gradient if i < len(bottom) else blob.diff + gradient
 
     def _write(self, outputs: Sequence[Any], top: Blobs) -> None:
         if len(outputs) != len(top):
@@ -120,7 +108,20 @@ class FunctionLayer(Adapter):
     def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
         return _as_tuple(self._forward(*inputs))
 
-    def _gradients(self, top: Blobs, wanted: Flags, bottom: Blobs) -> Sequence[Any]:
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._write(self._outputs(self._inputs(bottom)), top)
+
+    def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        gradients = self._gradients(top, bottom)
+        for i, (blob, gradient) in enumerate(zip((*bottom, *self.blobs), gradients, strict=True)):
+            if gradient is not None and as_array("a gradient", gradient).shape != blob.shape:
+                raise self._refusal(
+                    f"the gradient of argument {i} has shape {np.shape(gradient)}, not {blob.shape}"
+                )
+        self._write_diffs(gradients, (*propagate_down, *self.param_propagate_down), bottom)
+
+    def _gradients(self, top: Blobs, bottom: Blobs) -> Sequence[Any]:
+        """Give the VJP with the top diffs: for each input its gradient, or None for zeros."""
         inputs, integers = self._inputs(bottom), self._given.integers
         gradients = list(_as_tuple(self._backward(*(blob.diff for blob in top), *inputs)))
         if len(gradients) == len(inputs) - len(integers):

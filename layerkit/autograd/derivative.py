@@ -19,17 +19,21 @@ from ..checks import (
 from ..traits import traits_of
 from .reports import rebuilt
 
+# Doubts about the function itself, which a visit to every entry would only repeat.
+_IN_ANY_MODE = {"all-zero", "fits-the-local-slope", "not-finite"}
+
 
 def check_derivative(call: Call, format: str | None, options: Options, is_fast: bool) -> Report:
     """Check the call's first derivative. `is_fast` tries projected mode first.
 
-    Only a pass of that stands. Anything else is looked at again in the usual way, which decides
-    more and explains better.
+    What that fails or cannot decide is looked at again in the usual way, which decides more and
+    explains better.
     """
     if not (is_fast and options.mode == "auto"):
         return _check(call, format, options)
     quick = _check(call, format, replace(options, mode="projected"))
-    if quick.verdict == "pass":
+    doubts = {doubt.kind for doubt in details_of(quick).doubts}
+    if quick.verdict != "fail" and doubts <= _IN_ANY_MODE:
         return quick
     report = _check(call, format, options)
     return rebuilt(report, details_of(report), quick)

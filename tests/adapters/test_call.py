@@ -58,6 +58,9 @@ def test_fast_mode_states_a_bound_and_a_failure_is_explained_in_full(torch, in_t
     assert "(projected, float64" in text and "The smallest error that would have shown" in text
     report = report_on(*in_torch.CASES["a transposition left out"](), fast_mode=True)
     assert "transposed on axes 0 and 1" in only_finding(report) and "exhaustive" in str(report)
+    assert "INCONCLUSIVE: floor (projected" in str(
+        report_on(torch.floor, in_torch.leaf(), fast_mode=True)
+    )
 
 
 def test_a_kernels_fault_in_the_first_forward_is_reported(torch, in_torch, emulator):

@@ -2,6 +2,7 @@
 
 call                 a function or a Module, with its arguments
 tape                 one forward, and the backward of it
+feed                 how one input reaches the function
 borrowing            running on the user's own tensors and modules, and giving them back
 dual                 forward mode, by dual tensors
 graph, tensors       autograd's graph; tensors to and from arrays

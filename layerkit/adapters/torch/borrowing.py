@@ -56,9 +56,11 @@ class Borrowing:
         """Give the memory that a tensor has during a pass."""
         return self._tensors.get(id(tensor), (tensor, tensor))[1]
 
-    def run(self, seed: int, work: Callable[[], T]) -> T:
+    def run(self, seed: int, work: Callable[..., T], *arguments: Any) -> T:
         """Make the substitutions, seed torch, run `work`, and put everything back."""
-        undo: list[Callable[[], object]] = []
+        entries = self._tensors.values()
+        own = [(x, x.data, x.requires_grad, x.grad) for x, _, _ in entries]
+        undo: list[Callable[[], object]] = [partial(_put_back, own)]
         try:
             for generator in self._generators:
                 undo.append(partial(generator.set_state, generator.get_state()))
@@ -67,15 +69,14 @@ class Borrowing:
             for module, name, value in self._attributes:
                 undo.append(partial(setattr, module, name, getattr(module, name)))
                 setattr(module, name, value)
-            for x, data, requires_grad in self._tensors.values():
-                undo.append(partial(_put, x, x.data, x.requires_grad, x.grad))
-                _put(x, data, requires_grad, None)
+            for x, data, requires_grad in entries:
+                x.data, x.requires_grad, x.grad = data, requires_grad, None
                 if hooks := x._post_accumulate_grad_hooks:  # such as an optimiser's step
                     undo.append(partial(hooks.update, hooks.copy()))
                     hooks.clear()
             torch.clear_autocast_cache()  # which knows a weight by its identity alone
-            result = work()
-            for entry in self._tensors.values():  # backward must find what forward has assigned
+            result = work(*arguments)
+            for entry in entries:  # backward must find what forward has assigned
                 entry[1] = entry[0].data
             return result
         finally:
@@ -94,7 +95,8 @@ def default_generators() -> tuple[torch.Generator, ...]:
     return torch.default_generator, *torch.cuda.default_generators
 
 
-def _put(tensor: Any, data: Any, requires_grad: bool, grad: Any) -> None:
-    if not tensor.is_leaf:  # the function has written to it in place, which gave it a history
-        tensor.detach_()
-    tensor.data, tensor.requires_grad, tensor.grad = data, requires_grad, grad
+def _put_back(states: list[tuple[Any, Any, bool, Any]]) -> None:
+    for tensor, data, requires_grad, grad in states:
+        if not tensor.is_leaf:  # the function has written to it in place, which gave it a history
+            tensor.detach_()
+        tensor.data, tensor.requires_grad, tensor.grad = data, requires_grad, grad

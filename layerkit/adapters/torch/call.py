@@ -17,8 +17,9 @@ from ..call import Call, Caller, Input, Request, VariantKind
 from ..function import name_of
 from ..trees import leaves, mapped
 from .borrowing import Borrowing, default_generators, with_gradients
+from .feed import Feed
 from .referents import referents
-from .tape import Feed, TorchTape
+from .tape import TorchTape
 from .tensors import format_of, is_swappable, to_array
 
 
@@ -75,7 +76,7 @@ class TorchCall(Call):
         return Feed(
             owner if owner is not None and owner.is_leaf else None,
             getattr(torch, format),
-            torch.device(device),
+            device,
             None if kind is VariantKind.CONTIGUOUS else strides,
             kind in (VariantKind.SCATTERED, VariantKind.SCATTERED_IN_TORCH),
             request.wanted[i],
@@ -95,16 +96,16 @@ class TorchCall(Call):
 
     def borrow_the_rest(self, borrowing: Borrowing, request: Request) -> None:
         """Add the modules' modes, the buffers and the constants to what a pass borrows."""
-        cast = partial(_cast, request=request)
         for module in self._modules:
             if request.is_test:
                 borrowing.set(module, "training", False)
             if module._buffers:
                 is_cast = id(module) in self._modules_to_cast
-                borrowing.substitute_buffers(module, cast if is_cast else _clone)
+                copy = partial(_cast, request=request) if is_cast else _clone
+                borrowing.substitute_buffers(module, copy)
         for x in self._constants:
             if self._casts_constants and (request.format or request.device):
-                borrowing.substitute(x, cast(x), x.requires_grad)
+                borrowing.substitute(x, _cast(x, request), x.requires_grad)
             else:  # in place, it may get a history even if it had no gradient
                 borrowing.substitute(x, x.data, x.requires_grad)
 
@@ -133,7 +134,16 @@ class BoundTorchCall(TorchCall):
         self.arguments = [_input(name, x) for name, x in tensors.items()]
         self._users_tensors[:0] = tensors.values()
         self._places = {id(x): i for i, x in enumerate(tensors.values())}
-        self._containers = {id(x) for x in args if not isinstance(x, torch.Tensor)}
+        # By position in args: the input that stands there, and the containers that hold some.
+        self._input_at = {
+            k: self._places[id(x)] for k, x in enumerate(args) if id(x) in self._places
+        }
+        self._containers = [
+            k
+            for k, x in enumerate(args)
+            if k not in self._input_at
+            and any(id(leaf) in self._places for _, leaf in leaves("", x))
+        ]
         self._modules_to_cast = set(map(id, self._modules))
         self._save_constants(named)
 
@@ -157,8 +167,11 @@ class BoundTorchCall(TorchCall):
         def passed(name: str, leaf: Any) -> Any:
             return tensors[self._places[id(leaf)]] if id(leaf) in self._places else leaf
 
-        args, kwargs = self._given
-        args = [mapped(passed, "", x) if id(x) in self._containers else passed("", x) for x in args]
+        args, kwargs = list(self._given[0]), self._given[1]
+        for k, i in self._input_at.items():
+            args[k] = tensors[i]
+        for k in self._containers:
+            args[k] = mapped(passed, "", args[k])
         if kwargs:
             kwargs = mapped(passed, "", kwargs)
         return self._callable(*args, **kwargs)
@@ -189,7 +202,7 @@ def _restore(tensor: torch.Tensor, memory: torch.Tensor, values: torch.Tensor) -
 
 
 def _is_equal(memory: torch.Tensor, values: torch.Tensor) -> bool:
-    return bool(torch.allclose(memory, values, rtol=0, atol=0, equal_nan=True))
+    return bool(torch.equal(memory, values) or torch.allclose(memory, values, 0, 0, equal_nan=True))
 
 
 def _clone(tensor: torch.Tensor) -> torch.Tensor:

@@ -50,17 +50,18 @@ class Graph:
     def backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
         """Give each leaf's gradient, or None, and keep the graph.
 
-        A backward within a backward leaves its share in `grad`, so that is added.
+        A backward within a backward leaves its share in `grad`, so that is taken too.
         """
         gradients = {}
-        for leaf in self._leaves:
-            leaf.grad = None
         if self.is_reentrant:  # such a checkpoint refuses a backward that is limited to some inputs
             _run(results, grad_outputs, ())
         elif self.edges:  # there are none behind once_differentiable
             found = _run(results, grad_outputs, tuple(self.edges.values()))
             gradients = dict(zip(self.edges, found, strict=True))
-        return [added(gradients.get(i), leaf.grad) for i, leaf in enumerate(self._leaves)]
+        for i, leaf in enumerate(self._leaves):
+            if leaf.grad is not None:
+                gradients[i], leaf.grad = added(gradients.get(i), leaf.grad), None
+        return list(map(gradients.get, range(len(self._leaves))))
 
     def undefined_backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
         """Do as `backward`, but each of the results hands on an undefined grad_output."""

@@ -8,8 +8,8 @@ Only a Parameter is passed as itself. Both passes run inside one `Borrowing`.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial, reduce
-from typing import TYPE_CHECKING, NamedTuple
+from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -19,13 +19,13 @@ from ...support.wording import counted, listed
 from ..call import Output, Request, Tape, VariantKind, Way
 from .borrowing import Borrowing, default_generators, with_gradients
 from .dual import batched_jvp, jvp
+from .feed import Feed
 from .graph import Graph, added
-from .tensors import Strides, format_of, laid_out, real_tensors, scattered, to_array
+from .tensors import format_of, laid_out, real_tensors, scattered, to_array
 
 if TYPE_CHECKING:
     from .call import TorchCall
 
-_CPU = torch.device("cpu")
 _BACKWARDS = {
     VariantKind.UNDEFINED: Graph.undefined_backward,
     VariantKind.BATCHED: Graph.batched_backward,
@@ -33,38 +33,10 @@ _BACKWARDS = {
 }
 
 
-class Feed(NamedTuple):
-    """How one input reaches the function."""
-
-    owner: torch.Tensor | None  # the user's own leaf, which is borrowed to hold the values
-    dtype: torch.dtype  # if it is a float
-    device: torch.device
-    strides: Strides | None  # None if contiguous
-    is_scattered: bool
-    wanted: bool
-
-    def tensor(self, array: Array) -> torch.Tensor:
-        """Convert an array to the input's dtype and device, in the same memory if it can."""
-        tensor = torch.from_numpy(array)
-        if tensor.dtype is self.dtype and self.device == _CPU:
-            return tensor
-        return tensor.to(self.device, self.dtype if array.dtype.kind == "f" else tensor.dtype)
-
-    def substitute(self, array: Array) -> torch.Tensor:
-        """Give the memory that the owner has during a pass.
-
-        A Parameter is itself passed to the function, so it must not share the array's memory.
-        """
-        is_copied = self.strides or self.is_scattered or isinstance(self.owner, torch.nn.Parameter)
-        return self.copy(self.tensor(array)) if is_copied else self.tensor(array)
-
-    def copy(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Copy a tensor into the input's strides, differentiably."""
-        return laid_out(tensor, scattered(tensor.shape) if self.is_scattered else self.strides)
-
-
 class TorchTape:
     """A `Tape`. Making one runs the forward."""
+
+    _known_graph: Graph | None = None
 
     def __init__(
         self, call: TorchCall, request: Request, feeds: list[Feed], arrays: list[Array], seed: int
@@ -89,7 +61,7 @@ class TorchTape:
     def _forward(self) -> None:
         self._passed = self._arguments(self._leaves)
         count = len(self._passed)
-        self._histories = [(x, x.grad_fn) for x in (*self._passed, *self._leaves[count:])]
+        self._histories = [(x, x.grad_fn) for x in self._passed + self._leaves[count:]]
         self._names, results = self._apply(self._leaves, self._passed)
         # A borrowed tensor loses its history when the pass ends.
         self._results = [y.clone() if self._borrowing.holds(y) else y for y in results]
@@ -98,10 +70,7 @@ class TorchTape:
 
     def _arguments(self, leaves: list[torch.Tensor]) -> list[torch.Tensor]:
         count = len(leaves) - len(self._call.parameters)
-        return [
-            leaf if isinstance(leaf, torch.nn.Parameter) else feed.copy(leaf)
-            for leaf, feed in zip(leaves[:count], self._feeds, strict=False)
-        ]
+        return list(map(Feed.argument, self._feeds, leaves[:count]))
 
     def _apply(
         self, leaves: list[torch.Tensor], passed: list[torch.Tensor]
@@ -148,28 +117,27 @@ class TorchTape:
             return [None] * len(self._leaves)
         if kind is VariantKind.ONE_OUTPUT:  # the VJP is linear: the sum of one for each output
             return _sum([self._again().pull_back({k: used[k]}, seed) for k in used])
+        run, graph = self._borrowing.run, self._graph
         if kind is VariantKind.UNDEFINED:  # which stands for zeros, and so must add nothing
-            return _sum([self._again().pull_back(used, seed), self._run_backward(used, seed)])
-        return self._run_backward(used, seed)
+            if self.is_reusable():
+                usual = run(seed, self._backward, graph, used, VariantKind.USUAL)
+            else:
+                usual = self._again().pull_back(used, seed)
+            return _sum([usual, run(seed, self._backward, graph, used, kind)])
+        if kind is VariantKind.TWICE:
+            run(seed, self._backward, graph, {k: used[k].copy() for k in used}, kind)
+        return run(seed, self._backward, graph, used, kind)
 
     def _again(self) -> Tape:
         """Make the same call in the usual way, on a graph of its own."""
         return self._call.caller(self._request._replace(way=Way()))(self._arrays, self._seed)
 
-    def _run_backward(self, used: Mapping[int, Array], seed: int) -> list[Array | None]:
-        graph = self._graph
-        for leaf in graph.other_leaves:
-            self._borrowing.substitute(leaf, leaf.data, leaf.requires_grad)
-        if self._request.way.kind is VariantKind.TWICE:
-            self._borrowing.run(
-                seed, partial(self._backward, graph, {k: used[k].copy() for k in used})
-            )
-        return self._borrowing.run(seed, partial(self._backward, graph, used))
-
-    def _backward(self, graph: Graph, used: Mapping[int, Array]) -> list[Array | None]:
-        results, kind = [self._results[k] for k in used], self._request.way.kind
+    def _backward(
+        self, graph: Graph, used: Mapping[int, Array], kind: VariantKind
+    ) -> list[Array | None]:
+        results = [self._results[k] for k in used]
         given = list(map(torch.from_numpy, used.values()))
-        passed = [x.to(y) for x, y in zip(given, results, strict=True)]
+        passed = list(map(torch.Tensor.to, given, results))
         if kind is VariantKind.SCATTERED_GRAD:
             passed = [laid_out(x, scattered(x.shape)) for x in passed]
         gradients = _BACKWARDS.get(kind, Graph.backward)(graph, results, passed)
@@ -179,9 +147,13 @@ class TorchTape:
                 before.copy_(after)
         return [None if x is None else to_array(x) for x in gradients]
 
-    @cached_property
+    @property
     def _graph(self) -> Graph:
-        return Graph(self._results, self._leaves)
+        if self._known_graph is None:
+            self._known_graph = Graph(self._results, self._leaves)
+            for leaf in self._known_graph.other_leaves:  # their `grad` must stay as it is
+                self._borrowing.substitute(leaf, leaf.data, leaf.requires_grad)
+        return self._known_graph
 
     def outputs(self) -> list[Output]:
         # As in torch: outputs with no gradient are meant so, unless all are like that.
@@ -226,7 +198,7 @@ class TorchTape:
     def ways(self) -> Iterator[Way]:
         feeds = list(enumerate(self._feeds[: len(self._passed)]))
         if strided := [i for i, feed in feeds if feed.strides]:
-            yield Way(VariantKind.CONTIGUOUS, strided, keeps_outputs=False)
+            yield Way(VariantKind.CONTIGUOUS, tuple(strided), keeps_outputs=False)
         # as_strided is about the layout. At order 2 the outputs are gradients, judged at order 1.
         keeps_outputs = self._call.order == 1 and not self._graph.has_node("AsStrided")
         kind = (
@@ -236,7 +208,7 @@ class TorchTape:
         )
         for i, feed in feeds:
             if feed.wanted and self._arrays[i].size > 1:
-                yield Way(kind, [i], keeps_outputs)
+                yield Way(kind, (i,), keeps_outputs)
         results = [y for y in self._results if y.requires_grad]
         if any(y.numel() > 1 for y in results):
             yield Way(VariantKind.SCATTERED_GRAD)

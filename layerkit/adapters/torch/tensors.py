@@ -27,15 +27,18 @@ def to_array(tensor: torch.Tensor) -> Array:
 
 def real_tensors(result: Any) -> tuple[list[str], list[torch.Tensor]]:
     """Name a result's tensors, and give each as a dense and real one that is no leaf."""
-    names, tensors = [], []
-    is_alone = isinstance(result, torch.Tensor)
-    for name, y in [("output", result)] if is_alone else leaves("output", result):
-        if isinstance(y, torch.Tensor):
-            y = y if y.layout is torch.strided else y.to_dense()
-            y = torch.view_as_real(y.resolve_conj()) if y.is_complex() else y
-            names.append(name)
-            tensors.append(y.clone() if y.is_leaf else y)
-    return names, tensors
+    if isinstance(result, torch.Tensor):
+        return ["output"], [_real(result)]
+    named = [(name, y) for name, y in leaves("output", result) if isinstance(y, torch.Tensor)]
+    return [name for name, _ in named], [_real(y) for _, y in named]
+
+
+def _real(y: torch.Tensor) -> torch.Tensor:
+    if y.layout is not torch.strided:
+        y = y.to_dense()
+    if y.is_complex():
+        y = torch.view_as_real(y.resolve_conj())
+    return y.clone() if y.is_leaf else y
 
 
 def laid_out(tensor: torch.Tensor, strides: Strides | None) -> torch.Tensor:
