@@ -7,7 +7,8 @@ runtime/), and runs in a child process, so that a crash is a finding. From a .cp
    layer's class, and messages/ the protobuf messages that hold its options.
 2. `Program` (program.py) has the class built for a device. In building/, unit.py copies a source
    with its headers, compiling.py compiles that through the cache, and linking.py adds sources until
-   none supplies more. ../native/ runs g++ and keeps the cache. The result is a shared library.
+   none supplies more. ../native/ runs g++ and keeps the cache. The result is a shared library. The
+   class is then read again, from those sources as preprocessing.py has the compiler expand them.
 3. `CppLayer` (layer.py) checks the options, and is the `Layer` that the user holds. Making one
    starts the build for the CPU. Each `setup` constructs a C++ object, in the process that
    process/child.py starts for the library.
@@ -47,7 +48,7 @@ def load(
         strings, messages are dicts, and repeated fields are lists.
     """
     fork = Fork(path, caffe_root, proto)
-    return CppLayer(Program(fork, fork.layer_class(class_name)), **options)
+    return CppLayer(Program.of(fork, class_name), **options)
 
 
 def register(

@@ -18,6 +18,7 @@ from ..native.lexer import without_template_arguments
 from .building.compiling import Toolchain
 from .building.linking import LibraryBuilder
 from .building.prebuilt import gtest_object
+from .building.preprocessing import Preprocessor
 from .child_layer import ChildLayer
 from .fork import Fork
 from .process.child import Child, Packet, PacketKind, child_of
@@ -57,7 +58,7 @@ class Suite:
             hint = unless_a_flag(source) or "; `layerkit check` takes a layer"
             raise ValueError(f"{fork.path} has no gtest tests{hint}")
         self._schema, self._device, self._root = fork.schema(), device, fork.tree.root
-        builder = LibraryBuilder(fork.tree, self._schema, source)
+        builder = LibraryBuilder(Preprocessor(fork.tree), self._schema, source)
         self._library = builder.build(Toolchain.of(device), gtest_object())
         self._child = Child(self._library, self._schema, self._root)
         listing = self._child.ask(f"the start of {fork.path.name}", [PacketKind.LIST_TESTS]).texts[

@@ -7,31 +7,25 @@ options, its blob counts, which gradients it has, and the emulator for a layer w
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .. import layer_rules
 from ..layer import BlobCount, Blobs, Flags
 from ..support.recorder import Recorder, recorders
-from ..support.wording import listed
 from .child_layer import ChildLayer, ChildTraits
 from .messages.fields import Fields, layer_fields, open_choices
 from .messages.schema import LAYER
 from .process.child import NeedsGpu
 from .process.instance import Instance, Placement, Stage, Table
 from .program import Program
+from .what_ran import what_ran
 
 
 class _CppTraits(ChildTraits["CppLayer"]):
     @property
     def remarks(self) -> Sequence[str]:
-        if passes := self.layer._program.layer_class.gpu_only_passes:
-            own = f"{self.name} has no CPU {listed(passes)}, so the emulator stands in for cpu."
-        elif self.layer._program.cpu_needs_emulator:
-            own = f"{self.name}'s CPU code also uses a GPU, for which the emulator stands in."
-        else:
-            return super().remarks
-        return [*super().remarks, own]
+        return [*super().remarks, *what_ran(self.layer._program)]
 
     @property
     def has_backward(self) -> bool:
@@ -50,6 +44,10 @@ class _CppTraits(ChildTraits["CppLayer"]):
     def no_gradient(self) -> Collection[str]:
         return [*super().no_gradient, *self.layer._constants]
 
+    @property
+    def left_out(self) -> dict[str, str]:
+        return super().left_out | dict(self.layer._constants)
+
     def open_choices(self) -> dict[str, list[Any]]:
         program = self.layer._program
         return open_choices(program.schema, program.blocks, self.layer._fields)
@@ -62,7 +60,7 @@ class CppLayer(ChildLayer):
     """A layer of a `Program`, with `options` from Python or checked `_fields` from a prototxt."""
 
     _traits = _CppTraits
-    _constants: Sequence[str] = ()  # the blobs that the C++ says have no gradient
+    _constants: Mapping[str, str] = {}  # the blobs that the C++ says have no gradient, and how
 
     def __init__(self, _program: Program, _fields: Fields | None = None, /, **options: Any) -> None:
         _program.build()  # first, or an option would be blamed for a missing header or message
@@ -110,14 +108,15 @@ class CppLayer(ChildLayer):
         self._constants = self._blobs_without_gradient(instance, table)
         return instance, table
 
-    def _blobs_without_gradient(self, instance: Instance, table: Table) -> list[str]:
+    def _blobs_without_gradient(self, instance: Instance, table: Table) -> dict[str, str]:
         """Name the bottoms that backward leaves alone, and the parameters with an lr_mult of 0."""
-        names = []
+        found = {}
         for i, is_allowed in enumerate(instance.declared.allows_backward):
             # Many a loss inherits the refusal of AllowForceBackward, and yet has that gradient.
             if not is_allowed and not self._program.layer_class.may_write_diff(i):
-                names.append(f"bottom[{i}]")
-        return names + [f"param[{i}]" for i, is_frozen in enumerate(table.is_frozen) if is_frozen]
+                found[f"bottom[{i}]"] = "refused by AllowForceBackward, and backward writes no diff"
+        frozen = (f"param[{i}]" for i, is_frozen in enumerate(table.is_frozen) if is_frozen)
+        return found | dict.fromkeys(frozen, "its lr_mult is 0")
 
     def _run(self, stage: Stage, bottom: Blobs, top: Blobs, seed: int, flags: Flags = ()) -> None:
         """Run a pass. If CPU code turns out to need a GPU, repeat it with the emulator."""

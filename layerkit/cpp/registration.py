@@ -10,12 +10,13 @@ from .fork import Fork
 from .layer import CppLayer
 from .messages.fields import Fields, text_fields
 from .messages.schema import LAYER
-from .program import Program
+from .program import Program, named_file_as_compiled
+from .reading.finding import type_names
 
 
 def register_types(fork: Fork) -> list[str]:
     """Put each type of a file or a folder into the registry, and list them."""
-    names = fork.type_names()
+    names = type_names(fork.tree, named_file_as_compiled(fork))
     if not names:
         raise ValueError(
             f"{fork.path} has no Caffe layer: nothing there has a REGISTER_LAYER_CLASS"
@@ -36,7 +37,7 @@ class _Programs:
     def __getitem__(self, type_name: str) -> Program:
         if type_name not in self._built:
             self._fork = self._fork.refreshed()
-            program = Program(self._fork, self._fork.layer_class(type_name))
+            program = Program.of(self._fork, type_name)
             program.build()
             self._built[type_name] = program
         return self._built[type_name]
@@ -47,10 +48,7 @@ def _layer_type(name: str, programs: _Programs) -> type[Layer]:
 
     class Original(Layer):
         def __new__(cls, _fields: Fields | None = None, **options: Any) -> Any:
-            program = programs[name]
-            layer = CppLayer(program, _fields, **options)
-            layer._remarks = [f"{name} ran from {program.layer_class.main.path}.", *layer._remarks]
-            return layer
+            return CppLayer(programs[name], _fields, **options)
 
         @staticmethod
         def _keywords_of(text: Message, general: Collection[str]) -> dict[str, Any]:

@@ -117,7 +117,10 @@ def test_loss_weights_are_those_of_the_code_or_the_caller():
 
 def test_what_the_code_declares_constant_is_left_out():
     report = lk.check(tool("LOSS", filler={"type": "gaussian"}), [(2, 3), (2, 3)])
-    assert report._details.skipped == {"param[0]": "no_gradient", "bottom[1]": "no_gradient"}
+    assert report._details.skipped == {
+        "param[0]": "its lr_mult is 0",
+        "bottom[1]": "refused by AllowForceBackward, and backward writes no diff",
+    }
     with pytest.raises(ValueError, match="PlantedLayer: takes exactly 1 bottom, got 2"):
         lk.check(planted(), [(2,), (2,)])
 
@@ -237,4 +240,4 @@ def test_a_net_of_registered_layers(registry):
     net = lk.Net("""force_backward: true input: "x" input_shape { dim: 2 dim: 3 }
         layer { name: "a" type: "Planted" bottom: "x" top: "y" planted_param { scale: 2 } }
         layer { name: "b" type: "Planted" bottom: "y" top: "z" loss_weight: 0.5 }""")
-    assert f"Planted ran from {PLANTED}." in one_line(lk.check(net))
+    assert f"Planted ran from {PLANTED} and planted_layer.hpp." in one_line(lk.check(net))

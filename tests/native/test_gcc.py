@@ -52,7 +52,7 @@ def test_cxx_is_used_with_its_own_tools_and_words(gcc, tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", theirs)
     assert (Gcc.find("").path, find_tool("objdump", "")) == (theirs, beside)
     monkeypatch.setenv("CXX", f"{theirs} -DWORD=7")
-    assert "#define WORD 7" in run_tool([*Gcc.find("").command, "-E", "-dM", os.devnull])
+    assert "#define WORD 7" in run_tool([*Gcc.find("").command, "-E", "-dM", "-xc++", os.devnull])
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """A compile error as its reader wants it: the compiler's first messages, and what is missing."""
 
-import os
 import re
 from collections.abc import Iterator
 
@@ -9,10 +8,17 @@ from ...support.wording import listed
 from ..messages.schema import LAYER, Schema
 from ..reading.stand_in import INCLUDE, stand_in
 from ..reading.tree import Tree
-from .prebuilt import gcc, user_flags
+from .prebuilt import installed
 from .unit import LIBRARIES, SHADOWED, Unit
 
 _MOST_LINES, _MOST_COLUMNS = 24, 300
+# The libraries whose headers are behind an #ifdef, or shadowed, each with its names in an error.
+_NEVER_INCLUDED = {
+    "OpenCV": r"error: .*\b(cv\b|CV_)",
+    "the rest of Boost": r"error: .*\bboost\b",
+    "CUDA's libraries": r"(?i)error: .*\bcu(blas|rand|dnn|fft)",
+    "Caffe's databases": r"error: .*\b(db\b|leveldb|MDB_|mdb_|H5|hdf5_)",
+}
 
 
 def explained(error: CompileError, unit: Unit, tree: Tree, schema: Schema) -> CompileError:
@@ -38,14 +44,13 @@ def explained(error: CompileError, unit: Unit, tree: Tree, schema: Schema) -> Co
 
 def _missing_headers(unit: Unit, tree: Tree) -> Iterator[str]:
     """Name the headers that were not found. They were left empty, as most are never used."""
-    headers = [name for name in unit.not_found if not _is_installed(name)]
+    headers = _absent(unit)
     if caffes := [name for name in headers if name.startswith("caffe/")]:
         yield (
             f"Not found in {listed(map(str, tree.roots))}: {listed(caffes)}. Put your own header "
             "beside the source. For one of Caffe's, name a tree with caffe_root (--caffe-root)."
         )
-    libraries = (LIBRARIES.get(name.split("/")[0], name) for name in headers if name not in caffes)
-    others = list(dict.fromkeys(libraries))
+    others = _libraries(headers)
     if "Thrust" in others:
         others.remove("Thrust")
         yield 'Thrust runs only on the device "cuda".'
@@ -56,12 +61,20 @@ def _missing_headers(unit: Unit, tree: Tree) -> Iterator[str]:
         )
 
 
-def _is_installed(header: str) -> bool:
-    try:
-        gcc().run(None, *user_flags("CXX"), "-M", "-xc++", "-include", header, os.devnull)
-    except CompileError:
-        return False
-    return True
+def missing_libraries(unit: Unit, errors: str) -> list[str]:
+    """Name the libraries whose headers are absent, or whose names a compiler's `errors` have."""
+    named = [name for name, words in _NEVER_INCLUDED.items() if re.search(words, errors)]
+    return list(dict.fromkeys([*_libraries(_absent(unit)), *named]))
+
+
+def _absent(unit: Unit) -> list[str]:
+    present = installed(unit.not_found)
+    return [name for name in unit.not_found if name not in present]
+
+
+def _libraries(headers: list[str]) -> list[str]:
+    others = (name for name in headers if not name.startswith("caffe/"))
+    return list(dict.fromkeys(LIBRARIES.get(name.split("/")[0], name) for name in others))
 
 
 def _missing_messages(words: set[str], tree: Tree, schema: Schema) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Compiling a unit and linking objects, each through the cache.
 
-A .cpp file is compiled by g++, in the same way for every device. A .cu file is compiled by nvcc for
+A .cpp file is compiled by g++ for every device. A .cu file is compiled by nvcc for
 "cuda", and otherwise by g++ for the emulator. A link that fails for undefined symbols is cached
 too, as their list, so that a repeat of linking.py's search runs no tool at all.
 """
@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
@@ -21,13 +21,15 @@ from ...native.errors import CompileError
 from ...native.gcc import find_tool, run_tool, write_source
 from ...native.launches import with_shared_pointers
 from ..reading.stand_in import INCLUDE
-from . import prebuilt
+from . import prebuilt, repairs
+from .compile_errors import missing_libraries
 from .unit import MAIN, Unit
 
 # Only what the layer can reach is kept, so only that must be defined.
 _LINK_FLAGS = ("-shared", "-Wl,--version-script=exports,--gc-sections,--allow-multiple-definition")
 # The layer's own allocations then lie against guard pages too, in runtime/arena.cpp.
 _GUARDED_HEAP = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free"
+_MOST_ROUNDS = 8  # of repairs. Each finds the uses of what the one before has left out
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,15 @@ class Toolchain:
             flags = [*prebuilt.host_flags(), *self.flags]
             prelude = prebuilt.runtime_folder() / "prelude.hpp"
 
-        def build(folder: Path) -> None:
-            for name, text in unit.files.items():
+        def compile_copies(folder: Path, copies: dict[str, str], *further: str) -> None:
+            for name, text in copies.items():
                 if unit.is_cuda:
                     text = with_shared_pointers(text)
                 write_source(folder / ("unit.cpp" if name == MAIN else name), text)
-            gcc.compile(folder, "unit.cpp", flags, prelude, has_launches=unit.is_cuda)
+            gcc.compile(folder, "unit.cpp", [*flags, *further], prelude, has_launches=unit.is_cuda)
+
+        def build(folder: Path) -> None:
+            _compile_with_repairs(unit, partial(compile_copies, folder))
 
         return _cached_object(unit, [gcc.path, *flags, str(prelude)], build)
 
@@ -128,9 +133,41 @@ class Toolchain:
         return [*inputs, str(runtime / "libruntime.so"), *prebuilt.user_flags("LD")]
 
 
+def _compile_with_repairs(unit: Unit, compile_copies: Callable[..., None]) -> None:
+    """Compile a unit, and again for as long as repairs.py changes something that has failed."""
+    copies = unit.files
+    further: tuple[str, ...] = ()
+    missing: list[str] = []
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        try:
+            return compile_copies(copies, *further)
+        except CompileError as error:
+            missing = list(dict.fromkeys([*missing, *missing_libraries(unit, str(error))]))
+            repaired = repairs.repaired(unit, copies, str(error), missing)
+            if repaired == copies or not rounds_left:
+                raise
+            copies, further = repaired, repairs.FLAGS
+
+
 def _cached_object(unit: Unit, command: Sequence[str], build: Callable[[Path], None]) -> Path:
-    name = digest(prebuilt.fingerprint(), *command, *unit.files.values())
-    return cached("cpp", f"unit-{name}", build) / "unit.o"
+    """Give a unit's object file. Errors with CPU_ONLY are kept too, as a build goes on without."""
+
+    def build_and_tidy(folder: Path) -> None:
+        try:
+            build(folder)
+        except CompileError as error:
+            if not (unit.is_cpu_only and re.search(r":\d+: error: ", str(error))):
+                raise
+            write_source(folder / "errors", str(error))
+        for copy in (*folder.glob("*.h"), *folder.glob("*.ii")):
+            copy.unlink()
+
+    present = prebuilt.installed(unit.not_found)
+    name = digest(prebuilt.fingerprint(), *command, *present, *unit.files.values())
+    folder = cached("cpp", f"unit-{name}", build_and_tidy)
+    if (folder / "errors").exists():
+        raise CompileError((folder / "errors").read_text("utf-8"))
+    return folder / "unit.o"
 
 
 @cache

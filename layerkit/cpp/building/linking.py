@@ -4,30 +4,33 @@ A fork has hundreds of sources, of which a layer needs a few. The linker is aske
 
 1. Compile the sources chosen so far, at first only the layer's own, and link them. Unreachable
    code is dropped, so the symbols that are left undefined are those that the layer may use.
-2. For each such symbol, choose the first source in reading/tree.py's order that defines it and has
+2. For each such symbol, choose the first source that definitions.py finds for it and that has
    not been tried. Choose also the layers that the code names in strings, which no symbol shows.
 3. Repeat until nothing is added. Sources are only ever added, so this ends.
 4. Define each function that is still missing as a stub, which says what is missing if it is called.
    Most never are.
+
+A build for the CPU defines CPU_ONLY, as Caffe's does. If that does not compile, or its code needs
+a .cu file, it is a GPU build of Caffe that runs in CPU mode.
 """
 
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...native.errors import CompileError
 from ...native.gcc import in_parallel
-from ...native.lexer import without_template_arguments
 from ..messages.accessors import generated_header
 from ..messages.schema import Schema
 from ..reading.finding import class_of_type, is_left_to_the_net
-from ..reading.outline import CppFile, Declaration
-from ..reading.tree import SOURCE_SUFFIXES, Tree
+from ..reading.outline import CppFile
+from ..reading.tree import Tree
 from .compile_errors import explained
 from .compiling import Toolchain
+from .definitions import Definitions, name_of, owner_of
+from .preprocessing import Preprocessor
 from .unit import Unit
 
 # The chosen sources, each with the C++ to add at its end.
@@ -47,32 +50,69 @@ _STUBS_START = (
 
 
 @dataclass(frozen=True)
+class Library:
+    """A shared library, and what it was built from."""
+
+    path: Path
+    sources: list[CppFile]
+    is_cpu_only: bool
+    cpu_only_error: str = ""  # the compiler's first, if that is why it is not
+
+
+class _NeedsGpuBuild(Exception):
+    """A build with CPU_ONLY needs a .cu file, or else has this compile error."""
+
+
+@dataclass(frozen=True)
 class LibraryBuilder:
     """Builds the source `main`, with the C++ in `tail` added at its end."""
 
-    tree: Tree
+    preprocessor: Preprocessor
     schema: Schema
     main: CppFile
     tail: str = ""
+    cpu_only: bool = False  # `build` chooses
+
+    @property
+    def tree(self) -> Tree:
+        return self.preprocessor.tree
+
+    @property
+    def definitions(self) -> Definitions:
+        return Definitions(self.preprocessor, self.main, self.cpu_only)
 
     def build(self, toolchain: Toolchain, *prebuilt: Path) -> Path:
         """Give the shared library, which also has the object files in `prebuilt`."""
-        messages = generated_header(self.schema)
+        return self.library(toolchain, *prebuilt).path
 
-        @cache
-        def compiled(source_and_tail: tuple[CppFile, str]) -> Path:
-            unit = Unit(self.tree, *source_and_tail, messages)
+    def library(self, toolchain: Toolchain, *prebuilt: Path) -> Library:
+        error = ""
+        if toolchain.device == "cpu":
             try:
-                return toolchain.compile(unit)
-            except CompileError as error:
-                raise explained(error, unit, self.tree, self.schema) from None
+                return replace(self, cpu_only=True)._linked(toolchain, prebuilt)
+            except _NeedsGpuBuild as reason:
+                error = str(reason)
+        return replace(self._linked(toolchain, prebuilt), cpu_only_error=error)
 
-        tails = self._with_named_types({self.main: self.tail})
+    def _linked(self, toolchain: Toolchain, prebuilt: Iterable[Path]) -> Library:
+        messages, units = generated_header(self.schema), dict[tuple[CppFile, str], Unit]()
+
+        def compiled(source_and_tail: tuple[CppFile, str]) -> Path:
+            if source_and_tail not in units:
+                units[source_and_tail] = Unit(self.tree, *source_and_tail, messages, self.cpu_only)
+            return self._compiled(toolchain, units[source_and_tail])
+
+        tails = {self.main: self.tail}
+        if toolchain.device != "cpu" and self.tree.path.suffix.lower() == ".cu":
+            tails.setdefault(self.tree.file(self.tree.path), "")  # whoever else has its passes
+        tails = self._with_named_types(tails)
         while True:
-            # Kernels first: of a template that several units have, theirs is the instrumented one.
-            units = sorted(tails.items(), key=lambda unit: not unit[0].is_cuda)
-            objects = [*in_parallel(compiled, units), *prebuilt]
             uses_cuda = toolchain.device != "cpu" or any(source.is_cuda for source in tails)
+            if uses_cuda and self.cpu_only:
+                raise _NeedsGpuBuild
+            # Kernels first: of a template that several units have, theirs is the instrumented one.
+            in_order = sorted(tails.items(), key=lambda unit: not unit[0].is_cuda)
+            objects = [*in_parallel(compiled, in_order), *prebuilt]
             undefined = toolchain.link(objects, uses_cuda).undefined
             extended = self._with_definitions(tails, undefined.values(), toolchain.device)
             extended = self._with_named_types(extended)
@@ -80,7 +120,17 @@ class LibraryBuilder:
                 break
             tails = extended
         stubs = "".join(self._stub(*pair, toolchain.device) for pair in undefined.items())
-        return toolchain.link(objects, uses_cuda, _STUBS_START + stubs if stubs else "").library
+        path = toolchain.link(objects, uses_cuda, _STUBS_START + stubs if stubs else "").library
+        return Library(path, list(tails), self.cpu_only)
+
+    def _compiled(self, toolchain: Toolchain, unit: Unit) -> Path:
+        try:
+            return toolchain.compile(unit)
+        except CompileError as error:
+            if unit.is_cpu_only:
+                first = re.search(r".*error: .*", str(error))
+                raise _NeedsGpuBuild(first[0] if first else error) from None
+            raise explained(error, unit, self.tree, self.schema) from None
 
     def _with_definitions(self, tails: Tails, symbols: Iterable[str], device: str) -> Tails:
         """Add an untried source for each symbol. For the CPU, GPU code is left to the stubs."""
@@ -100,7 +150,8 @@ class LibraryBuilder:
         Their own files may not, since Caffe registers some types in its layer_factory.cpp.
         """
         extended = dict(tails)
-        names = {name for source in tails for name in _TYPE_NAME.findall(source.active)}
+        seen = (self.preprocessor.files(source, self.cpu_only)[0] for source in tails)
+        names = {name for source in seen for name in _TYPE_NAME.findall(source.text)}
         for name in sorted(names):
             found = None if is_left_to_the_net(name) else class_of_type(self.tree, name)
             if found:
@@ -108,27 +159,19 @@ class LibraryBuilder:
                 extended[found.main] = extended.get(found.main, "").replace(line, "") + line
         return extended
 
-    def _sources_of(self, symbol: str, left_out: bool = False) -> Iterator[CppFile]:
-        """Find the sources that seem to define a symbol, or those of `_LEFT_OUT` that do."""
-        *scopes, name = _name_of(symbol).split("::")
-        for file, each in self.tree.declarations(name):
-            if " for " in symbol:  # a class's vtable or typeinfo, which lie with its methods
-                fits = each.owner == name
-            else:
-                fits = each.name == name and each.owner in ("", *scopes[-1:])
-            is_source = file.path.suffix.lower() in SOURCE_SUFFIXES
-            if fits and is_source and _is_definition(file, each):
-                if bool(_LEFT_OUT.search(str(file.path))) == left_out:
-                    yield file
+    def _sources_of(self, symbol: str) -> Iterator[CppFile]:
+        return self.definitions.sources_of(symbol, but_not=_LEFT_OUT)
 
     def _stub(self, mangled: str, symbol: str, device: str) -> str:
         """Write a function that nothing defines. A variable can have no stub, and is an error."""
-        name, source = _name_of(symbol), next(self._sources_of(symbol), None)
+        name = name_of(symbol)
+        is_for_the_gpu = device == "cpu" and _is_for_a_gpu(symbol)
+        source = None if is_for_the_gpu else next(self._sources_of(symbol), None)
         if not self._is_function(symbol):
             raise CompileError(f"{self.main.path} needs {symbol}, {self._why_absent(symbol)}.")
-        if name.endswith(("::Forward_gpu", "::Backward_gpu")) and (device == "cpu" or not source):
+        if name.endswith(("::Forward_gpu", "::Backward_gpu")) and not source:
             call = "layerkit_no_gpu_pass()"  # Layer then falls back to the CPU's, as in Caffe
-        elif device == "cpu" and _is_for_a_gpu(symbol):
+        elif is_for_the_gpu:
             call = f'layerkit_needs_gpu("it calls {name}")'
         else:
             if source:
@@ -142,14 +185,18 @@ class LibraryBuilder:
         """Tell a function from a variable. A C function's symbol has no "(", so look for a call."""
         if "(" in symbol or symbol.startswith("cuda"):
             return True
-        call = re.compile(rf"\b{_name_of(symbol)}\s*\(")
+        call = re.compile(rf"\b{re.escape(name_of(symbol))}\s*\(")
         return any(call.search(self.tree.text(path)) for path in self.tree.code_files)
 
     def _why_absent(self, symbol: str) -> str:
         """End a sentence that names a symbol which no source of the library defines."""
-        unbuilt = next(self._sources_of(symbol, left_out=True), None)
-        if unbuilt:
-            return f"of {unbuilt.path}, and layerkit leaves out Caffe's files, threads and solvers"
+        for source in self.definitions.candidates(symbol):
+            if _LEFT_OUT.search(str(source.path)):
+                return (
+                    f"of {source.path}, and layerkit leaves out Caffe's files, threads and solvers"
+                )
+            if not self.definitions.agrees(source, owner_of(symbol)):
+                return f"which {source.path} defines only for another class of that name"
         return (
             f"which no source that can be built from {self.tree.root} defines. If a Caffe tree has "
             "it, name that with caffe_root (--caffe-root); if a library does, link it with "
@@ -157,17 +204,5 @@ class LibraryBuilder:
         )
 
 
-def _is_definition(file: CppFile, declaration: Declaration) -> bool:
-    """Whether it is a function with its body, or a variable that is not `extern`."""
-    code = file.code[declaration.span]
-    return declaration.kind == "function" or not ("(" in code or code.startswith("extern"))
-
-
-def _name_of(symbol: str) -> str:
-    """Cut a demangled symbol down to its qualified name, such as `caffe::Blob::Reshape`."""
-    head = re.sub(r"\[abi:\w+\]|~|(?<=operator)\W.*", "", symbol)
-    return without_template_arguments(head).partition("(")[0].split()[-1]
-
-
 def _is_for_a_gpu(symbol: str) -> bool:
-    return bool(re.search("gpu|cuda", _name_of(symbol).rpartition("::")[2], re.I))
+    return bool(re.search("gpu|cuda", name_of(symbol).rpartition("::")[2], re.I))

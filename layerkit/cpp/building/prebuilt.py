@@ -5,8 +5,10 @@ is in a precompiled prelude or in libruntime.so, and only the user's own code is
 """
 
 import os
+import re
 import shlex
 import sys
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 from typing import Literal
@@ -60,6 +62,24 @@ def kernel_flags() -> list[str]:
 def user_flags(tool: Literal["CXX", "LD"]) -> list[str]:
     """Read LAYERKIT_CXXFLAGS or LAYERKIT_LDFLAGS."""
     return shlex.split(os.environ.get(f"LAYERKIT_{tool}FLAGS", ""))
+
+
+def installed(headers: Iterable[str]) -> list[str]:
+    """Give those of the `headers` that the compiler finds by itself. A repeat does not run it."""
+    compiler, flags = gcc(), user_flags("CXX")
+
+    def ask_for_folders(folder: Path) -> None:
+        # It lists its search path only among its messages, which `run_tool` gives after an error.
+        write_source(folder / "fails.cpp", "#error")
+        try:
+            compiler.run(folder, *flags, "-E", "-v", "fails.cpp")
+        except CompileError as error:
+            write_source(folder / "folders", "\n".join(re.findall(r"(?m)^ (/.*)", str(error))))
+
+    paths = [os.environ.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH")]
+    entry = cached("cpp", f"search-{digest(fingerprint(), *flags, *paths)}", ask_for_folders)
+    folders = (entry / "folders").read_text("utf-8", "surrogateescape").splitlines()
+    return [name for name in headers if any(os.path.isfile(f"{at}/{name}") for at in folders)]
 
 
 def runtime_folder() -> Path:
@@ -127,4 +147,5 @@ def _arguments_for(runtime_source: str) -> list[str]:
 def fingerprint() -> str:
     """Give a digest of all that decides what is built, but for the user's code and the flags."""
     files = [*INCLUDE.rglob("*.*"), *RUNTIME.iterdir(), *emulator.SOURCES.rglob("*.h")]
-    return gcc().fingerprint([*files, Path(__file__), Path(__file__).with_name("compiling.py")])
+    ours = ("compiling.py", "prebuilt.py", "preprocessing.py", "repairs.py")
+    return gcc().fingerprint([*files, *map(Path(__file__).with_name, ours)])

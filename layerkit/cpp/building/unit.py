@@ -13,7 +13,7 @@ Only the system's own headers, and the prelude, are left for the compiler to fin
 import os
 import re
 from collections.abc import Callable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from ...cuda.emulator.build import CUDA_HEADERS
 from ...native.lexer import line_directive
@@ -53,18 +53,27 @@ _CBLAS = re.compile(r"(.*/)?(cblas|mkl_cblas|cblas[-_]\w+|mkl|Accelerate)\.h")
 # The libraries that layers often want, by the first part of their headers' names.
 LIBRARIES = {
     **dict.fromkeys(("opencv", "opencv2", "cv.h", "highgui.h"), "OpenCV"),
+    **{"leveldb": "LevelDB", "lmdb.h": "LMDB"},
     **{"Eigen": "Eigen", "eigen3": "Eigen", "thrust": "Thrust", "cub": "CUB"},
 }
+# Caffe's usual last lines, which mean nothing here. Without them a unit serves every device.
+_GPU_STUBS = re.compile(r"#\s*ifdef\s+CPU_ONLY\s+(STUB_GPU\w*\s*\([^)]*\)[\s;]*)*#\s*endif")
 # Until 2015, each of these declared many layers.
 _FAMILIES = re.compile(r"caffe/(common|data|loss|neuron|vision)_layers\.hpp")
 
 
 class Unit:
-    """The copies for `source`. `tail` is C++ to add at its end, and `messages` is caffe.pb.h."""
+    """The copies for `source`. `tail` is C++ to add at its end, and `messages` is caffe.pb.h.
 
-    def __init__(self, tree: Tree, source: CppFile, tail: str, messages: str) -> None:
+    With `cpu_only` it is part of a build for which Caffe would define CPU_ONLY.
+    """
+
+    def __init__(
+        self, tree: Tree, source: CppFile, tail: str, messages: str, cpu_only: bool = False
+    ) -> None:
         self.path, self.is_cuda = source.path, source.is_cuda
         self.files: dict[str, str] = {}  # the text of each copy, by its name
+        self.origins: dict[str, CppFile] = {}  # what each is a copy of
         self.sources: list[CppFile] = []  # the user's own
         self.not_found: dict[str, None] = {}  # headers, which are left to the system or left empty
         self._tree, self._messages = tree, messages
@@ -74,11 +83,15 @@ class Unit:
         self._add(source)
         self.files[MAIN] += f"\n{line_directive(1, str(INCLUDE / 'tail'))}\n"
         self.files[MAIN] += self._with_copies(CppFile(INCLUDE / "tail", tail))
+        self.is_cpu_only = cpu_only and any(map(heeds_cpu_only, self.sources))
+        if self.is_cpu_only:
+            self.files[MAIN] = f"#define CPU_ONLY 1\n{self.files[MAIN]}"
 
     def _add(self, source: CppFile) -> str:
         """Copy a file, once, with all that it includes, and give the copy's name."""
         if source not in self._names:
             name = self._names[source] = f"{len(self._names)}.h"
+            self.origins[name] = source
             if not source.path.is_relative_to(INCLUDE):
                 self.sources.append(source)
             self.files[name] = f"{line_directive(1, str(source.path))}\n{self._with_copies(source)}"
@@ -120,9 +133,9 @@ class Unit:
         replacement = self._replacement(name, is_from_stand_in)
         if replacement:
             return replacement
-        library = PurePosixPath(name).parts[0]
+        library = name.partition("/")[0]
         by_base_name = library == "caffe" or (is_quoted and library not in LIBRARIES)
-        found = beside if is_beside else self._tree.header(name, by_base_name)
+        found = beside if is_beside else self._tree.header(name, by_base_name, folder)
         if found:
             return self._tree.file(found)
         spare = "caffe/vision_layers.hpp" if _FAMILIES.fullmatch(name) else name
@@ -130,7 +143,7 @@ class Unit:
 
     def _replacement(self, name: str, is_from_stand_in: bool) -> CppFile | None:
         """Give what takes a header's place even if the user has one of that name, or None."""
-        library = PurePosixPath(name).parts[0]
+        library = name.partition("/")[0]
         if name.endswith(".pb.h"):
             return CppFile(GENERATED, self._messages)
         if _CBLAS.fullmatch(name):
@@ -154,6 +167,10 @@ class Unit:
         """Give a `part` of the fork's header `theirs`, or if it has none the stand-in's `ours`."""
         found = self._tree.header(theirs, by_base_name=False)
         return part(self._tree.file(found)) if found else stand_in(ours)
+
+
+def heeds_cpu_only(file: CppFile) -> bool:
+    return "CPU_ONLY" in file.text and "CPU_ONLY" in _GPU_STUBS.sub("", file.text)
 
 
 def _if_installed(name: str) -> CppFile:

@@ -31,6 +31,9 @@ STRINGS = ("string", "bytes")
 _PROTO_FILE = re.compile(r"(?i)\.proto\b|proto(?!txt).*\.(txt|md|patch|diff)$")
 # Protobuf's, which unlike C++'s may be in single quotes.
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+# What a web page leaves in a copied text: no-break and zero-width spaces, also in Latin-1.
+_SPACE = r"[^\S\n]|[\u200b\ufeff\udca0]"
+_ODD_SPACE = re.compile(rf"=(?:{_SPACE})*(?P<string>{_STRING})|{_SPACE}")
 # What matches none of these is passed over, such as prose and the "..." of a quotation.
 _PIECE = re.compile(
     rf"""//[^\n]* | /\*(?s:.*?)\*/ | (?P<fence>```)
@@ -127,7 +130,8 @@ def parse(text: str) -> Schema:
     """Read the messages and enums in any text. A field in no message is LayerParameter's."""
     schema = Schema()
     scopes: list[str] = []  # the full name of what each open brace is in
-    for piece in _PIECE.finditer(text):
+    plain = _ODD_SPACE.sub(lambda each: f"= {each['string']}" if each["string"] else " ", text)
+    for piece in _PIECE.finditer(plain):
         scope = scopes[-1] if scopes else ""
         if piece["keyword"] in ("message", "enum"):
             scopes.append(f"{scope}.{piece['scope']}".lstrip("."))

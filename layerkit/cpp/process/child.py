@@ -97,6 +97,8 @@ class Packet(NamedTuple):
 class Child:
     """A process that has loaded `library`. It ends with this object, with Python, or by `end`."""
 
+    net_pointer = ""  # one that its layer uses, and that only the fork's own Net would set
+
     def __init__(self, library: Path, schema: Schema, folder: Path | None = None) -> None:
         _time_limit(0)  # refuses a bad setting now, and not as a pass
         memory_bound = gibibytes("LAYERKIT_MEMORY_LIMIT", _MEMORY_LIMIT)
@@ -148,6 +150,7 @@ class Child:
                         return packet  # it crashed in a request of the listener, which knows
                     packet = self._receive(where, seconds)
                 if packet.kind == PacketKind.CRASHED:
+                    self._refuse_if_it_lacks_its_net(where, packet)
                     raise self._crash(where, packet)
                 is_settled = True
             finally:
@@ -243,6 +246,16 @@ class Child:
             return Crash(code, where, self._line(calls), detail, fatal)
         detail = detail.replace("{other}", self._line([other]) or "a line of a standard header")
         return KernelFault(code, kernel, self._line(calls), detail, fatal)
+
+    def _refuse_if_it_lacks_its_net(self, where: str, crash: Packet) -> None:
+        """A null pointer is no finding in a layer that uses one which nothing here can set."""
+        if self.net_pointer and "null pointer" in crash.texts[2]:
+            line = self._line(crash.values[2:])
+            raise ValueError(
+                f"{where}{line and ', at '}{line}: it follows a null pointer, and uses "
+                f"{self.net_pointer}, which the fork's own Net or Solver would set. It needs that "
+                "Net, and layerkit runs a layer without one"
+            )
 
     def _refusal(self, where: str, packet: Packet) -> ValueError:
         """Describe a refusal at the user's line, also if the failed CHECK is the stand-in's."""

@@ -1,23 +1,28 @@
 """Which layers a file or a folder has, and which of them the user means."""
 
 import re
+from collections.abc import Sequence
 
 from ...prototxt.schema import SINK_TYPE
 from ...support.wording import listed, suggestion
-from .layer_class import LayerClass
+from .layer_class import CPU_PASSES, LayerClass
 from .outline import CppFile
 from .tree import Tree
 
-_PASSES = ("LayerSetUp", "Reshape", "Forward_cpu", "Backward_cpu", "Forward_gpu", "Backward_gpu")
+_PASSES = (*CPU_PASSES, "Forward_gpu", "Backward_gpu")
 _REGISTRATION = re.compile(
     r"(?m)^\s*REGISTER_LAYER_(?:CLASS|CREATOR)\s*\(\s*([A-Z]\w*)(?:\s*,\s*(?:Get)?(\w+)Layer)?"
 )
 
 
-def layer_classes(tree: Tree) -> list[LayerClass]:
-    """List the layer classes of the tree's own file, or of all files under its root."""
+def layer_classes(tree: Tree, compiled: Sequence[CppFile] = ()) -> list[LayerClass]:
+    """List the layer classes of the tree's own file, or of all files under its root.
+
+    `compiled`, here and below, is that file as the compiler sees it, for one or more builds.
+    """
     if not tree.path.is_dir():
-        return [LayerClass(tree, name) for name in _class_names(tree.file(tree.path))]
+        found = (name for file in compiled or [tree.file(tree.path)] for name in _class_names(file))
+        return [LayerClass(tree, name) for name in dict.fromkeys(found)]
     names: set[str] = set()
     for path in tree.own_code_files:
         if "Layer" in tree.text(path):
@@ -27,10 +32,10 @@ def layer_classes(tree: Tree) -> list[LayerClass]:
     return [each for each in classes if each.name.endswith("Layer") or each.derives_from_a_layer]
 
 
-def type_names(tree: Tree) -> list[str]:
+def type_names(tree: Tree, compiled: Sequence[CppFile] = ()) -> list[str]:
     """List the prototxt types of a file's layers, or those that a folder's files register."""
     if not tree.path.is_dir():
-        return sorted({each.type_name for each in layer_classes(tree)})
+        return sorted({each.type_name for each in layer_classes(tree, compiled)})
     names = set()
     for text in map(tree.text, tree.own_code_files):
         if "REGISTER_" in text:
@@ -54,14 +59,14 @@ def class_of_type(tree: Tree, type_name: str) -> LayerClass | None:
     return found if found.declaration else None
 
 
-def chosen_class(tree: Tree, wanted: str | None) -> LayerClass:
+def chosen_class(tree: Tree, wanted: str | None, compiled: Sequence[CppFile] = ()) -> LayerClass:
     """Find the `wanted` layer. Without a name, that of a file whose other layers are its bases."""
     if tree.path.is_dir():
         found = class_of_type(tree, wanted or "")
         if found is None:
             raise ValueError(f"{tree.path} has no class {wanted}Layer")
         return found
-    classes = layer_classes(tree)
+    classes = layer_classes(tree, compiled)
     names = [each.name for each in classes]
     if not classes:
         raise ValueError(f"{tree.path} has no Caffe layer{unless_a_flag(tree.file(tree.path))}")

@@ -46,7 +46,7 @@ def additions(source: CppFile) -> CppFile:
 
     In a header that class becomes an #include of the stand-in's, which takes `added_members`.
     """
-    known, core = _known(source.path.stem), _core_class(source)
+    known, core = core_names(source.path.stem), _core_class(source)
     in_class = core.body if core else slice(0, 0)
     spans = []
     for each in source.declarations:
@@ -68,7 +68,10 @@ def additions(source: CppFile) -> CppFile:
 
 def added_members(header: CppFile) -> CppFile:
     """Reduce a fork's core header to the members that it adds to the class. All become public."""
-    known, core = _known(header.path.stem) | {"public", "protected", "private"}, _core_class(header)
+    known, core = (
+        core_names(header.path.stem) | {"public", "protected", "private"},
+        _core_class(header),
+    )
     if core is None:
         return CppFile(header.path, "")
     spans = [
@@ -86,7 +89,7 @@ def _core_class(source: CppFile) -> Declaration | None:
 
 
 @cache
-def _known(stem: str) -> frozenset[str]:
+def core_names(stem: str) -> frozenset[str]:
     """Give the names that the stand-in has for the core file of this stem."""
     sources = [stand_in(name) for name in _STAND_INS[stem]]
     declared = {each.name for source in sources for each in source.declarations}

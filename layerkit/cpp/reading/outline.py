@@ -27,7 +27,7 @@ from ...native.lexer import (
 
 _PREDEFINED = ("__cplusplus", "__CUDACC__", "__GNUC__")
 _NO_BODY = slice(0, 0)
-_SCOPE = re.compile(r"(?:inline\s+)?namespace\s*([\w:]*)\s*|extern\s*")
+_SCOPE = re.compile(r"(?:\w+\s+)*namespace\b\s*([\w:]*)\s*|extern\s*")  # perhaps after macros
 _LABEL = re.compile(r"(public|protected|private)\s*:")
 _MACRO_CALL = re.compile(r"[A-Z][A-Z0-9_]+\s*")
 _CLASS = re.compile(
@@ -70,6 +70,13 @@ class CppFile:
         """The text of the branches that a plain build takes, as far as this file alone tells."""
         given = re.findall(r"-D\s*(\w+)", os.environ.get("LAYERKIT_CXXFLAGS", ""))
         return active_branches(self.text, [*_PREDEFINED, *given])
+
+    @cached_property
+    def in_any_branch(self) -> CppFile:
+        """The file with every branch but those of `#if 0`, for when the estimate may be wrong."""
+        if not re.search(r"#\s*if", self.text):
+            return self
+        return CppFile(self.path, bare_code(active_branches(self.text)))
 
     @cached_property
     def code(self) -> str:

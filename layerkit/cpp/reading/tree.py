@@ -3,16 +3,20 @@
 The *root* is the Caffe tree that the file lies in. For a loose file it is the first folder upwards
 that has none of the usual names, such as src or layers. Under a root only folders of those names
 are entered, and all of src/caffe and include/caffe, so a file in a home folder starts no long
-search. Files are listed nearest first, and wherever several would serve, the first wins.
+search. A folder that the user names is entered whole. The repository around a loose root, which
+has its .proto file or its .git, is a further root.
+
+Files are listed nearest first, and wherever several would serve, the first wins.
 """
 
 import os
+import tempfile
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from ...native.lexer import decode
-from .outline import CppFile, Declaration
+from .outline import CppFile
 
 HEADER_SUFFIXES = (".hpp", ".h", ".cuh", ".hh", ".hxx", ".inc")
 SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".cu")
@@ -20,6 +24,7 @@ SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".cu")
 _USUAL_FOLDERS = {"caffe", "cuda", "cpp", "layer", "layers", "proto", "util", "utils"}
 _USUAL_FOLDERS |= {"inc", "include", "src", "source", "test", "tests"}
 _MARKS_OF_A_TREE = ("include/caffe/layer.hpp", "include/caffe/layers", "src/caffe/layers")
+_MOST_LEVELS = 3  # down from a folder that is named, and up to a repository
 
 
 class Tree:
@@ -34,7 +39,7 @@ class Tree:
         if path.is_dir():
             self.folder = _fork_in(path)
         self.root = _root_of(self.folder)
-        self.roots = [self.root]
+        self.roots = [self.root, *_repository_around(self.root)]
         if caffe_root is not None:
             if not _is_caffe_tree(caffe_root):
                 raise ValueError(
@@ -72,35 +77,48 @@ class Tree:
 
         found = {root: [*_files_under(root)] for root in self.roots}
         found[self.root][:0] = _files_in(self.folder)  # whose name need not be a usual one
+        if self.path.is_dir() and not _is_caffe_tree(self.root):
+            found[self.root] += _files_in_any_folder(self.folder, _MOST_LEVELS)
         return {root: sorted(dict.fromkeys(files), key=distance) for root, files in found.items()}
 
     @cached_property
     def code_files(self) -> list[Path]:
         """The sources and headers of all roots, without the tests of other layers."""
+        files = dict.fromkeys(file for files in self.files_by_root.values() for file in files)
         return [
             file
-            for files in self.files_by_root.values()
             for file in files
             if file.suffix.lower() in (*HEADER_SUFFIXES, *SOURCE_SUFFIXES)
             and (file == self.path or not file.name.startswith("test_"))
         ]
+
+    def code_files_near(self, path: Path) -> list[Path]:
+        """The same, with the named file first, and then those that are nearest to `path`."""
+
+        def distance(file: Path) -> tuple[bool, bool, int]:
+            return file != self.path, file.stem != path.stem, -_shared_folders(file, path)
+
+        return sorted(self.code_files, key=distance)
 
     @property
     def own_code_files(self) -> list[Path]:
         """Those that are not of the Caffe tree beside."""
         return [file for file in self.code_files if file.is_relative_to(self.root)]
 
-    def header(self, name: str, by_base_name: bool) -> Path | None:
+    def header(self, name: str, by_base_name: bool, near: Path | None = None) -> Path | None:
         """Find the file that an #include names, as Caffe's own include path would.
 
         With `by_base_name`, its folders and its case need not match: loose layers keep their
-        headers anywhere, and Windows ignores case. One beside a loose layer then comes first.
+        headers anywhere, and Windows ignores case. One beside a loose layer then comes first,
+        and of several the one that is nearest to the folder `near`.
         """
         base_name = Path(name).name.lower()
         for root, files in self.files_by_root.items():
             candidates = [folder / name for folder in (root / "include", root / "src", root)]
             if by_base_name:
                 namesakes = [file for file in files if file.name.lower() == base_name]
+                if near and self.path.is_dir():
+                    namesakes.sort(key=lambda file: -_shared_folders(file, near))
                 candidates += namesakes
                 if not self.folder.is_relative_to(root / "src/caffe"):
                     candidates[:0] = [file for file in namesakes if file.parent == self.folder]
@@ -109,12 +127,13 @@ class Tree:
                     return Path(os.path.normpath(file))
         return None
 
-    def declarations(self, word: str) -> Iterator[tuple[CppFile, Declaration]]:
-        """Give every declaration of each file that mentions `word`, the nearest file first."""
-        for path in self.code_files:
-            if word in self.text(path):
-                file = self.file(path)
-                yield from ((file, declaration) for declaration in file.declarations)
+    def files_with(self, word: str) -> Iterator[CppFile]:
+        """Give each file that mentions `word`, the nearest first."""
+        return (self.file(path) for path in self.code_files if word in self.text(path))
+
+
+def _shared_folders(one: Path, other: Path) -> int:
+    return len({*one.parents} & {other, *other.parents})
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
@@ -145,6 +164,28 @@ def _root_of(folder: Path) -> Path:
     while folder.name.lower() in _USUAL_FOLDERS:
         folder = folder.parent
     return folder
+
+
+def _repository_around(root: Path) -> list[Path]:
+    """Give the nearest folder above a loose root that has a .proto file or a .git, if any."""
+    if _is_caffe_tree(root) or os.path.exists(root / ".git"):
+        return []
+    everyones = Path(os.path.expanduser("~")), Path(tempfile.gettempdir()), Path(root.anchor)
+    for folder in root.parents[:_MOST_LEVELS]:
+        if folder in everyones or root in everyones:
+            break
+        has_proto = any(file.suffix == ".proto" for file in _files_under(folder))
+        if has_proto or os.path.exists(folder / ".git"):
+            return [folder]
+    return []
+
+
+def _files_in_any_folder(folder: Path, levels: int) -> Iterator[Path]:
+    """List the folders in a folder, whatever their names, but for links and whole Caffe trees."""
+    for inner in _entries(folder) if levels else ():
+        if os.path.isdir(inner) and not inner.is_symlink() and not _is_caffe_tree(inner):
+            yield from _files_under(inner)
+            yield from _files_in_any_folder(inner, levels - 1)
 
 
 def _files_in(folder: Path) -> Iterator[Path]:

@@ -145,6 +145,8 @@ void refuse(const std::string& text, const char* file, int line) {
   throw refusal;
 }
 
+void refuse_here(const char* text) { refuse(text); }
+
 void refuse_without_gpu(const std::string& deed) {
   Refusal refusal = {deed + ", so it needs the device cuda or cuda-emulated", "", 0, {}, NEEDS_GPU};
   refusal.trace.capture();

@@ -80,7 +80,6 @@ struct Refusal {
 void watch_for_faults(const char* library);
 void close_gaps();  // that stray reads have opened
 [[noreturn]] void refuse(const std::string& text, const char* file = "", int line = 0);
-[[noreturn]] void refuse_without_gpu(const std::string& deed);
 [[noreturn]] void crash(const char* code, const char* format, ...)
     __attribute__((format(printf, 2, 3)));
 void report(PacketKind kind, const char* code, const char* kernel, const char* detail,

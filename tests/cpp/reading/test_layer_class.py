@@ -38,9 +38,15 @@ def test_whether_a_pass_is_there(body, refuses, implements, tmp_path):
         ("Blob<T>* second = in[1]; f(second);", True),
         ("in.at(1)->ShareDiff(d_);", True),
         ("inner_->Backward(top, down, in);", True),
+        ("if (fixed_ && down[1]) NOT_IMPLEMENTED; f(in[1]->mutable_cpu_diff());", True),
+        ("if (fixed_) { if (down[1]) NOT_IMPLEMENTED; } else f(in[1]->mutable_cpu_diff());", True),
+        ("if (in.size() > 1 && down[1]) NOT_IMPLEMENTED; inner_->Backward(top, down, in);", False),
+        ("f(target_->mutable_cpu_diff());", True),
+        ("f(target_->cpu_data(), first_->mutable_cpu_diff());", False),
     ],
 )
 def test_whether_backward_may_write_the_second_diff(body, expected, tmp_path):
     path = tmp_path / "a.cpp"
-    path.write_text(f"void A<T>::Backward_cpu(Blobs top, Flags down, Blobs in) {{ {body} }}")
+    path.write_text(f"""void A<T>::Reshape(Blobs b, Blobs t) {{ first_ = b[0]; target_ = b[1]; }}
+        void A<T>::Backward_cpu(Blobs top, Flags down, Blobs in) {{ {body} }}""")
     assert LayerClass(Tree(path), "A").may_write_diff(1) == expected

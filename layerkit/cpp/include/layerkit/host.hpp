@@ -30,6 +30,9 @@ void add_creator(const char* type, size_t dtype_size, AnyCreator creator);
 AnyCreator find_creator(const google::protobuf::Message& param, size_t dtype_size);
 std::vector<std::string> creator_types(size_t dtype_size);
 
+[[noreturn]] void refuse_here(const char* text);  // in place of what repairs.py leaves out
+[[noreturn]] void refuse_without_gpu(const std::string& deed);
+
 bool on_gpu();
 void set_on_gpu(bool value);
 cudaDeviceProp emulated_properties();

@@ -1,7 +1,11 @@
-// Caffe's macros for CUDA. CPU_ONLY is never defined, since some STUB_GPU lines do not compile.
+// Caffe's macros for CUDA. STUB_GPU is empty, since the linker's stubs serve for it.
 #pragma once
 
+#ifdef CPU_ONLY  // then the layer is built again, with the emulator
+#define NO_GPU ::layerkit::refuse_without_gpu("it says NO_GPU"), LOG(FATAL) << ""
+#else
 #define NO_GPU LOG(FATAL) << "This needs a GPU"
+#endif
 #define STUB_GPU(Class)
 #define STUB_GPU_FORWARD(Class, name)
 #define STUB_GPU_BACKWARD(Class, name)
