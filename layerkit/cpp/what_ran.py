@@ -20,9 +20,11 @@ def what_ran(program: Program) -> Iterator[str]:
     kernels = [path for library in others for path in _paths(library) if path not in files]
     if kernels:
         yield f"Its GPU code is from {_listed(kernels, main)}."
+    is_emulated = program.cpu_needs_emulator or found.gpu_only_passes
+    heeds = any(heeds_cpu_only(found.tree.file(path)) for path in files)
     if first.cpu_only_error:
         yield f"It was built without CPU_ONLY, with which it has an error: {first.cpu_only_error}"
-    elif first.is_cpu_only and any(heeds_cpu_only(found.tree.file(path)) for path in files):
+    elif first.is_cpu_only and heeds and not is_emulated:
         yield "For cpu it was built with CPU_ONLY."
     if found.tree.path.is_file() and found.tree.path not in (*files, *kernels):
         yield f"Nothing in {found.tree.path.name} ran, since no GPU device was asked for."

@@ -9,16 +9,12 @@ from ..messages.schema import LAYER, Schema
 from ..reading.stand_in import INCLUDE, stand_in
 from ..reading.tree import Tree
 from .prebuilt import installed
+from .repairs import WORDS
 from .unit import LIBRARIES, SHADOWED, Unit
 
 _MOST_LINES, _MOST_COLUMNS = 24, 300
-# The libraries whose headers are behind an #ifdef, or shadowed, each with its names in an error.
-_NEVER_INCLUDED = {
-    "OpenCV": r"error: .*\b(cv\b|CV_)",
-    "the rest of Boost": r"error: .*\bboost\b",
-    "CUDA's libraries": r"(?i)error: .*\bcu(blas|rand|dnn|fft)",
-    "Caffe's databases": r"error: .*\b(db\b|leveldb|MDB_|mdb_|H5|hdf5_)",
-}
+# The libraries whose headers are shadowed, or often behind an #ifdef.
+_NEVER_INCLUDED = ("OpenCV", "the rest of Boost", "CUDA's libraries", "Caffe's databases")
 
 
 def explained(error: CompileError, unit: Unit, tree: Tree, schema: Schema) -> CompileError:
@@ -63,8 +59,9 @@ def _missing_headers(unit: Unit, tree: Tree) -> Iterator[str]:
 
 def missing_libraries(unit: Unit, errors: str) -> list[str]:
     """Name the libraries whose headers are absent, or whose names a compiler's `errors` have."""
-    named = [name for name, words in _NEVER_INCLUDED.items() if re.search(words, errors)]
-    return list(dict.fromkeys([*_libraries(_absent(unit)), *named]))
+    named = [name for name in _NEVER_INCLUDED if re.search(f"error: .*({WORDS[name]})", errors)]
+    found = [*_libraries(_absent(unit)), *named]
+    return [name for name in dict.fromkeys(found) if name != "Thrust"]  # which nvcc has
 
 
 def _absent(unit: Unit) -> list[str]:

@@ -74,7 +74,8 @@ def installed(headers: Iterable[str]) -> list[str]:
         try:
             compiler.run(folder, *flags, "-E", "-v", "fails.cpp")
         except CompileError as error:
-            write_source(folder / "folders", "\n".join(re.findall(r"(?m)^ (/.*)", str(error))))
+            found = re.findall(r'(?m)^(?: |ignoring nonexistent directory ")(/[^"\n]*)', str(error))
+            write_source(folder / "folders", "\n".join(found))
 
     paths = [os.environ.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH")]
     entry = cached("cpp", f"search-{digest(fingerprint(), *flags, *paths)}", ask_for_folders)

@@ -11,6 +11,7 @@ Only what the compiler has rejected is touched, and every line keeps its number.
 
 import json
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ...native.lexer import DIRECTIVE, bare_code, blank
@@ -22,12 +23,23 @@ from .unit import Unit
 
 # With these, each error is given at the line that uses a macro, and none is held back.
 FLAGS = ("-fmax-errors=0", "-ftrack-macro-expansion=0")
+# What the names of some libraries look like. Any unknown name may be another library's.
+WORDS = {
+    "OpenCV": r"\b(cv\b|CV_|[cC]v[A-Z]|Ipl[A-Z]|IPL_|uchar\b)",
+    "LevelDB": r"\bleveldb\b",
+    "LMDB": r"\b(MDB|mdb)_",
+    "Eigen": r"\bEigen\b",
+    "the rest of Boost": r"\bboost\b",
+    "CUDA's libraries": r"\b(?i:cu(blas|rand|dnn|fft))",
+    "Caffe's databases": r"\b(db\b|leveldb|MDB_|mdb_|H5|hdf5_)",
+}
 
 _ERROR = re.compile(r"^(?P<file>.+?):(?P<line>\d+):(?:\d+:)? error: (?P<text>.*)", re.M)
 _UNKNOWN_NAME = re.compile(
     r"not (been )?declared|does not name a|is not a (member|namespace|class)|incomplete type"
     r"|no member named|not have any field|no declaration matches|declared void|\bcv::"
 )
+_QUOTED = re.compile(r"['\N{LEFT SINGLE QUOTATION MARK}][\w:]*?(\w+)\b(?!:)")
 _MATHS = (
     "sqrt|exp|log|log2|log10|pow|fabs|floor|ceil|round|fmod|fmax|fmin|a?(?:sin|cos|tan)h?|atan2"
 )
@@ -61,16 +73,35 @@ def repaired(unit: Unit, copies: dict[str, str], output: str, missing: list[str]
 
     `missing` names the libraries that the unit wants and the machine lacks.
     """
+    whole, left = (" ".join(texts.values()) for texts in (unit.files, copies))
+    words = "|".join(WORDS.get(name, "") for name in missing)
+    is_in_scope = re.search(rf"using\s+namespace\s+({words})", whole)
+
+    def is_for_lack_of_a_library(error: str, code: str) -> bool:
+        """Whether it names one, or something of which an earlier round has left out a mention."""
+        if not (missing and _UNKNOWN_NAME.search(error)):
+            return False
+        if is_in_scope or re.search(words, f"{error} {code}"):
+            return True
+        return any(whole.count(name) > left.count(name) for name in _QUOTED.findall(error))
+
     copies = dict(copies)
     errors = list(_ERROR.finditer(output))
     for name, origin in unit.origins.items():
         own = [each for each in errors if each["file"] == str(origin.path)]
         if own and origin in unit.sources:
-            copies[name] = _repaired(CppFile(origin.path, copies[name]), own, missing)
+            copies[name] = _repaired(
+                CppFile(origin.path, copies[name]), own, missing, is_for_lack_of_a_library
+            )
     return copies
 
 
-def _repaired(copy: CppFile, errors: list[re.Match[str]], missing: list[str]) -> str:
+def _repaired(
+    copy: CppFile,
+    errors: list[re.Match[str]],
+    missing: list[str],
+    is_excused: Callable[[str, str], bool],
+) -> str:
     code = bare_code(copy.text)  # with all branches, since the error shows which is compiled
     declarations = CppFile(copy.path, code).declarations
     edits: dict[tuple[int, int], str] = {}
@@ -83,9 +114,11 @@ def _repaired(copy: CppFile, errors: list[re.Match[str]], missing: list[str]) ->
         span, may_go = _smallest_part(code, declaration, position)
         old = copy.text[span]
         new = _as_gcc_4_read_it(old, error)
-        if new == old and may_go and missing and _UNKNOWN_NAME.search(error.text):
-            is_statement = span != declaration.span
-            new = (_refusal(missing, error) if is_statement else "") + _only_directives(old)
+        if new == old and may_go and is_excused(error.text, code[span]):
+            new = _only_directives(old)
+            if span != declaration.span:  # a destructor cannot refuse, and only tidies up
+                is_destructor = "~" in code[declaration.span.start : declaration.body.start]
+                new = (";" if is_destructor else _refusal(missing, error)) + new
         if new != old and not any(start < span.stop and span.start < end for start, end in edits):
             edits[span.start, span.stop] = new
     text = copy.text
@@ -96,7 +129,7 @@ def _repaired(copy: CppFile, errors: list[re.Match[str]], missing: list[str]) ->
 
 def _quoted_name(error: str) -> str:
     """Give the last word of what an error quotes first, as `Mat` of "'cv::Mat' has no..."."""
-    quoted = re.search(r"['\N{LEFT SINGLE QUOTATION MARK}][\w:]*?(\w+)\b(?!:)", error)
+    quoted = _QUOTED.search(error)
     return quoted[1] if quoted else ""
 
 
@@ -113,13 +146,16 @@ def _smallest_part(code: str, declaration: Declaration, position: int) -> tuple[
     """Give the statement or else the declaration at `position`, and whether it may be left out.
 
     No method of Layer may, or its base's would run in its place. Nor may what a pass always runs.
+    A kernel cannot refuse, so it goes whole, and its launch refuses.
     """
     is_of_layer = declaration.name in core_names("layer")
-    if declaration.kind == "function":
+    head = code[declaration.span.start : declaration.body.start]
+    if declaration.kind == "function" and "__global__" not in head:
         statement = statement_at(code, declaration.body, position)
         if statement:
             is_a_pass = declaration.name in ("LayerSetUp", "Reshape", "Forward_cpu")
-            return statement.span, statement.is_conditional or not is_a_pass
+            may_refuse = "__device__" not in head and (statement.is_conditional or not is_a_pass)
+            return statement.span, may_refuse
     return declaration.span, not is_of_layer
 
 
@@ -131,9 +167,10 @@ def _as_gcc_4_read_it(text: str, error: _Error) -> str:
 
 
 def _refusal(missing: list[str], error: _Error) -> str:
+    named = [name for name in missing if name in WORDS and re.search(WORDS[name], error.text)]
     text = (
-        f"it reaches code that does not compile without {listed(missing)} ({error.text}). Install "
-        "that, and give its flags in LAYERKIT_CXXFLAGS and LAYERKIT_LDFLAGS"
+        f"it reaches code that does not compile without {listed(named[:1] or missing)} "
+        f"({error.text}). A library's flags go in LAYERKIT_CXXFLAGS and LAYERKIT_LDFLAGS"
     )
     return f"::layerkit::refuse_here({json.dumps(text, ensure_ascii=False)});"
 

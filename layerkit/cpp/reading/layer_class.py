@@ -147,12 +147,13 @@ class LayerClass:
 
     def _method(self, name: str) -> _Method:
         """Find the method that a call would run. One that is absent is given as empty."""
-        methods = (self._on_gpu if name.endswith("_gpu") else self)._methods
-        return next((each for each in methods if each.name == name), _Method(name, "", ""))
+        found = next((each for each in self._methods if each.name == name), _Method(name, "", ""))
+        needs_a_gpu = name.endswith("_gpu") or "NO_GPU" in found.body
+        return self._on_gpu._method(name) if needs_a_gpu and self.compiled_for_gpu else found
 
     @cached_property
     def _on_gpu(self) -> "LayerClass":
-        return replace(self, compiled=self.compiled_for_gpu) if self.compiled_for_gpu else self
+        return LayerClass(self.tree, self.name, self.compiled_for_gpu or self.compiled)
 
     def mentions(self, word: str) -> bool:
         """Whether the body of any of its methods has that word."""

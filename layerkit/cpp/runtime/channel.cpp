@@ -36,7 +36,7 @@ void* watch(void*) {
   for (pollfd closed = {channel, POLLRDHUP, 0}; poll(&closed, 1, WATCH_MILLISECONDS) < 1;) {
     bound_held_prints();
     if (is_past_memory_bound() && !std::exchange(has_stopped_it, true))
-      pthread_kill(layers_thread, SIGXCPU);
+      pthread_kill(layers_thread, SIGUSR2);
   }
   _exit(0);
 }

@@ -79,7 +79,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   if (crash_code) end_with_report();  // from following a stack that was overwritten
   switch (signal) {
     case SIGALRM: crash("crash", "runs past the time limit");
-    case SIGXCPU: crash_for_memory();  // sent by channel.cpp
+    case SIGUSR2: crash_for_memory();  // sent by channel.cpp
     case SIGFPE: crash("crash", "divides an integer by zero");
     case SIGABRT: crash("crash", "aborts, as after an overrun of a local array");
     case SIGILL:
@@ -134,7 +134,7 @@ void watch_for_faults(const char* library) {
   struct sigaction action = {};
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
-  for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGALRM, SIGXCPU})
+  for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGALRM, SIGUSR2})
     sigaction(signal, &action, nullptr);
   std::set_terminate(on_uncaught_exception);
 }

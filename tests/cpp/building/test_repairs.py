@@ -5,15 +5,16 @@ from layerkit.cuda import CompileError
 from tests.cpp.samples import write_layer
 from tests.helpers import run_forward
 
-UMBRELLA = """#include <absent/base.h>
+UMBRELLA = """#include <leveldb/absent.h>
 #include <opencv2/absent.hpp>
-using namespace absent;
+typedef leveldb::Absent Base;
 template <class T> class Reader {
  public:
   Reader() : base_(NULL) {}
-  void Open(const absent::Options& options) { base_->Open(options); }
+  void Open(const leveldb::Options& options) { base_->Open(options); }
+  ~Reader() { leveldb::Close(); }
   int Size() { return base_->size(); }
-  absent::Base* base_;
+  Base* base_;
 };
 inline void Show(int rows) {
   cv::Picture picture(rows,
@@ -42,8 +43,8 @@ def test_a_missing_library_matters_only_where_it_is_reached(tmp_path, monkeypatc
     path = write_layer(tmp_path / "small.cpp", FORWARD, '#include "umbrella.hpp"')
     layer = lk.cpp.load(path)
     assert [run_forward(layer, [x])[1][0].data for x in (0, 5)] == [3, 5]
-    for x, place in ((1, "umbrella.hpp:12"), (2, "small.cpp:7"), (4, "small.cpp:8")):
-        with pytest.raises(ValueError, match=f"{place}: it reaches .* absent/base.h and OpenCV"):
+    for x, place in ((1, "umbrella.hpp:13"), (2, "small.cpp:7"), (4, "small.cpp:8")):
+        with pytest.raises(ValueError, match=f"{place}: it reaches .* without OpenCV "):
             run_forward(layer, [x])
     monkeypatch.delattr("layerkit.native.gcc.subprocess")
     lk.cpp.load(path)
@@ -59,10 +60,12 @@ def test_a_library_that_is_installed_later_is_used(tmp_path, monkeypatch):
     assert lk.cpp.load(path)._program.built["cpu"].path != before
 
 
-def test_a_missing_library_excuses_no_other_error(tmp_path):
-    before = "#include <opencv2/absent.hpp>\nvoid Show() { cv::absent(); }\nint f() { return 1 +; }"
-    with pytest.raises(CompileError, match=r"small\.cpp:3:\d+: error: expected"):
-        lk.cpp.load(write_layer(tmp_path / "small.cpp", "", before))
+@pytest.mark.parametrize("mistake", ["1 +", "typo"])
+def test_a_missing_library_excuses_no_other_error(mistake, tmp_path):
+    before = "#include <opencv2/absent.hpp>\nvoid Show() { cv::absent(); }\n"
+    path = write_layer(tmp_path / "small.cpp", "", f"{before}int f() {{ return {mistake}; }}")
+    with pytest.raises(CompileError, match=r"small\.cpp:3:\d+: error: "):
+        lk.cpp.load(path)
 
 
 def test_what_gcc_4_accepted_has_the_meaning_that_it_had(tmp_path):
