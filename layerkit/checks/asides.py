@@ -47,8 +47,10 @@ def _noise_of_backward(
             found = gradient_format(baseline.gradient[blob.span], stored)
             if found is not stored:
                 return [_low_precision("rounds-inside", "backward", stored, found)]
-    if judge.backward_precision.eps > stored.eps:
-        return [_low_precision("noisy-inside", "backward", stored, judge.backward_precision)]
+    # A backward that reads a quantised forward's results has its jumps, whatever its own format.
+    measured = judge.gradients.noise.precision
+    if measured.eps > stored.eps and judge.differences.noise.due_to != "quantisation":
+        return [_low_precision("noisy-inside", "backward", stored, measured)]
     return []
 
 

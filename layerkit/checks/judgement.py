@@ -96,7 +96,7 @@ def _float64_reference(
         gap = (baseline.gradient - wide.backward(baseline.top_diff)).astype(narrow.dtype)
         if not is_reference(own, narrow.tops, wide):
             return None
-        return _Reference(wide, ReferenceGap(baseline.top_diff, gap, baseline.sizes))
+        return _Reference(wide, ReferenceGap(baseline.top_diff, baseline.gradient, gap))
 
     if subject.habits.setups_differ:
         return Observation("reference-is-another-setup")

@@ -26,7 +26,7 @@ from ..running.state import borrowed
 from ..support.attempt import Refusal, attempt
 from ..support.recorder import Crash, recording
 from ..support.wording import first_line
-from .edges import is_on_an_edge, is_saturated
+from .edges import is_on_an_edge
 from .making import FATAL_ERRORS, Maker
 from .space import Point, Space
 
@@ -156,10 +156,6 @@ class Trials:
         if is_on_an_edge(layer, case, report):
             return Trial(
                 TrialStatus.OUTSIDE, "an input lies on the edge, where the derivative is infinite"
-            )
-        if point.of(self.space.values).scale > 1 and is_saturated(layer, case, report):
-            return Trial(
-                TrialStatus.UNDECIDED, "the layer saturates in float32, and passes in float64"
             )
         if report.verdict != "fail" or self.space.elements(point) > _LARGE:
             report = without_evidence(report)

@@ -5,9 +5,27 @@ import pytest
 
 from layerkit.checks import judgement
 from tests.helpers import DTYPES, codes, one_line, verdict_on
-from tests.zoo import flags, masks, noisy, right, wrong_contract, wrong_values, wrong_where_hidden
+from tests.zoo import (
+    flags,
+    hidden_in_noise,
+    masks,
+    noisy,
+    right,
+    wrong_contract,
+    wrong_values,
+    wrong_where_hidden,
+)
 
-GROUPS = right, noisy, wrong_values, wrong_contract, wrong_where_hidden, flags, masks
+GROUPS = (
+    hidden_in_noise,
+    right,
+    noisy,
+    wrong_values,
+    wrong_contract,
+    wrong_where_hidden,
+    flags,
+    masks,
+)
 CASES = [case for group in GROUPS for case in group.CASES]
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 

@@ -4,8 +4,8 @@ A VJP is linear: g(c v) = c g(v), and g(v + w) = g(v) + g(w). The first is teste
 c of both signs, which finds clipping and rectifying. They are powers of two, so a linear backward
 scales to the bit. The second is tested with a v and a w that have zeros, as padding has.
 
-Rounding can mimic a failure. So before one is reported, the jitter is measured more carefully, and
-a narrow format must fail in float64 too.
+Rounding can mimic a failure. So before one is reported, the jitter is measured in full, as
+measure/backward_noise.py does it, and a narrow format must fail in float64 too.
 """
 
 from typing import NamedTuple
@@ -14,8 +14,9 @@ import numpy as np
 
 from ...support.attempt import attempt
 from ..flat import largest
+from ..measure.backward_noise import measure_jitter
 from ..observation import Observation
-from ..precision import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, REROUNDING
+from ..precision import FLOAT32, FLOAT64
 from ..run.subject import Subject
 from .baseline import Baseline, is_identical
 from .first_pass import first_backward
@@ -23,13 +24,10 @@ from .history import probe_history
 
 _SCALES = (2.0**30, -(2.0**30), 2.0**-30, -(2.0**-30))
 _MILD_SCALES = (16.0, -16.0, 1 / 16, -1 / 16)  # these stay within float16's range
-_ODD_SCALE = 1.37  # no power of two, so that even the coarsest format rounds anew
 _BOTH_SIGNS = 64  # a top diff this long has both, which saves the last scale
 _UNDERFLOW = FLOAT32.tiny * 2**10  # sums of smaller terms have lost their precision
-_REROUNDINGS = 16  # if two in three repeat by chance, all do so once in 600 times
 _SUM_OF_TWO = 3  # each part has its own rounding, and may be larger than their sum
 _KEPT = 0.75  # of the first half of a top diff, in the part that has scattered zeros
-_LEAST_HALF_JITTER = FLOAT16.eps / 256  # of a gradient: float32's rounding stays below this
 
 
 class Linearity(NamedTuple):
@@ -63,37 +61,11 @@ def _in_float64(subject: Subject, device: str) -> list[Observation]:
 def _beyond_rounding(baseline: Baseline) -> tuple[Baseline, list[Observation]]:
     """Find the misuses that are left once the jitter is known well, and give that baseline."""
     misuses = _misuses(baseline, _SCALES)
-    if misuses:
-        # A gradient that cancels is a bit or two of rounding, which one sample may have missed.
-        before = baseline.jitter
-        for scale in np.linspace(1, REROUNDING, _REROUNDINGS + 2)[1:-1].tolist():
-            baseline = baseline.with_jitter(_jitter_at(baseline, scale))
-        if baseline.jitter != before:
-            misuses = _misuses(baseline, _SCALES)
-    if misuses and (jitter := _jitter_of_half_format(baseline)) is not None:
-        baseline = baseline.with_jitter(jitter)
-        misuses = _misuses(baseline, _MILD_SCALES)
-    return baseline, misuses
-
-
-def _jitter_at(baseline: Baseline, scale: float) -> dict[str, float]:
-    """Give each blob's largest change when the top diff is scaled, and the gradient scaled back."""
-    return baseline.gaps(baseline.harness.gradient(scale * baseline.top_diff) / scale)
-
-
-def _jitter_of_half_format(baseline: Baseline) -> dict[str, float] | None:
-    """Measure the jitter of a backward that rounds to float16 or bfloat16. None if it does not."""
-    jitter = _jitter_at(baseline, _ODD_SCALE)
-    share = max(jitter[name] / size if size else 0 for name, size in baseline.sizes.items())
-    is_declared = baseline.harness.precision.is_half
-    if not (is_declared or _LEAST_HALF_JITTER < share < BFLOAT16.agreement):
-        return None
-    # Rounding commutes with a power of two, and a mild distortion does not.
-    distortion = _jitter_at(baseline, 4)
-    if not is_declared and any(size > jitter[name] / 2 for name, size in distortion.items()):
-        return None
-    most = BFLOAT16.agreement * max(baseline.sizes.values())  # a blob that cancels has the others'
-    return {name: size for name, size in jitter.items() if size < most}
+    if not misuses:
+        return baseline, misuses
+    jitter, blobs = measure_jitter(baseline.harness), baseline.harness.inputs
+    baseline = baseline.with_jitter({b.name: largest(jitter.level[b.span]) for b in blobs})
+    return baseline, _misuses(baseline, _MILD_SCALES if jitter.is_half else _SCALES)
 
 
 def _misuses(baseline: Baseline, scales: tuple[float, ...]) -> list[Observation]:
@@ -176,7 +148,7 @@ def _distorts(baseline: Baseline, names: list[str], evidence: Observation) -> Ob
     if len(harness.outputs) > 1:
         for top in harness.outputs:
             top_diff = baseline.top_diff.copy()
-            top_diff[top.span] *= -_ODD_SCALE
+            top_diff[top.span] *= -2
             if set(names).isdisjoint(baseline.changed(harness.gradient(top_diff))):
                 return _ignores("ignores-one-top-diff", baseline, names, [top.name])
     return Observation("term-without-top-diff", *names)

@@ -7,7 +7,7 @@ The notation is that of measure/. In reading order:
     entries, ties    the rule for one entry of J. Both modes end here.
     exhaustive       every entry
     sketch           one dot-product test, and the bound that it puts on every entry
-    projected        sketches alone, with `bound`, `kinks`, `bisect` and `narrow_format`
+    projected        sketches alone, with `bound`, `groups`, `kinks`, `bisect` and `narrow_format`
     blob_factor      a small factor on a whole blob, which no one entry shows
     values           the choice among these, and a second look at a quantised forward
 

@@ -20,8 +20,8 @@ import numpy as np
 
 from ...support.streams import Stream, signed
 from ..flat import Array, FlatBlob, disagree, flatten, largest
+from ..measure.backward_noise import BackwardNoise
 from ..measure.differences import Differences
-from ..measure.gradients import Gradients
 from ..measure.noise import NOISE_MARGIN
 from ..observation import Notes, Observation
 from ..precision import FLOAT32, FLOAT64, REROUNDING, Precision
@@ -71,7 +71,9 @@ class Side:
             return False
         if self.differences.precision is FLOAT32:
             return True
-        return Gradients(self.differences, None, None).rounding.eps > self.function.precision.eps
+        noise = BackwardNoise(self.function)
+        noise.measure()
+        return noise.precision.eps > self.function.precision.eps
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from dataclasses import replace
 import numpy as np
 
 from ...support.streams import signed
-from ..flat import Array, FlatBlob, largest
+from ..flat import Array, FlatBlob, largest, typical
 from ..measure.dot_product import DotProductTest
-from ..measure.stencil import Stencil
+from ..measure.stencil import Estimate, Stencil
 from ..run.function import Function, OneHot, gradient_of
 from .entries import Entries, Judge
-from .faults import Fault, LocatedEntry, NonFinite, NotAdditive
+from .faults import Fault, LocatedEntry, NonFinite, NotAdditive, is_slight
 
 _ENOUGH = 1 / 8  # of the error that is sought: a tighter bound would not help to choose a half
 _TOO_LOOSE = 1 / 4  # and with a looser one than this, the choice could be wrong
@@ -34,7 +34,28 @@ def locate(judge: Judge, stencil: Stencil, test: DotProductTest) -> Fault | None
     if narrowed is None:
         return NotAdditive(blob)
     row = first_nonzero(narrowed.top_diff)
-    return confirm_entry(judge, row, _worst_input(stencil.of_row(row), row, narrowed), test)
+    stencil = stencil.of_row(row)
+    fault = confirm_entry(judge, row, _worst_input(stencil, row, narrowed), test)
+    if fault is None or is_slight(fault):
+        # An rtol is relative to each entry, and a small one may be far more wrong than the worst.
+        if small := _of_small_entries(judge, stencil, row, narrowed):
+            other = confirm_entry(judge, row, _worst_input(stencil, row, small), test)
+            return other if other and not is_slight(other) else fault or other
+    return fault
+
+
+def _of_small_entries(
+    judge: Judge, stencil: Stencil, row: int, test: DotProductTest
+) -> DotProductTest | None:
+    """Repeat the test of one output for the smaller half of its entries. None if that passes."""
+    sizes = np.abs(test.gradient) * (test.direction != 0)
+    direction = test.direction * (sizes < typical(sizes))
+    if not direction.any():
+        return None
+    value, bound = np.zeros((2, judge.outputs.size))
+    value[[row]], bound[[row]] = stencil.search(direction, wanted=0)
+    small = replace(test, direction=direction, jvp=Estimate(value, bound))
+    return small if small.excess() > 1 else None
 
 
 def non_finite(blob: FlatBlob, gradient: Array) -> NonFinite | None:
@@ -113,11 +134,11 @@ def confirm_entry(judge: Judge, row: int, column: int, test: DotProductTest) -> 
     """Judge one entry as exhaustive mode would. The fault keeps `test`, to try corrections on."""
     blob, _ = judge.inputs.locate(column)
     rows, columns = np.array([row]), np.array([column])
-    given, computed = judge.gradients.rows(OneHot(rows, 1))
+    backward = judge.gradients.rows(OneHot(rows, 1))
 
     direction = np.zeros(judge.inputs.size)
     scale = direction[column] = judge.differences.scale[column]
-    wanted = judge.gradients.rtol * largest(computed[0, blob.span]) * scale
+    wanted = judge.gradients.rtol * largest(backward.computed[0, blob.span]) * scale
     numerical = judge.differences.along(direction, wanted, rows=rows).times(1 / scale)[None]
 
     # The rule needs the size of the blob's other entries. A dense top diff of at most 1 shows it.
@@ -125,8 +146,7 @@ def confirm_entry(judge: Judge, row: int, column: int, test: DotProductTest) -> 
     dense = only(signed(judge.rng, judge.outputs.size) / 2, top.span)
     elsewhere = largest(gradient_of(judge.gradients.widest, dense)[blob.span])
 
-    given, computed = given[:, columns], computed[:, columns]
-    entries = Entries(blob, rows, columns, given, computed, numerical, elsewhere)
+    entries = Entries(blob, rows, columns, backward.of(columns), numerical, elsewhere)
     judge.mark_wrong(entries)
     if not entries.wrong.any():
         return None

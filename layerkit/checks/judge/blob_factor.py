@@ -5,9 +5,9 @@ seen. Take a dot-product test in which each u_j has the sign of backward's g_j. 
 <g, u> then add up to N times one of them, where random signs give sqrt(N), and the noise stays the
 same. This is a matched filter. A failure counts only if a second, independent test fails too.
 
-Invariant. A blob passes only if noise alone hides neither a factor of 1.002 on it, or 1 + the
-user's rtol if that is more, nor an error of max|J| / 4 in a covered entry. The format's rtol comes
-on top.
+Invariant. A blob passes only if its bound, with every allowance counted in, is at most a quarter of
+its largest entry. Nor may forward's noise hide a factor of 1.002 on it, or of 1 + the user's rtol
+if that is more.
 """
 
 from collections.abc import Sequence
@@ -15,21 +15,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...support.streams import Stream, signed
-from ..flat import Array, FlatBlob, typical
-from ..measure.dot_product import DotProductTest
+from ..flat import Array, FlatBlob, largest, typical
+from ..measure.dot_product import OUTLIER, DotProductTest
 from ..measure.stencil import Stencil
 from ..observation import Observation
+from ..precision import FLOAT64
 from ..run.function import gradient_of
 from .entries import Judge
 from .faults import Factor, WrongInSum
 from .kinks import KinkProbe
-from .outcome import LOOSEST_BOUND, Coverage, Outcome
+from .outcome import LOOSEST_BOUND, Coverage, Limit, Outcome
 
 _TIGHT_FACTOR = 1e-4  # entries that would show a factor this close to 1 need no more help
 _LOOSEST_FACTOR = 2e-3  # a pass promises to see a factor this close to 1
 _SAME_FACTOR = 1e-3  # two tests whose ratios agree this well have found a real factor
-_OUTLIER = 16  # an output whose error bound is this many times the median would drown the others
-_SCRAMBLED = 1 / 4  # of a gradient's 1-norm: a nudge changes only rounding errors by that much
+_DOUBTS: dict[Limit, str] = {
+    "differences": "too-noisy",
+    "backward": "noisy-backward",
+    "rtol": "rtol-hides",
+    "format": "format-hides",
+}
 
 
 def settle_blobs(judge: Judge, so_far: Outcome) -> Outcome:
@@ -45,7 +50,7 @@ def settle_blobs(judge: Judge, so_far: Outcome) -> Outcome:
         if coverage.is_invisible and _is_zero_but_for_rounding(judge, blob):
             outcome.zero.append(blob.name)
         elif coverage.is_invisible:
-            outcome.doubts.append(Observation("too-noisy", blob.name))
+            outcome.doubts.append(_too_loose(judge, blob, "differences"))
         elif coverage.resolution is not None:
             outcome.extend(_settle_visible(judge, blob, coverage, bool(so_far.kinks)))
     if len(outcome.zero) == sum(blob.count > 0 for blob in judge.inputs):
@@ -68,7 +73,7 @@ def at_a_top_diff_of_one(judge: Judge, names: Sequence[str]) -> Observation:
     # With several outputs, equal diffs hide a backward that mixes them up.
     kind = "right-at-one" if len(ones) == 1 else "right-at-ones"
     for name in names:
-        gradient = judge.gradients.of(ones)
+        gradient = judge.gradients.rows([ones]).computed[0]
         tests = [test_along_a_random_direction(judge.inputs[name], gradient) for _ in range(2)]
         if any(test.excess(judge.gradients.rtol) > 1 for test in tests):
             first, second = (np.divide(test.computed, test.estimated) for test in tests)
@@ -93,9 +98,18 @@ def _settle_visible(judge: Judge, blob: FlatBlob, coverage: Coverage, has_kinks:
         factor_bound = min(factor_bound, matched_bound)
     if coverage.is_unlocated:
         return Outcome(doubts=[Observation("unlocated", blob.name)])
-    if factor_bound > max(_LOOSEST_FACTOR, user_rtol) or coverage.noise_bound > LOOSEST_BOUND:
-        return Outcome(doubts=[Observation("too-noisy", blob.name)])
+    if max(coverage.resolution or 0, coverage.noise_bound) > LOOSEST_BOUND:
+        return Outcome(doubts=[_too_loose(judge, blob, coverage.limit)])
+    if factor_bound > max(_LOOSEST_FACTOR, user_rtol):
+        return Outcome(doubts=[_too_loose(judge, blob, "differences")])
     return Outcome()
+
+
+def _too_loose(judge: Judge, blob: FlatBlob, limit: Limit) -> Observation:
+    """Give the doubt about a blob that was not tested tightly enough, with the advice that fits."""
+    if limit == "differences" and judge.gradients.widest.precision is not FLOAT64:
+        return Observation("too-noisy-without-float64", blob.name)
+    return Observation(_DOUBTS[limit], blob.name, format=judge.gradients.function.precision.name)
 
 
 def _look_for_a_factor(
@@ -105,7 +119,9 @@ def _look_for_a_factor(
     rtol = judge.gradients.rtol
 
     def fails(test: DotProductTest) -> bool:
-        return bool(test.estimated) and test.excess(rtol) > 1
+        if not test.estimated or test.excess(rtol) <= 1:
+            return False
+        return judge.with_noise(test).excess(rtol) > 1
 
     first = _matched_test(judge, blob, freeze_kinks=False)
     freeze_kinks = has_kinks and (first.factor_bound > _LOOSEST_FACTOR or first.excess(rtol) > 1)
@@ -125,7 +141,7 @@ def _look_for_a_factor(
 def _matched_test(judge: Judge, blob: FlatBlob, freeze_kinks: bool) -> DotProductTest:
     """Make a dot-product test that perturbs each input the way its gradient points."""
     stencil, top_diff = _stencil(judge), signed(judge.rng, judge.outputs.size)
-    gradient = judge.gradients.of(top_diff)
+    gradient = gradient_of(stencil.function, top_diff)
     direction = np.abs(judge.differences.random_direction(judge.rng, [blob], proportional=True))
     direction *= np.sign(np.nan_to_num(gradient))
     if freeze_kinks:
@@ -137,25 +153,20 @@ def _matched_test(judge: Judge, blob: FlatBlob, freeze_kinks: bool) -> DotProduc
     # Along this direction, errors at kinks add up as the signal does. So rough outputs are dropped,
     # or, if there are no others, their errors are added in full.
     all_rough = bool(is_rough.all())
-    dropped = jvp.error_bound > _OUTLIER * typical(jvp.error_bound)
+    dropped = jvp.error_bound > OUTLIER * typical(jvp.error_bound)
     if not all_rough:
         dropped |= is_rough
     if dropped.any():
         top_diff = top_diff * ~dropped
-        gradient = judge.gradients.of(top_diff)
+        gradient = gradient_of(stencil.function, top_diff)
     return DotProductTest(direction, jvp, top_diff, gradient, judge.floor, worst_case=all_rough)
 
 
 def _is_zero_but_for_rounding(judge: Judge, blob: FlatBlob) -> bool:
-    """True if backward gives zero, or values that a nudge of the inputs scrambles."""
-    function = judge.gradients.widest
+    """True if backward gives zero, or nothing above its own noise."""
     top_diff = signed(judge.differences.rng(Stream.ZERO_GRADIENTS), judge.outputs.size)
-    here = gradient_of(function, top_diff)[blob.span]
-    size = np.abs(here).sum()
-    if not size:
+    gradient = np.abs(gradient_of(judge.gradients.widest, top_diff)[blob.span])
+    if not gradient.any():
         return True
-    for factor, x in judge.gradients.nearby():
-        there = gradient_of(function, factor * top_diff, x)[blob.span]
-        if np.abs(there - here).sum() > _SCRAMBLED * size:
-            return True
-    return False
+    judge.gradients.noise.measure()
+    return largest(gradient) <= largest(judge.gradients.noise.allowance(blob.span, np.inf))

@@ -4,27 +4,22 @@ Formula. By sketch.py, a dot-product test that passes with the error bound e giv
 
     row bound  r_i = 2 e / |v_i|,
 
-and one wrong entry (i, j) is then off by at most r_i / |u_j|. A blob's bound is
+and one wrong entry (i, j) is then off by at most r_i / |u_j|. With U = max|J| min|u|, a blob's
+bound is max r_i / U. Backward's noise is part of e. So is what rtol allows, if the test needs that,
+which it gets only after bisection has led to an entry that is within rtol of itself.
 
-    slack * max r_i / (max|J| min|u|).
-
-The slack is the largest ratio, over the tests that passed, of what was accepted to e. It is 1 with
-no rtol from the user, unless a test passed only by rounding. With U = max|J| min|u|, the maximum is
-over the rows with
-
-    r_i <= min(max(16 median r, 2^-14 U), U / 4).
-
-The other rows' entries are counted. If they are more than half, there is no bound. This is only the
-first term of the stated resolution: narrow_format.py and values.py may raise it.
+Rows with r_i above both 16 times the median and 2^-14 U, or above U / 4, are counted and left out,
+but only if a top diff on them alone gives the blob no gradient, as under a mask. This is the first
+term of the stated resolution: narrow_format.py and values.py may raise it.
 
 Two things loosen the row bounds, and each has a remedy.
 - The noise of M outputs adds up to sqrt(M) times that of one. Testing them in k groups gains
-  sqrt(k), for k more backward passes.
+  sqrt(k), for k more backward passes (groups.py).
 - An output that sums many kinks, as an L1 loss does, meets one at every step. The inputs near a
   kink are then frozen while the free ones are tested, and are tested apart, just beyond the kink
   (kinks.py). Each of the two sets gets row bounds of its own. The frozen inputs count as covered,
-  though their bound holds beside x. If no gradient jumps, all inputs are tested beside x, and if
-  that makes some row 16 times tighter, all count as near a kink.
+  though their bound holds beside x. If no gradient jumps, yet some row is too loose for a pass, all
+  inputs are tested beside x. If that makes it 16 times tighter, all count as near a kink.
 
 Invariants. A test that fails bounds nothing. It gives a fault only if bisect.py confirms one, and
 otherwise the blob is "unlocated", which can never pass.
@@ -35,23 +30,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...support.streams import signed
 from ..flat import Array, FlatBlob, largest, typical
-from ..measure.dot_product import DotProductTest
+from ..measure.dot_product import OUTLIER, DotProductTest
 from ..measure.stencil import Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
 from .bisect import locate, only
 from .entries import Judge
-from .faults import NotAdditive
+from .groups import AIM, groups_needed, split
 from .kinks import KinkProbe
-from .outcome import LOOSEST_BOUND, Coverage, Outcome
+from .outcome import LOOSEST_BOUND, Coverage, Limit, Outcome
 from .sketch import Sketch, random_test
 
 TIGHT = 2**-14  # of a blob's largest entry: a tighter bound is not worth more calls
-_LOOSE = 2**-7  # and a looser one than this is worth testing the outputs in groups
-_MOST_GROUPS = 64  # which gain a factor of 8
-_LEAST_GROUP = 64  # outputs
-_OUTLIER = 16  # a row bound this many times the median is left out of the blob's bound
+_LUCK = 16  # errors that rtol allows seldom cancel, in one test, to less than their size over this
 _CLEAR_GAIN = 16  # with no kink found, tests beside x count only if they are this much tighter
 
 
@@ -72,7 +65,7 @@ class _RowBounds:
         self._judge, self._sketch = judge, sketch
         self._unit = max(map(sketch.unit, sketch.blobs))
         self._outcome = Outcome()
-        self._slack = 1.0
+        self._limit: Limit = "differences"
         self._is_unlocated = False
 
     def run(self) -> Bounds:
@@ -90,8 +83,8 @@ class _RowBounds:
             frozen, of_free, of_frozen = np.zeros(self._judge.inputs.size, bool), whole, whole
 
         for blob in sketch.blobs:
-            count = int(np.count_nonzero(frozen[blob.span]))
-            self._outcome.coverage[blob.name] = self._coverage(blob, count, of_free, of_frozen)
+            own = frozen[blob.span]
+            self._outcome.coverage[blob.name] = self._coverage(blob, own, of_free, of_frozen)
         has_bound = min(of_free.min(), of_frozen.min()) < np.inf
         return Bounds(self._outcome, is_blind=not (has_bound or self._has_failed))
 
@@ -99,61 +92,81 @@ class _RowBounds:
     def _has_failed(self) -> bool:
         return bool(self._outcome.faults) or self._is_unlocated
 
-    def _coverage(self, blob: FlatBlob, frozen: int, of_free: Array, of_frozen: Array) -> Coverage:
-        """Apply the formula to a blob with so many `frozen` inputs, given both sets' row bounds."""
+    def _coverage(
+        self, blob: FlatBlob, frozen: Array, of_free: Array, of_frozen: Array
+    ) -> Coverage:
+        """Apply the formula to a blob with some `frozen` inputs, given both sets' row bounds."""
         if self._has_failed:
             return Coverage(np.inf, np.inf, np.inf, is_unlocated=not self._outcome.faults)
-        sketch, unit, free = self._sketch, self._sketch.unit(blob), blob.count - frozen
-        sets = [(n, bounds) for n, bounds in ((free, of_free), (frozen, of_frozen)) if n]
-        median = typical(of_free if free >= frozen else of_frozen)
-        limit = min(max(_OUTLIER * median, TIGHT * unit), LOOSEST_BOUND * unit)
-        left_out = sum(n * int(np.count_nonzero(bounds > limit)) for n, bounds in sets)
-        if unit and 2 * left_out <= blob.count * len(of_free):
-            worst = max(largest(bounds[bounds <= limit]) for _, bounds in sets) / unit
-            return Coverage(
-                resolution=self._slack * worst,
-                noise_bound=worst,
-                factor_bound=worst,
-                largest_entry=sketch.largest_entry[blob.name],
-                uncovered=left_out,
-                kinks=frozen,
-            )
-        if sketch.dense.size <= sketch.dense.error_bound:
+        sketch, unit, kinks = self._sketch, self._sketch.unit(blob), int(np.count_nonzero(frozen))
+        median = typical(of_frozen if 2 * kinks > blob.count else of_free)
+        limit = min(max(OUTLIER * median, TIGHT * unit), LOOSEST_BOUND * unit)
+        worst, left_out = 0.0, 0
+        for inputs, bounds in (~frozen, of_free), (frozen, of_frozen):
+            if inputs.any():
+                loose = bounds > limit
+                if loose.any() and not loose.all():
+                    loose = self._unclaimed(blob, inputs, loose, bounds > LOOSEST_BOUND * unit)
+                else:
+                    loose[:] = False
+                worst = max(worst, float(bounds[~loose].max()))
+                left_out += int(np.count_nonzero(inputs)) * int(np.count_nonzero(loose))
+        if not worst <= LOOSEST_BOUND * unit and sketch.dense.size <= sketch.dense.error_bound:
             return Coverage(is_invisible=True)
-        return Coverage(np.inf, np.inf, np.inf, kinks=frozen)
+        bound = worst / unit if unit else np.inf
+        size = sketch.largest_entry[blob.name]
+        return Coverage(bound, bound, bound, size, left_out, kinks, limit=self._limit)
 
-    def _test(self, stencil: Stencil, test: DotProductTest) -> Array:
-        """Give the row bounds of one test. If it fails, record why, and give infinite ones."""
-        rtol = self._judge.gradients.user_rtol
-        if test.excess(rtol) > 1:
-            is_located = self._record_fault(stencil, test)
-            if is_located or not self._is_rounding(test):
+    def _unclaimed(self, blob: FlatBlob, inputs: Array, *choices: Array) -> Array:
+        """Give the first choice of rows that gives these `inputs` no gradient, or no rows."""
+        least = TIGHT * self._sketch.largest_entry[blob.name]
+        for rows in choices:
+            if rows.any():
+                top_diff = signed(self._judge.rng, len(rows)) * rows
+                gradient = gradient_of(self._sketch.stencil.function, top_diff)
+                if np.abs(gradient[blob.span][inputs]).max() <= least:
+                    return rows
+        return np.zeros_like(choices[0])
+
+    def _test(self, stencil: Stencil, test: DotProductTest, is_part: bool = False) -> Array:
+        """Give the row bounds of one test. If it fails, record why, and give infinite ones.
+
+        A test that `is_part` of one that needed rtol is not bisected for needing it too.
+        """
+        floor, test = test.floor, self._judge.with_noise(test)
+        if test.floor > floor:
+            self._limit = "backward"
+        allowed, rtol = test.error_bound, self._judge.gradients.rtol
+        if test.excess() > 1:
+            is_beyond_rtol = test.excess(rtol) > 1
+            is_located = (is_beyond_rtol or not is_part) and self._record_fault(stencil, test)
+            if is_located or is_beyond_rtol:
                 self._is_unlocated = not is_located
                 return np.full(len(test.top_diff), np.inf)
-        if test.error_bound:
-            accepted = max(test.error, test.allowed(rtol))
-            self._slack = max(self._slack, accepted / test.error_bound)
+            allowed = min(test.allowed(rtol), _LUCK * test.error)
+            self._limit = "rtol" if self._judge.gradients.user_rtol else "backward"
         bounds, weights = np.full(len(test.top_diff), np.inf), np.abs(test.top_diff)
-        np.divide(2 * test.error_bound, weights, out=bounds, where=weights > 0)
+        np.divide(2 * allowed, weights, out=bounds, where=weights > 0)
         return bounds
 
     def _test_in_groups(self, stencil: Stencil, test: DotProductTest) -> Array:
-        """Do as `_test`, and tighten loose row bounds by testing every k-th output at a time."""
+        """Do as `_test`, and tighten loose row bounds by testing a few of those rows at a time."""
         bounds = self._test(stencil, test)
-        if not (self._unit and stencil.noise):
+        if self._has_failed or not self._unit:
             return bounds
-        gain_needed = typical(bounds) / (_LOOSE * self._unit)
-        groups = int(min(gain_needed**2, _MOST_GROUPS, len(bounds) / _LEAST_GROUP))
-        if groups < 2:
+        # No group helps an output whose own error bound is too loose.
+        alone = 2 * test.jvp.error_bound
+        rows = np.flatnonzero((bounds > AIM * self._unit) & (alone <= LOOSEST_BOUND * self._unit))
+        if not len(rows):
             return bounds
-        for k in range(groups):
-            if self._has_failed:
-                break
-            rows = slice(k, None, groups)
-            top_diff = only(test.top_diff, rows)
+        count = groups_needed(largest(bounds[rows]) / self._unit, len(rows))
+        for group in split(rows, count, self._judge.rng):
+            top_diff = only(test.top_diff, group)
             gradient = gradient_of(stencil.function, top_diff)
-            group_test = replace(test, top_diff=top_diff, gradient=gradient)
-            bounds[rows] = self._test(stencil, group_test)[rows]
+            part = replace(test, top_diff=top_diff, gradient=gradient)
+            bounds[group] = np.minimum(bounds[group], self._test(stencil, part, True)[group])
+            if self._has_failed:
+                return np.full(len(bounds), np.inf)
         return bounds
 
     def _test_row(self, row: int) -> None:
@@ -189,6 +202,8 @@ class _RowBounds:
             self._is_unlocated = False  # the tests below take the place of the one that failed
             if direction[~frozen].any():
                 of_free = np.minimum(whole, test_inputs(stencil, ~frozen))
+        elif whole.max() <= LOOSEST_BOUND * self._unit:  # it is only curved
+            return frozen, whole, whole
         else:  # forward may jump where its gradient does not, as at a label
             frozen = direction != 0
 
@@ -201,7 +216,8 @@ class _RowBounds:
         if has_kinks and not self._outcome.faults:
             if fault := probe.fault_at_the_kinks(judge):
                 self._outcome.add(fault)
-        if has_kinks or (beyond < whole / _CLEAR_GAIN).any():
+        is_mended = (whole > LOOSEST_BOUND * self._unit) & (beyond < whole / _CLEAR_GAIN)
+        if has_kinks or is_mended.any():
             return frozen, of_free, np.fmin(whole, beyond)
         return np.zeros_like(frozen), whole, whole
 
@@ -212,15 +228,7 @@ class _RowBounds:
         fault = locate(judge, stencil, test)
         if fault is None:
             return False
-        if isinstance(fault, NotAdditive) and self._judge.backward_explains(test.error, test.size):
-            return False
         self._outcome.add(fault)
         if is_beyond_kink:
             self._outcome.remarks.append(Observation("found-beside", fault.blob.name))
         return True
-
-    def _is_rounding(self, test: DotProductTest) -> bool:
-        """True if the format's rtol, or backward's own noise, explains a failed test."""
-        if test.excess(self._judge.gradients.rtol) <= 1:
-            return True
-        return self._judge.backward_explains(test.error, test.size)

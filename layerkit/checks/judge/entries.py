@@ -2,16 +2,20 @@
 
 Backward's value a is right if its distance from the numerical interval is at most
 
-    tolerance = rtol * |a| + floor * (the largest |entry| between its blob and its top).
+    tolerance = rtol * |a| + noise + rounding.
 
-rtol and floor come from precision.py, and the interval already holds the error of the differences.
-An entry that fails gets two second chances, which cost calls and so are tried only then: backward's
-own noise may raise the floor, and at a tie the gradient of any way to break it is right.
+The interval already holds the error of the differences. At a tie it spans every way to break the
+tie. `noise` is that of measure/backward_noise.py, with G the largest entry between the blob and the
+top. `rounding` is the part of a's gap from its float64 reference that measure/gradients.py puts
+down to the narrower format. A dot-product test is allowed the same noise, summed along its
+direction.
 
-Invariants. An entry that is not finite is always wrong. The floor only ever rises.
+Measuring the noise and breaking ties cost calls, so each waits until an entry fails without it.
+
+Invariants. An entry that is not finite is always wrong. Nothing else excuses one.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,8 +25,8 @@ from ...support.streams import Stream
 from ..flat import Array, FlatBlob, largest
 from ..intervals import Intervals
 from ..measure.differences import Differences
-from ..measure.gradients import Gradients
-from ..precision import BFLOAT16
+from ..measure.dot_product import DotProductTest
+from ..measure.gradients import Gradients, Rows
 from ..run.function import Function
 from .ties import Ties
 
@@ -34,8 +38,7 @@ class Entries:
     blob: FlatBlob
     rows: Array  # positions in the flat tops
     columns: Array  # positions in the flat inputs
-    given: Array  # what backward gave
-    computed: Array  # the same without its format's rounding
+    backward: Rows  # what backward gave
     numerical: Intervals  # what differences gave
     elsewhere: float = 0  # the largest gradient in the rest of the blob
     # `Judge.mark_wrong` fills in these two.
@@ -44,6 +47,15 @@ class Entries:
 
     def __post_init__(self) -> None:
         self.wrong = np.zeros(self.computed.shape, bool)
+
+    @property
+    def given(self) -> Array:
+        return self.backward.given
+
+    @property
+    def computed(self) -> Array:
+        """Backward's values without their format's rounding."""
+        return self.backward.computed
 
     @property
     def estimated(self) -> Array:
@@ -55,8 +67,8 @@ class ReferenceGap(NamedTuple):
     """How a function's gradient differs from its float64 reference's, for one dense top diff."""
 
     top_diff: Array
-    gap: Array  # the function's gradient less the reference's
-    sizes: dict[str, float]  # each blob's largest gradient
+    given: Array  # the function's gradient
+    gap: Array  # that less the reference's
 
 
 class Judge:
@@ -66,7 +78,6 @@ class Judge:
         differences: the numerical side, taken of the float64 reference if there is one.
         gradients: the analytic side.
         reference_gap: given if there is a reference.
-        backward_precision: that of backward's format, until its noise is measured to be coarser.
     """
 
     def __init__(
@@ -78,7 +89,6 @@ class Judge:
         self.differences, self.gradients, self.reference_gap = differences, gradients, reference_gap
         self.inputs, self.outputs = differences.inputs, differences.outputs
         self.ties = Ties(differences, gradients)
-        self.backward_precision = gradients.widest.precision
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -87,58 +97,47 @@ class Judge:
 
     @property
     def floor(self) -> float:
-        """What rounding may leave in any gradient, as a share of its blob's largest."""
+        """The noise that is allowed unmeasured. Backward may be as coarse as forward is."""
         noise = self.differences.known_noise
-        return max(self.backward_precision.floor, noise.precision.floor if noise else 0)
+        return max(self.gradients.noise.floor, noise.precision.floor if noise else 0)
 
     def around(self, function: Function) -> "Judge":
         """Make a judge of the same function at other inputs, with the noise measured here."""
         differences = Differences(function, self.differences.noise)
         return Judge(differences, Gradients(differences, None, self.gradients.rtol))
 
-    def backward_explains(self, error: float, size: float) -> bool:
-        """True if backward's rounding explains an `error` in a gradient of this `size`.
-
-        If the floor does not, but that of the coarsest format would, backward's noise is measured
-        first. That sets `backward_precision`, and so the floor, for the rest of the check.
-        """
-        if self.floor * size < error <= BFLOAT16.floor * size:
-            self.backward_precision = self.gradients.rounding
-        return error <= self.floor * size
+    def with_noise(self, test: DotProductTest) -> DotProductTest:
+        """Give a test that fails the allowance for backward's measured noise."""
+        if test.excess() <= 1:
+            return test
+        self.gradients.noise.measure()
+        share = self.gradients.noise.share_along(test.direction)
+        return replace(test, floor=share) if share > test.floor else test
 
     def mark_wrong(self, entries: Entries) -> None:
         """Apply the rule, and fill in the entries' `tolerance` and `wrong`."""
         self._compare(entries)
+        if entries.wrong.any() and self.gradients.noise.measure():
+            self._compare(entries)
         if entries.wrong.any():
-            self._allow_for_rounding_in_backward(entries)
-        if entries.wrong.any():
-            self._allow_for_ties(entries)
+            self._widen_at_ties(entries)
         entries.wrong |= ~np.isfinite(entries.computed)
 
     def _compare(self, entries: Entries) -> None:
-        size, distance = np.abs(entries.computed), entries.numerical.distance(entries.computed)
+        size = np.abs(entries.computed)
         tolerance = self.gradients.rtol * size
         if self.gradients.user_rtol:  # which is relative to the larger of the two values
             tolerance = np.fmax(tolerance, self.gradients.user_rtol * np.abs(entries.estimated))
         for top in self.outputs:
             rows = slice(*np.searchsorted(entries.rows, [top.span.start, top.span.stop]))
-            tolerance[rows] += self.floor * max(largest(size[rows]), entries.elsewhere)
-        entries.tolerance, entries.wrong = tolerance, distance > tolerance
-        if entries.given is not entries.computed and entries.wrong.any():
-            # The verdict is on the narrower format, so a fault of the reference alone does not
-            # count: what backward really gave must be off too, and by at least half as much.
-            given_distance = entries.numerical.distance(entries.given)
-            entries.wrong &= given_distance > np.maximum(tolerance, distance / 2)
+            greatest = max(largest(size[rows]), entries.elsewhere)
+            measured = self.gradients.noise.allowance(entries.columns, greatest)
+            tolerance[rows] += np.fmax(self.floor * greatest, measured)
+        tolerance += entries.backward.rounding
+        entries.tolerance = tolerance
+        entries.wrong = entries.numerical.distance(entries.given) > tolerance
 
-    def _allow_for_rounding_in_backward(self, entries: Entries) -> None:
-        """Compare again if backward turns out to be noisier than its format."""
-        errors = entries.numerical.distance(entries.computed)[entries.wrong]
-        floor = self.floor
-        self.backward_explains(errors.min(), max(largest(entries.computed), entries.elsewhere))
-        if self.floor > floor:
-            self._compare(entries)
-
-    def _allow_for_ties(self, entries: Entries) -> None:
+    def _widen_at_ties(self, entries: Entries) -> None:
         """Clear the wrong entries of tied inputs whose values occur once the tie is broken.
 
         A cleared entry is marked as a kink, and its interval becomes backward's value.

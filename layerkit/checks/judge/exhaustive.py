@@ -7,23 +7,25 @@ perturbed together, and a dense top diff must give the sum of the rows.
 
 Bound. A value that passes is within its tolerance of an interval that holds the true derivative.
 So it is off by at most 2 radius + tolerance. A blob's bound is the largest of these, over its
-largest entry. Entries with a wide interval, as at a kink, are counted and left out.
+largest entry. Where that is above 1/4, the value's real distance from the interval takes the place
+of its tolerance. Two kinds of entry are counted and left out: those at a kink, and those that are
+lost in noise and for which backward claims no gradient, as under a mask.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from ...support.streams import signed
 from ..flat import Array, FlatBlob, chunks, largest, typical
 from ..intervals import Intervals
+from ..measure.gradients import Rows
 from ..measure.jacobian import Jacobian
 from ..observation import Observation
-from ..run.function import OneHot
+from ..run.function import OneHot, gradient_of
 from .entries import Entries, Judge
 from .faults import Fault, NonFinite, NotAdditive, WrongEntries
-from .outcome import LOOSEST_BOUND, Coverage, Outcome
+from .outcome import LOOSEST_BOUND, Coverage, Limit, Outcome
 from .ties import BadTie
 
 _TIGHT = 2**-20  # of a blob's largest entry: a tighter error bound is not worth more calls
@@ -37,13 +39,15 @@ def check_exhaustively(
     judge: Judge, jacobian: Jacobian, loss_weight: float, blobs: Sequence[FlatBlob]
 ) -> Outcome:
     """Judge every entry of `blobs`. Backward's one-hot top diffs have the size `loss_weight`."""
-    given, computed = judge.gradients.rows(OneHot(np.arange(judge.outputs.size), loss_weight))
+    backward = judge.gradients.rows(OneHot(np.arange(judge.outputs.size), loss_weight))
+    given, computed, rounding, _ = backward
     given /= loss_weight
-    if computed is not given:
+    if judge.gradients.reference:
         computed /= loss_weight
+        rounding /= abs(loss_weight)
     outcome = Outcome()
     for blob in blobs:
-        outcome.extend(_check_blob(judge, jacobian, blob, given, computed))
+        outcome.extend(_check_blob(judge, jacobian, blob, backward.of(blob.span)))
     if outcome.kinks:
         sound = judge.inputs.per_element(not outcome.is_faulty(blob) for blob in judge.inputs) > 0
         if tie := _first_bad_tie(judge, computed, jacobian.intervals.transposed(), sound):
@@ -53,33 +57,25 @@ def check_exhaustively(
     return outcome
 
 
-def _check_blob(
-    judge: Judge, jacobian: Jacobian, blob: FlatBlob, given: Array, computed: Array
-) -> Outcome:
-    """Judge one blob's columns. `given` and `computed` are all of J, as in `Gradients.rows`."""
-    has_reference = computed is not given
-    computed = computed[:, blob.span]
-    given = given[:, blob.span] if has_reference else computed
-    size = largest(computed)
+def _check_blob(judge: Judge, jacobian: Jacobian, blob: FlatBlob, backward: Rows) -> Outcome:
+    """Judge one blob's columns, given backward's part of J for them."""
+    size = largest(backward.computed)
     jacobian.measure(blob)
-    all_agree = _refine_doubtful(judge, jacobian, blob, computed, size)
-    rows, columns = np.arange(len(computed)), np.arange(blob.span.start, blob.span.stop)
-    numerical = jacobian.intervals[blob.span].transposed()
-    entries = Entries(blob, rows, columns, given, computed, numerical)
+    all_agree = _refine_doubtful(judge, jacobian, blob, backward.computed, size)
+    rows, columns = np.arange(judge.outputs.size), np.arange(blob.span.start, blob.span.stop)
+    entries = Entries(blob, rows, columns, backward, jacobian.intervals[blob.span].transposed())
 
     outcome = Outcome(entries=[entries])
     if all_agree and size > 0 and len(judge.outputs) == 1:  # the full rule would only repeat that
         noise = float(jacobian.loosest[blob.span].max() / size)
-        resolution = 2 * noise + judge.gradients.rtol + judge.floor
-        coverage = Coverage(resolution, noise_bound=noise, factor_bound=noise)
-    else:
-        judge.mark_wrong(entries)
-        outcome.faults, outcome.doubts = _faults(judge, entries), _doubts(judge, entries)
-        coverage = _coverage(judge, entries)
-    if has_reference and coverage.resolution is not None and size:
-        hidden = 2 * largest(given - computed) / size  # what was put down to rounding
-        coverage = replace(coverage, resolution=max(coverage.resolution, hidden))
-    outcome.coverage[blob.name] = coverage
+        rounding = largest(backward.rounding) / size if judge.gradients.reference else 0
+        resolution = 2 * noise + judge.gradients.rtol + judge.floor + rounding
+        if resolution <= LOOSEST_BOUND and not (rounding and backward.other_branch.any()):
+            outcome.coverage[blob.name] = Coverage(resolution, noise, factor_bound=noise)
+            return outcome
+    judge.mark_wrong(entries)
+    outcome.faults, outcome.doubts = _faults(judge, entries), _doubts(judge, entries)
+    outcome.coverage[blob.name] = _coverage(judge, entries)
     return outcome
 
 
@@ -147,7 +143,8 @@ def _coverage(judge: Judge, entries: Entries) -> Coverage:
     """Work out the bound on a blob's entries, and how many it leaves out."""
     kink = entries.numerical.kink
     radius, size = entries.numerical.radius, np.abs(entries.numerical.middle)
-    near_kink = _near_kink(kink, radius, size)
+    other_branch = entries.backward.other_branch
+    near_kink = _near_kink(kink, radius, size) | other_branch
     kinks = int(near_kink.any(axis=0).sum())
     # An entry shows if its interval excludes 0. A kink's may end at 0, as ReLU's does, but must be
     # wider than the tolerance.
@@ -165,9 +162,20 @@ def _coverage(judge: Judge, entries: Entries) -> Coverage:
             noise_bound = max(noise_bound, share)
     unit = largest(size * visible)
     covered = 2 * radius <= unit * np.where(near_kink, _NARROW_KINK, LOOSEST_BOUND)
+    covered |= ~near_kink & (np.abs(entries.computed) > entries.tolerance)
+    covered &= ~other_branch
+    accepted, proven, in_float64 = (
+        largest((2 * radius + distance) * covered) / unit
+        for distance in (
+            entries.tolerance,
+            entries.numerical.distance(entries.given),
+            entries.numerical.distance(entries.computed),
+        )
+    )
     smooth = visible & ~kink
     return Coverage(
-        resolution=largest((2 * radius + entries.tolerance) * covered) / unit,
+        resolution=max(proven, min(accepted, LOOSEST_BOUND)),
+        limit=_limit(judge, largest(2 * radius * covered) / unit, in_float64, proven),
         noise_bound=noise_bound,
         factor_bound=float((radius[smooth] / size[smooth]).min()) if smooth.any() else 0,
         uncovered=int(np.count_nonzero(~covered)),
@@ -175,10 +183,21 @@ def _coverage(judge: Judge, entries: Entries) -> Coverage:
     )
 
 
+def _limit(judge: Judge, of_differences: float, in_float64: float, whole: float) -> Limit:
+    """Name the largest part of a bound, given it with more and more counted in."""
+    parts: dict[Limit, float] = {
+        "differences": of_differences,
+        "rtol" if judge.gradients.user_rtol else "backward": in_float64 - of_differences,
+        "format": whole - in_float64,
+    }
+    return max(parts, key=lambda name: parts[name])
+
+
 def _near_kink(kink: Array, radius: Array, size: Array) -> Array:
     """Mark the entries on a kink, and those whose steps one seems to have cut short.
 
     Where noise calls for long steps, a kink does that from far away, and leaves a wide interval.
+    An output whose intervals are all wide is only noisy.
     """
     if not kink.any():
         return kink
@@ -186,7 +205,8 @@ def _near_kink(kink: Array, radius: Array, size: Array) -> Array:
     if not measured.any():
         return kink
     wide = max(largest(size) / _CUT_SHORT, _CUT_SHORT * np.median(radius[measured]))
-    return np.asarray(kink | (radius > wide))
+    least_in_row = np.fmin.reduce(radius, axis=1, keepdims=True)
+    return np.asarray(kink | (radius > np.maximum(wide, _CUT_SHORT * least_in_row)))
 
 
 def _first_bad_tie(
@@ -203,15 +223,21 @@ def _first_bad_tie(
 def _not_additive(judge: Judge, jacobian: Jacobian, sound: list[Entries]) -> list[Fault]:
     """Test that backward(v) is v times the rows that one-hot top diffs gave, for a dense v."""
     top_diff = signed(judge.rng, judge.outputs.size)
-    gradient, weights = judge.gradients.of(top_diff), np.abs(top_diff)
-    faults: list[Fault] = []
-    for entries in sound:
+    function, noise = judge.gradients.function, judge.gradients.own_noise
+    gradient, weights = gradient_of(function, top_diff), np.abs(top_diff)
+
+    def fails(entries: Entries) -> bool:
         span = entries.blob.span
-        error = np.abs(gradient[span] - top_diff @ entries.computed)
+        error = np.abs(gradient[span] - top_diff @ entries.given)
         # Each row may be off by what the test of its entries allowed.
-        error -= judge.gradients.rtol * (weights @ np.abs(entries.computed))
+        error -= judge.gradients.rtol * (weights @ np.abs(entries.given))
         error -= 2 * weights.sum() * typical(jacobian.loosest[span])
-        size = largest(entries.computed) * weights.sum()
-        if not judge.backward_explains(np.nanmax(error, initial=0), size):
-            faults.append(NotAdditive(entries.blob))
-    return faults
+        error -= function.precision.tiny * weights.sum()
+        size = largest(entries.given) * weights.sum()
+        measured = noise.allowance(span, size, largest(weights))
+        return bool((error > np.fmax(max(judge.floor, noise.floor) * size, measured)).any())
+
+    if any(map(fails, sound)):
+        noise.measure()
+        return [NotAdditive(entries.blob) for entries in sound if fails(entries)]
+    return []

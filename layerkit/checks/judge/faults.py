@@ -26,7 +26,7 @@ _SAME_NORM = 2  # rearranged values keep their norm, and noisy estimates of it a
 _SURE_AT_A_KINK = 64  # a derivative this many times its interval's radius is usable there too
 _BEST_FIT = 2**-30  # no entry is taken to be known better, so that none takes all the weight
 _SAME_FACTOR = 1 / 8  # of a factor's distance from 1: two estimates of it must agree this well
-_SLIGHT = 2**-8  # of a blob's largest entry: a solver that is looser calls for an rtol
+_SLIGHT = 2**-8  # a larger relative error is no solver's, and no reason to advise an rtol
 _SPARSE = 0.25  # a gradient with a larger share of zeros has them by nature
 
 
@@ -243,10 +243,19 @@ class LocatedEntry(WrongEntries):
 Fault = NonFinite | NotAdditive | WrongInSum | WrongEntries | BadTie
 
 
-def is_slight(fault: Fault, share: float = _SLIGHT) -> bool:
-    """True if a fault is within `share` of its blob's largest entry, so that it could be noise."""
+def is_slight(fault: Fault) -> bool:
+    """True if every wrong entry is only slightly wrong, measured against itself."""
+    if not isinstance(fault, WrongEntries):
+        return False
+    computed = fault.entries.computed
+    error = fault.entries.numerical.distance(computed)
+    return bool((error <= _SLIGHT * np.abs(computed))[fault.wrong].all())
+
+
+def is_small(fault: Fault) -> bool:
+    """True if a fault is slight beside its blob's largest entry, as a solver's would be."""
     if isinstance(fault, WrongEntries):
         entries = fault.entries
         error = largest(entries.numerical.distance(entries.computed)[fault.wrong])
-        return error <= share * max(largest(entries.computed), entries.elsewhere)
-    return isinstance(fault, WrongInSum) and abs(fault.factor.value - 1) <= share
+        return error <= _SLIGHT * max(largest(entries.computed), entries.elsewhere)
+    return isinstance(fault, WrongInSum) and abs(fault.factor.value - 1) <= _SLIGHT

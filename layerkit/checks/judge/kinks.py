@@ -1,8 +1,9 @@
 """Projected mode's way round kinks, for outputs that meet one at every step along u.
 
-Idea. Backward is called at x and at both ends of the stencil, x +- p. Here p = H u, with H three
-steps, and bound.py takes u >= 0. An input whose gradient jumps between the three is near a kink,
-and equal inputs at a kink, as in a maximum, are a tie.
+Idea. Backward is called at five even points across the stencil, from x - p to x + p. Here p = H u,
+with H three steps, and bound.py takes u >= 0. A jump in a gradient leaves a third difference of its
+own size, and a smooth gradient hardly any, however steep. An input whose gradient jumps is near a
+kink, and equal inputs at a kink, as in a maximum, are a tie.
 
 bound.py freezes the inputs near a kink while it tests the others at x. Then it tests them at
 points shifted beyond the kink, on each side, where the function is smooth again.
@@ -27,9 +28,9 @@ from .bisect import confirm_entry, first_nonzero, narrow_to_one_output, only
 from .entries import Judge
 from .faults import Fault
 
-# Relative to a gradient's size, with H the stencil's half width. A smooth gradient has:
-_JUMP = 1 / 16  # no larger change from x to either end
-_CURVATURE = 256  # and no larger second difference than this times H^2
+# Relative to a gradient's size and range, a smooth one has no larger third difference than:
+_JUMP = 1 / 16  # this,
+_CURVATURE = 256  # nor this times H^2, with H the stencil's half width
 _BEYOND = 2.25  # times p: a stencil that is centred there is clear of every kink within x +- p
 _SAME_VALUE = 4  # inputs that are within this many tie nudges count as equal
 _STEEP = 16  # times the gradient: that stands in for an infinite derivative
@@ -59,10 +60,14 @@ class KinkProbe:
 
     def _find_kinks(self) -> Array:
         (right, left), here, x = self._sides, self._here, self._function.x
-        smooth = np.abs(right - here) <= _JUMP * self._size
-        smooth &= np.abs(left - here) <= _JUMP * self._size
-        # A smooth gradient changes by opposite amounts on the two sides, so small jumps show too.
-        smooth &= np.abs(right + left - 2 * here) <= _CURVATURE * self._half_width**2 * self._size
+        half_right, half_left = (
+            gradient_of(self._function, self._top_diff, x + share * self._perturbation)
+            for share in (0.5, -0.5)
+        )
+        third = np.abs(right - half_left - 3 * (half_right - here))
+        np.maximum(third, np.abs(left - half_right - 3 * (half_left - here)), out=third)
+        share = min(_JUMP, _CURVATURE * self._half_width**2)
+        smooth = (third <= share * (self._size + np.abs(right - left))) & (third < np.inf)
         perturbed = self._perturbation != 0
         jumps = perturbed & ~smooth
         # The middle one of three tied inputs may keep its gradient on both sides.
@@ -128,7 +133,7 @@ class KinkProbe:
         row = first_nonzero(narrowed.top_diff)
         if len(columns) == 1:
             return confirm_entry(judge, row, int(columns[0]), test)
-        computed = judge.gradients.rows(OneHot(np.array([row]), 1))[1][0]
+        computed = judge.gradients.rows(OneHot(np.array([row]), 1)).computed[0]
         return judge.ties.check_along(row, computed, columns, direction)
 
     def _test_on_kink(self, judge: Judge, direction: Array, steep: float) -> DotProductTest | None:

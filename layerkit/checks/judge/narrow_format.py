@@ -1,14 +1,18 @@
 """Projected mode's test of a narrow backward against its float64 reference.
 
-The sketches have judged the reference alone. Here the two gradients for one dense top diff v are
-compared element by element. A wrong entry (i, j) that only the narrow format has changes element j
-by at least its error, since |v_i| >= 1. So a gap that the rule of measure/gradients.py does not put
-down to rounding leads to a fault, and the rest goes into the blob's bound:
+The sketches have judged the reference alone. Here the two gradients for a top diff v are compared
+element by element. A wrong entry (i, j) that only the narrow format has changes element j by at
+least its error, since |v_i| >= 1. Rounding may hide as much again as it is seen to do. So
 
-    bound >= 2 max(the largest gap, the gap that rounding is allowed) / max|J|.
+    bound >= 2 max(the largest gap, eps / 2 * the largest gradient, own_fault max|J|) / max|J|.
+
+A dense v comes first. While the bound is above 1/4, the outputs are tested in groups (groups.py).
+In each round, a gap above the format's floor is followed to one entry, which entries.py judges.
+Gaps at a kink, where the two formats take different branches, are counted and left out.
 """
 
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,45 +23,121 @@ from ..run.function import OneHot, gradient_of
 from .bisect import confirm_entry, dominant_output, non_finite, only
 from .entries import Judge, ReferenceGap
 from .faults import Fault
-from .outcome import Coverage, Outcome
+from .groups import MOST_GROUPS, groups_needed, split
+from .outcome import LOOSEST_BOUND, Coverage, Outcome
 
-# A gap that comes and goes, and is this many times what rounding is allowed, is a kink's: the two
-# formats have taken different branches.
-_OTHER_BRANCH = 64
-_UNDERESTIMATE = 64  # if the sum's rounding is this far above an entry's, a larger entry is sought
+_UNDERESTIMATE = 2  # if a sum's rounding is this far above an entry's, a larger entry is sought
+
+
+@dataclass
+class _Round:
+    """What top diffs that cover every output once have shown of one blob."""
+
+    blob: FlatBlob
+    size: float  # a lower bound on max|J|
+    hidden: float = 0  # the largest error that one entry could have
+    suspect: tuple[float, Array, int] | None = None  # the worst gap, its top diff and its column
+    at_kinks: set[int] = field(default_factory=set)  # inputs
+    left_out: int = 0  # entries
+
+    @property
+    def bound(self) -> float:
+        return self.hidden / self.size if self.size else 0
+
+    def take(self, judge: Judge, seen: ReferenceGap) -> None:
+        """Add what one top diff shows."""
+        precision, span = judge.gradients.function.precision, self.blob.span
+        gap, greatest = np.nan_to_num(np.abs(seen.gap[span])), largest(seen.given[span])
+        allowed = max(precision.own_fault * self.size, precision.floor * greatest) + precision.tiny
+        if gap.max() > allowed:
+            large = only(np.abs(seen.gap), span)
+            large[span] *= gap > allowed
+            wide = gradient_of(judge.gradients.widest, seen.top_diff)
+            at_kinks = np.flatnonzero(
+                judge.gradients.other_branch(seen.top_diff, wide, large)[span]
+            )
+            gap[at_kinks] = 0
+            self.at_kinks.update(at_kinks.tolist())
+            self.left_out += len(at_kinks) * int(np.count_nonzero(seen.top_diff))
+        worst = float(gap.max())
+        if worst > max(allowed, self.suspect[0] if self.suspect else 0):
+            self.suspect = worst, seen.top_diff, span.start + int(gap.argmax())
+        least = max(precision.eps / 2 * greatest, precision.own_fault * self.size)
+        self.hidden = max(self.hidden, 2 * max(worst, least))
 
 
 def compare_with_reference(
-    judge: Judge, reference: ReferenceGap, blob: FlatBlob, coverage: Coverage
+    judge: Judge, dense: ReferenceGap, coverage: dict[str, Coverage]
 ) -> Outcome:
-    """Look for a fault that only the narrow format has, and loosen `coverage` by its rounding."""
-    gradients, precision = judge.gradients, judge.gradients.function.precision
-    size, rounding = coverage.largest_entry, precision.floor * reference.sizes[blob.name]
-    if size and rounding > _UNDERESTIMATE * precision.own_fault * size:
-        size = max(size, _large_entry(judge, reference.top_diff, blob))
-    allowed = max(precision.own_fault * size, rounding)
+    """Look for faults that only the narrow format has, and loosen each blob's `coverage`."""
+    outcome, pending = Outcome(), []
+    for name, each in coverage.items():
+        blob = judge.inputs[name]
+        if fault := non_finite(blob, dense.gap):
+            outcome.add(fault)
+        else:
+            pending.append(_Round(blob, _largest_entry(judge, dense, blob, each.largest_entry)))
 
-    gap, uncovered = np.abs(reference.gap[blob.span]), coverage.uncovered
-    fault: Fault | None = non_finite(blob, reference.gap)
-    if fault is None and (gap > allowed + precision.tiny).any():
-        suspects = only(np.abs(reference.gap), blob.span) > allowed + precision.tiny
-        suspects = gradients.beyond_noise(reference.top_diff, reference.gap, suspects)
-        persistent = gradients.persistent(reference.top_diff, reference.gap, suspects)
-        if persistent.any():
-            column = int(np.argmax(np.abs(reference.gap) * persistent))
-            fault = _confirm_in_column(judge, reference.top_diff, column)
-        other_branch = (suspects & ~persistent)[blob.span] & (gap > _OTHER_BRANCH * allowed)
-        uncovered += judge.outputs.size * int(np.count_nonzero(other_branch))
-        gap[other_branch] = 0
-
-    resolution = coverage.resolution
-    if resolution is not None and size:
-        resolution = max(resolution, 2 * max(allowed, largest(gap)) / size)
-    coverage = replace(coverage, resolution=resolution, largest_entry=size, uncovered=uncovered)
-    outcome = Outcome(coverage={blob.name: coverage})
-    if fault:
-        outcome.add(fault)
+    groups, top_diffs = 1, iter([dense])
+    while pending:
+        _run(judge, pending, top_diffs, outcome)
+        for each in pending:
+            outcome.coverage[each.blob.name] = _loosened(coverage[each.blob.name], each)
+        # More groups are of no use to a blob that is wrong, or too loose in float64 already.
+        loose = [
+            each
+            for each in pending
+            if each.bound > LOOSEST_BOUND >= (coverage[each.blob.name].resolution or np.inf)
+            and not outcome.is_faulty(each.blob)
+        ]
+        most = min(judge.outputs.size, MOST_GROUPS)
+        needed = [groups_needed(e.bound * groups**0.5, most, LOOSEST_BOUND / 2**0.5) for e in loose]
+        pending = [_Round(e.blob, e.size) for e, n in zip(loose, needed, strict=True) if n > groups]
+        groups = max(needed, default=0)
+        top_diffs = _in_groups(judge, dense.top_diff, groups)
     return outcome
+
+
+def _run(
+    judge: Judge, rounds: list[_Round], top_diffs: Iterable[ReferenceGap], outcome: Outcome
+) -> None:
+    """Show every top diff to every blob's round, and judge the worst suspect of each."""
+    for seen in top_diffs:
+        for each in rounds:
+            each.take(judge, seen)
+    for each in rounds:
+        if each.suspect and (fault := _confirm_in_column(judge, *each.suspect[1:])):
+            outcome.add(fault)
+
+
+def _in_groups(judge: Judge, dense: Array, count: int) -> Iterator[ReferenceGap]:
+    """Pull back each of `count` parts of a dense top diff, in both formats."""
+    for rows in split(np.arange(len(dense)), count, judge.rng):
+        top_diff = only(dense, rows)
+        given = gradient_of(judge.gradients.function, top_diff)
+        yield ReferenceGap(top_diff, given, given - gradient_of(judge.gradients.widest, top_diff))
+
+
+def _loosened(coverage: Coverage, seen: _Round) -> Coverage:
+    """Raise the reference's bound to the narrow format's."""
+    if coverage.resolution is None:
+        return coverage
+    return replace(
+        coverage,
+        resolution=max(coverage.resolution, seen.bound),
+        uncovered=coverage.uncovered + seen.left_out,
+        kinks=max(coverage.kinks, len(seen.at_kinks)),
+        limit="format" if coverage.resolution < min(seen.bound, LOOSEST_BOUND) else coverage.limit,
+    )
+
+
+def _largest_entry(judge: Judge, dense: ReferenceGap, blob: FlatBlob, known: float) -> float:
+    """Give a lower bound on max|J|. Where the `known` one loosens the result, seek a better."""
+    precision = judge.gradients.function.precision
+    rounding = max(largest(dense.gap[blob.span]), precision.eps * largest(dense.given[blob.span]))
+    if known and rounding > _UNDERESTIMATE * precision.own_fault * known:
+        return max(known, _large_entry(judge, dense.top_diff, blob))
+    return known
 
 
 def _large_entry(judge: Judge, top_diff: Array, blob: FlatBlob) -> float:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ..flat import FlatBlob
 from ..observation import Observation
@@ -10,6 +11,9 @@ from .faults import Fault, LocatedEntry
 
 LOOSEST_BOUND = 0.25  # of a blob's largest entry: a pass promises to see one entry this far off
 
+# What loosens a bound most: forward's noise, backward's, the user's rtol, or a narrow format.
+Limit = Literal["differences", "backward", "rtol", "format"]
+
 
 @dataclass(frozen=True)
 class Coverage:
@@ -17,8 +21,8 @@ class Coverage:
 
     Attributes:
         resolution: the bound that a pass states. No covered entry is off by more, as a share of the
-            blob's largest. None if no bound was obtained. For an input near a kink, in projected
-            mode, it holds just beside x.
+            blob's largest. Every allowance is counted in. None if no bound was obtained. For an
+            input near a kink, in projected mode, it holds just beside x.
         noise_bound: the part of that which is due to noise alone, without any tolerance.
         factor_bound: the least |c - 1| for which a factor c on the whole blob would have shown.
         largest_entry: a lower bound on the blob's largest |entry|. Only projected mode sets it.
@@ -26,6 +30,7 @@ class Coverage:
         kinks: how many inputs lie on or near a kink.
         is_invisible: no derivative stands out of the noise.
         is_unlocated: a dot-product test failed, but no wrong entry was found behind it.
+        limit: what keeps `resolution` from being tighter.
     """
 
     resolution: float | None = None
@@ -36,6 +41,7 @@ class Coverage:
     kinks: int = 0
     is_invisible: bool = False
     is_unlocated: bool = False
+    limit: Limit = "differences"
 
 
 @dataclass

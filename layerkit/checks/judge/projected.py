@@ -35,9 +35,9 @@ def check_projected(judge: Judge, blobs: Sequence[FlatBlob]) -> Outcome:
     for blob in blobs:
         if not (outcome.is_faulty(blob) or _is_tight(outcome.coverage[blob.name])):
             outcome.extend(_check_together(judge, [blob]))
-        if judge.reference_gap and not outcome.is_faulty(blob):
-            coverage = outcome.coverage[blob.name]
-            outcome.extend(compare_with_reference(judge, judge.reference_gap, blob, coverage))
+    if judge.reference_gap:
+        sound = {b.name: outcome.coverage[b.name] for b in blobs if not outcome.is_faulty(b)}
+        outcome.extend(compare_with_reference(judge, judge.reference_gap, sound))
     return outcome
 
 
@@ -64,7 +64,7 @@ def _check_together(judge: Judge, blobs: Sequence[FlatBlob]) -> Outcome:
     if bounds is None:
         judge.differences.measure_noise()
         sketch = _sketch(judge, blobs)
-        if len(blobs) > 1 and sketch.dense.excess(judge.gradients.user_rtol) > 1:
+        if len(blobs) > 1 and sketch.dense.excess() > 1:
             return Outcome()  # their own sketches will tell which of them is wrong
         bounds = bound_entries(judge, sketch)
     if len(blobs) == 1 and bounds.is_blind:

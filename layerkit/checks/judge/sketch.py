@@ -186,7 +186,7 @@ def _clear(judge: Judge, blobs: list[FlatBlob]) -> dict[str, Coverage]:
         own, unit = terms[blob.span], sketch.unit(blob)
         if jvp_bound < FLOAT64.rtol * unit and _all_stand_out(own[own > 0], dense):
             if _matches_reference(judge, blob, sketch.largest_entry[blob.name]):
-                cleared[blob.name] = Coverage(judge.gradients.rtol, noise_bound=jvp_bound / unit)
+                cleared[blob.name] = Coverage(FLOAT64.rtol, noise_bound=jvp_bound / unit)
     return cleared
 
 

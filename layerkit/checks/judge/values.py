@@ -13,12 +13,11 @@ from dataclasses import dataclass, replace
 
 from ..measure.differences import Differences
 from ..measure.jacobian import Jacobian
-from ..measure.noise import NOISE_MARGIN
 from ..observation import Observation
 from .blob_factor import settle_blobs
 from .entries import Judge
 from .exhaustive import check_exhaustively
-from .faults import NonFinite, is_slight
+from .faults import NonFinite, is_small
 from .outcome import LOOSEST_BOUND, Outcome
 from .projected import check_projected
 from .sketch import clear_by_sketch
@@ -49,8 +48,6 @@ def check_values(judge: Judge, jacobian: Jacobian, plan: Plan) -> tuple[Outcome,
     outcome, differences = _check_once(judge, jacobian, plan), judge.differences
     if not (outcome.faults or outcome.is_unlocated):
         return outcome, judge
-    if _may_be_backwards_noise(judge, outcome):
-        return _undecided(outcome, "noisy-backward"), judge
 
     def check_again(other: Differences) -> tuple[Outcome, Judge]:
         other_judge = Judge(other, judge.gradients, judge.reference_gap)
@@ -59,8 +56,9 @@ def check_values(judge: Judge, jacobian: Jacobian, plan: Plan) -> tuple[Outcome,
     if differences.noise.due_to == "quantisation":
         by_local_slope, _ = check_again(differences.without_quantisation())
         if outcome.faults and not by_local_slope.faults:
-            return _undecided(outcome, "fits-the-local-slope"), judge
-    elif all(map(is_slight, outcome.faults)):
+            names = dict.fromkeys(fault.blob.name for fault in outcome.faults)
+            return Outcome(doubts=[Observation("fits-the-local-slope", *names)]), judge
+    elif all(map(is_small, outcome.faults)):
         # The error may be a solver's, whose jumps lie too far from x to have been met.
         if quantised := differences.with_distant_quantisation():
             return check_again(quantised)
@@ -96,26 +94,10 @@ def _check_once(judge: Judge, jacobian: Jacobian, plan: Plan) -> Outcome:
 
 
 def _least_resolution(judge: Judge) -> float:
-    """Give the relative error that is accepted in any entry. No pass may state a tighter bound."""
-    gradients = judge.gradients
-    if gradients.reference:
-        return max(gradients.rtol, gradients.function.precision.own_fault)
-    return gradients.rtol
+    """Give the relative error that is accepted in any entry. No pass may state a tighter bound.
 
-
-def _may_be_backwards_noise(judge: Judge, outcome: Outcome) -> bool:
-    """True if backward has noise that is no format's, and every fault is within a margin of it.
-
-    Such noise is known only by its typical size, which some entries exceed.
+    No rtol raises it above the loosest bound, since a larger error would have been no pass.
     """
-    precision = judge.backward_precision
-    if precision.name or not outcome.faults:
-        return False
-    share = min(NOISE_MARGIN * precision.floor, LOOSEST_BOUND)
-    return all(is_slight(fault, share) for fault in outcome.faults)
-
-
-def _undecided(outcome: Outcome, doubt: str) -> Outcome:
-    """Replace an outcome by one doubt about the blobs that it found faulty."""
-    names = dict.fromkeys(fault.blob.name for fault in outcome.faults)
-    return Outcome(doubts=[Observation(doubt, *names)])
+    gradients = judge.gradients
+    of_format = gradients.function.precision.own_fault if gradients.reference else 0
+    return min(max(gradients.rtol, of_format), LOOSEST_BOUND)

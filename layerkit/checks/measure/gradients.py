@@ -4,35 +4,54 @@ Differences in float32 have three or four digits. So a function in a narrow form
 too, where it can be, and the differences are taken of that float64 reference. Its backward tells
 whether the formula is right. What remains is to tell whether the narrow backward is the same.
 
-Rule. An entry of the narrow backward is replaced by the reference's, unless their gap
+Formula. Let w be the reference's gradient for a top diff v. The narrow backward's gap from it is
+rounding as far as the largest of
 
-1. exceeds own_fault * (|entry| + the blob's largest entry / 8),
-2. is too large to come from the noise of the tops, which a backward may read, and
-3. stays the same, to within a quarter, at eight inputs nearby.
+    own_fault * (|w| + the blob's largest |w| / 8),
+    the allowance of backward_noise.py, and
+    roundings * k s / |w x|_2 * the blob's largest |w| for this v.
 
-Rounding changes from one input to the next, and a fault does not. The rule is a heuristic, so the
-judge adds the gaps that it sets aside to the bound that a pass states.
+The last is for saturation, where 1 - y * y magnifies the rounding s of a top y. The tops cannot
+tell inputs apart that differ by a share s / |w x|_2, and w changes by k times that share. Only the
+first term is free, and the others are measured once it has failed.
 
-Invariant. A value that is not finite is never replaced, and never replaces one.
+A gap of any size is no fault where w itself jumps by as much at inputs a few roundings away. There
+the two formats have taken different branches, which is a kink.
+
+Invariants. What is put down to rounding is returned, so that it goes into the bound that a pass
+states. A value that is not finite is never replaced, and never replaces one.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ...support.streams import Stream, signed
-from ..flat import Array, largest
-from ..precision import BFLOAT16, FLOAT32, Precision, coarsest, precision_for_noise
+from ..flat import Array, largest, typical
+from ..precision import FLOAT32
 from ..run.function import Function, OneHot, TopDiffs, gradient_of
+from .backward_noise import BackwardNoise
 from .differences import Differences
+from .dot_product import norm
 
 SMALL_ENTRY = 1 / 8  # of a blob's largest: smaller entries have the rounding of one of this size
-_NEARBY_INPUTS = 8  # rounding is unlikely to give the same gap at so many
-_SAME_GAP = 1 / 4  # a fault changes by less than this share of itself, at inputs nearby
+_NUDGES = 8  # each crosses a kink that rounding crossed, unless it runs nearly along it
 _SUM_ERROR = FLOAT32.eps / 8  # what each term may add to the relative error of a float32 sum
 _OTHER_FUNCTION = 2**-4  # of a top's largest value: no length of sum excuses a larger gap
-_ODD_SCALE = 1.37  # no power of two, so that even the coarsest format rounds a top diff anew
+
+
+class Rows(NamedTuple):
+    """A gradient for each of some top diffs. Arrays are (top diffs, inputs)."""
+
+    given: Array  # what backward gave
+    computed: Array  # the reference's, where the gap is no fault. With none, this is `given`.
+    rounding: Array  # as much of the gap as is no fault
+    other_branch: Array  # marks the gaps that are due to a kink
+
+    def of(self, columns: Array | slice) -> "Rows":
+        return Rows._make(part[:, columns] for part in self)
 
 
 class Gradients:
@@ -43,6 +62,7 @@ class Gradients:
         function: that function.
         reference: the same in float64, if it is narrower and has one.
         widest: the reference if there is one, or else the function.
+        own_noise, noise: that of the function's backward, and that of the widest's.
         user_rtol: the relative error that the user accepts in an entry, or 0.
         rtol: the same, and at least the format's own.
     """
@@ -50,83 +70,79 @@ class Gradients:
     def __init__(self, own: Differences, reference: Function | None, rtol: float | None) -> None:
         self.own, self.function, self.reference = own, own.function, reference
         self.widest = reference or self.function
+        self.own_noise = BackwardNoise(self.function)
+        self.noise = BackwardNoise(reference) if reference else self.own_noise
         self.user_rtol = rtol or 0.0
         self.rtol = max(self.user_rtol, self.function.precision.rtol)
 
-    def of(self, top_diff: Array) -> Array:
-        """Give the gradient for one top diff, without its format's rounding."""
-        return np.asarray(self.rows([top_diff])[1][0])
-
-    def rows(self, top_diffs: TopDiffs) -> tuple[Array, Array]:
-        """Give the gradient for each top diff: as backward gave it, and with the rule applied.
-
-        With no reference, the two are one array.
-        """
+    def rows(self, top_diffs: TopDiffs) -> Rows:
+        """Give the gradient for each top diff, and apply the formula."""
         given = self.function.pull_back(top_diffs)
         if not self.reference:
-            return given, given
+            return Rows(given, given, *(np.broadcast_to(x, given.shape) for x in (0.0, False)))
         wide, precision = self.reference.pull_back(top_diffs), self.function.precision
-        gap = given - wide
-        slack = precision.own_fault * (np.abs(wide) + self.own.inputs.largest(wide) * SMALL_ENTRY)
-        faults = ~(np.abs(gap) <= slack + precision.tiny) & np.isfinite(given)
-        for k in np.flatnonzero(faults.any(axis=1)).tolist():
+        gap = np.nan_to_num(np.abs(given - wide), posinf=0)
+        allowed = precision.own_fault * (np.abs(wide) + self.own.inputs.largest(wide) * SMALL_ENTRY)
+        allowed += precision.tiny
+        other_branch = np.zeros(gap.shape, bool)
+        for k in np.flatnonzero((gap > allowed).any(axis=1)).tolist():
             size = self.own.outputs.size
             top_diff = top_diffs.dense(k, size) if isinstance(top_diffs, OneHot) else top_diffs[k]
-            suspects = self.beyond_noise(top_diff, gap[k], faults[k])
-            faults[k] = self.persistent(top_diff, gap[k], suspects)
-        return given, np.where(faults | ~np.isfinite(given + wide), given, wide)
+            np.fmax(allowed[k], self._measured(top_diff, given[k], wide[k]), out=allowed[k])
+            other_branch[k] = self.other_branch(top_diff, wide[k], gap[k] * (gap[k] > allowed[k]))
+        rounding = np.where(other_branch, gap, np.fmin(gap, allowed))
+        is_kept = (gap > rounding) | ~np.isfinite(given + wide)
+        return Rows(given, np.where(is_kept, given, wide), rounding, other_branch)
 
-    def beyond_noise(self, top_diff: Array, gap: Array, suspects: Array) -> Array:
-        """Keep the `suspects` whose gaps the noise of the tops cannot explain (part 2 of the rule).
+    def other_branch(self, top_diff: Array, wide: Array, gap: Array) -> Array:
+        """Mark the nonzero gaps that the reference's gradient, `wide`, jumps by at inputs nearby.
 
-        A gap times its input's size is a change in <v, y>. That is held against the noise of the
-        terms of <v, y>: each gap against the noisiest, and their sum against the sum.
+        A second difference shows a jump, and not a slope.
         """
-        noise = self.function.precision.roundings * np.abs(top_diff) * self.own.rounding.level
-        effect = np.where(suspects, np.abs(gap), 0) * np.maximum(self.own.scale, self.own.typical)
-        return np.asarray(suspects & ~((effect <= noise.max()) & (effect.sum() <= noise.sum())))
-
-    def persistent(self, top_diff: Array, gap: Array, suspects: Array) -> Array:
-        """Keep the `suspects` whose gap is the same at inputs nearby (part 3 of the rule).
-
-        A fault's is. That of rounding, or of a branch that rounding flips, is not.
-        """
-        assert self.reference
-        suspects = suspects.copy()
-        for factor, x in self.nearby():
-            if not suspects.any():
+        pending = gap > 0
+        for nudge in self._nudges():
+            if not pending.any():
                 break
-            gap_there = gradient_of(self.function, factor * top_diff, x)
-            gap_there -= gradient_of(self.reference, factor * top_diff, x)
-            suspects &= ~(np.abs(gap_there - gap) > np.abs(gap) * _SAME_GAP)
-        return np.asarray(suspects)
+            right, left = (
+                gradient_of(self.widest, top_diff, self.own.x + p) for p in (nudge, -nudge)
+            )
+            pending &= ~(np.abs(right + left - 2 * wide) > gap / 2)
+        return np.asarray((gap > 0) & ~pending)
 
-    def nearby(self) -> Iterator[tuple[float, Array]]:
-        """Draw factors near 1 for a top diff, each with inputs near x, that round differently."""
-        rng, precision = self.own.rng(Stream.NEARBY_INPUTS), self.function.precision
-        size = coarsest(precision, FLOAT32).tie_nudge
-        for _ in range(_NEARBY_INPUTS):
-            x = self.own.x + size * self.own.scale * signed(rng, len(self.own.x))
-            yield 1 + size * rng.uniform(1, 2), precision.rounded(x)
+    def _measured(self, top_diff: Array, given: Array, wide: Array) -> Array:
+        """Give the larger of the formula's two measured terms, for one top diff."""
+        own, allowed = self.own, np.zeros(len(wide))
+        self.own_noise.measure()
+        top_noise = self.function.precision.roundings * typical(top_diff * own.rounding.level)
+        for blob in own.inputs:
+            span, size = blob.span, largest(wide[blob.span])
+            noise = self.own_noise.allowance(
+                span, max(size, largest(given[span])), largest(top_diff)
+            )
+            effect = norm(wide[span] * np.maximum(own.scale[span], own.typical[span]))
+            share = self._sensitivity[blob.name] * top_noise / effect if effect else 0
+            allowed[span] = np.fmax(noise, share * size)
+        return allowed
 
     @cached_property
-    def rounding(self) -> Precision:
-        """The precision that backward really has, whatever its format.
-
-        Its noise is measured as forward's is, on a line along which x and the top diff both change.
-        A top diff that is rounded too coarsely for that line shows as backward(c v) / c differing
-        from backward(v).
-        """
+    def _sensitivity(self) -> dict[str, float]:
+        """Each blob's k: the relative change in its gradient, over that in the inputs."""
         top_diff = signed(self.own.rng(Stream.BACKWARD_NOISE), self.own.outputs.size)
-        origin = np.nan_to_num(gradient_of(self.widest, top_diff), posinf=0, neginf=0)
-        noise = Differences(self.widest).noise_of(
-            lambda t, x: gradient_of(self.widest, (1 + t) * top_diff, x), origin, self.widest.inputs
-        )
-        jitter = largest(gradient_of(self.widest, _ODD_SCALE * top_diff) / _ODD_SCALE - origin)
-        # More than a half format's would be a misuse of the top diff, and no rounding.
-        if FLOAT32.agreement < jitter / (largest(origin) or 1) < BFLOAT16.agreement:
-            return coarsest(noise.precision, precision_for_noise(2 * jitter / largest(origin)))
-        return noise.precision
+        here = gradient_of(self.widest, top_diff)
+        changes: dict[str, list[float]] = {blob.name: [] for blob in self.own.inputs}
+        for nudge in self._nudges():
+            change = gradient_of(self.widest, top_diff, self.own.x + nudge) - here
+            for blob in self.own.inputs:  # a median, which a few kinks do not move
+                changes[blob.name].append(typical(change[blob.span] / here[blob.span]))
+        size = self.function.precision.tie_nudge
+        return {name: float(np.median(each)) / size for name, each in changes.items()}
+
+    def _nudges(self) -> Iterator[Array]:
+        """Draw perturbations of a few roundings in every input."""
+        own, rng = self.own, self.own.rng(Stream.NEARBY_INPUTS)
+        size = self.function.precision.tie_nudge * np.minimum(own.scale, own.max_step)
+        for _ in range(_NUDGES):
+            yield size * signed(rng, len(size))
 
 
 def is_reference(own: Differences, tops: Array, other: Function) -> bool:

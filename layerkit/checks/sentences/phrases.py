@@ -1,6 +1,10 @@
 """The words for doubts and remarks, and the parts from which findings are put together."""
 
 _NOT_FINITE = "forward is not finite on the given inputs: {element} is {value}. "
+_TOO_NOISY = (
+    "The effect of {blob} on {the tops} is too small beside their rounding error to test its "
+    "gradient. "
+)
 
 # What a check could not decide. Each gives advice that can be followed.
 _DOUBTS = {
@@ -21,15 +25,23 @@ _DOUBTS = {
     "inputs.",
     "unlocated": "The gradient of {blob} disagrees with forward in sum, but at no entry that "
     'could be found. Try {smaller blobs}, with mode="exhaustive".',
-    "too-noisy": "The effect of {blob} on {the tops} is too small beside their rounding error to "
-    "test its gradient. Try float64, a tighter tolerance in any solver, {smaller blobs}, or "
-    "values at which it matters more.",
+    "too-noisy": _TOO_NOISY + "Try values at which it matters more, or {smaller blobs}. If forward "
+    "adds or fills in a huge value, as a mask does, use one such "
+    "as -1e4. If it rounds or iterates inside, let it do so more finely.",
+    "too-noisy-without-float64": _TOO_NOISY + "Try float64, a tighter tolerance in any solver, "
+    "{smaller blobs}, or values at which it matters more.",
+    "rtol-hides": "The gradient of {blob} passes only by rtol, and an error of a quarter of its "
+    "largest entry could hide in what that allows. Try a smaller rtol, or {smaller blobs}, whose "
+    "entries are judged one by one.",
+    "format-hides": "In float64 the gradient of {blob} is right. In {format}, its rounding could "
+    "hide an error of a quarter of its largest entry, as when it saturates, cancels or is a long "
+    "sum. Try smaller values, {smaller blobs}, or a wider dtype.",
     "fits-the-local-slope": "forward is quantised: it moves in small jumps. The gradient of "
     "{blobs} is the slope between two jumps, and not the average slope over many. If the jumps are "
     "rounding or a solver's tolerance, backward lacks a term. If they are meant, the gradient is "
     "right. To test the rest, check it without them.",
-    "noisy-backward": "The gradient of {blobs} is off, but by little more than backward's own "
-    "noise, as when its terms cancel in float32. Try other inputs, or float64 in backward.",
+    "noisy-backward": "backward is too noisy for the gradient of {blob} to be tested, as when "
+    "its terms cancel in float32. Try other inputs, or a wider format inside backward.",
     "no-reference-for-half": "{format} is too coarse for differences, and none could be taken in "
     "float64, so only a gross error would have shown. Let forward run in float64 too.",
     "not-finite-in-both": "{blob} is not finite in both. Choose other inputs.",

@@ -5,6 +5,7 @@ import pytest
 
 from layerkit.checks.judge.entries import Judge
 from layerkit.checks.judge.exhaustive import check_exhaustively
+from layerkit.checks.measure.backward_noise import BackwardNoise
 from layerkit.checks.measure.jacobian import Jacobian
 from tests.checks.closed_form import judge_of
 from tests.helpers import normal, one_line, verdict_on
@@ -30,21 +31,34 @@ def cancels_in_float32(v, x):
 @pytest.mark.parametrize(
     ("second_chance", "forward", "x", "backward"),
     [
-        ("_allow_for_rounding_in_backward", np.sin, normal(20), cancels_in_float32),
-        ("_allow_for_ties", np.median, np.ones(3), lambda v, x: v * (x.argsort().argsort() == 1)),
+        ((BackwardNoise, "measure"), np.sin, normal(20), cancels_in_float32),
+        (
+            (Judge, "_widen_at_ties"),
+            np.median,
+            np.ones(3),
+            lambda v, x: v * (x.argsort().argsort() == 1),
+        ),
     ],
 )
 def test_a_right_gradient_needs_its_second_chance(second_chance, forward, x, backward, monkeypatch):
     assert not faults(forward, x, backward)
-    monkeypatch.setattr(Judge, second_chance, lambda *_: None)
+    monkeypatch.setattr(*second_chance, lambda *_: None)
     assert faults(forward, x, backward)
 
 
-@pytest.mark.parametrize(("factor", "verdict"), [(1, "inconclusive"), (1.1, "fail")])
-def test_an_error_near_backwards_own_noise_is_undecided(factor, verdict):
-    def gradient(dy, x):  # of two elements: float32 terms near 1 leave one near 1e-3
+def norm_in_float32(factor):
+    def gradient(dy, x):  # of two elements: float32 terms near 1 leave one near 1e-5 / gap^3
         return factor * layer_norm_gradient(np.float32(dy), np.float32(x))
 
-    report = verdict_on(Formula(layer_norm, gradient), [(1, 2)], seed=8)
-    assert report.verdict == verdict
-    assert ("little more than backward's own noise" in one_line(report)) == (factor == 1)
+    return Formula(layer_norm, gradient)
+
+
+def test_backwards_noise_goes_into_the_bound():
+    report = verdict_on(norm_in_float32(1), [np.array([[0.3, 0.61]])])
+    assert report.verdict == "pass" and 1e-3 < report._details.bound.resolution < 0.1
+    assert verdict_on(norm_in_float32(1.1), [np.array([[0.3, 0.61]])]).verdict == "fail"
+
+
+def test_a_backward_that_is_all_noise_is_undecided():
+    report = verdict_on(norm_in_float32(1), [np.array([[-13.3, 9.7]])])
+    assert report.verdict == "inconclusive" and "a wider format inside backward" in one_line(report)
