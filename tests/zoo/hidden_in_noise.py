@@ -87,7 +87,10 @@ RTOL = [
         rtol=0.01,
     ),
     case(
-        "every-entry-within-rtol", sine(lambda x: 1 + 0.005 * np.sin(9 * x)), normal(40), rtol=0.01
+        "every-entry-within-rtol",
+        sine(lambda x: 1 + 0.005 * np.sin(9 * x)),
+        uniform(0.5, 1, 40),
+        rtol=0.01,
     ),
     case("exact-with-a-large-rtol", sine(np.ones_like), normal(40), rtol=0.9),
     undecided(

@@ -111,9 +111,10 @@ class _RowBounds:
                     loose[:] = False
                 worst = max(worst, float(bounds[~loose].max()))
                 left_out += int(np.count_nonzero(inputs)) * int(np.count_nonzero(loose))
-        if not worst <= LOOSEST_BOUND * unit and sketch.dense.size <= sketch.dense.error_bound:
-            return Coverage(is_invisible=True)
         bound = worst / unit if unit else np.inf
+        if bound > LOOSEST_BOUND and sketch.dense.size <= sketch.dense.error_bound:
+            if not (unit and min(of_free.min(), of_frozen.min()) <= LOOSEST_BOUND * unit):
+                return Coverage(is_invisible=True)
         size = sketch.largest_entry[blob.name]
         return Coverage(bound, bound, bound, size, left_out, kinks, limit=self._limit)
 
@@ -154,10 +155,14 @@ class _RowBounds:
         bounds = self._test(stencil, test)
         if self._has_failed or not self._unit:
             return bounds
-        # No group helps an output whose own error bound is too loose.
-        alone = 2 * test.jvp.error_bound
-        rows = np.flatnonzero((bounds > AIM * self._unit) & (alone <= LOOSEST_BOUND * self._unit))
-        if not len(rows):
+        # No group helps an output whose own error bound is too loose. Many of those drown the rest.
+        is_usable = 2 * test.jvp.error_bound <= LOOSEST_BOUND * self._unit
+        if is_usable.any() and is_usable.mean() <= 1 / 2:
+            jvp = test.jvp._replace(error_bound=np.where(is_usable, test.jvp.error_bound, np.inf))
+            test = random_test(self._judge, stencil, test.direction, jvp)
+            bounds = self._test(stencil, test)
+        rows = np.flatnonzero(is_usable & (bounds > AIM * self._unit))
+        if self._has_failed or not len(rows):
             return bounds
         count = groups_needed(largest(bounds[rows]) / self._unit, len(rows))
         for group in split(rows, count, self._judge.rng):

@@ -22,7 +22,7 @@ from ..intervals import Intervals
 from ..measure.gradients import Rows
 from ..measure.jacobian import Jacobian
 from ..observation import Observation
-from ..run.function import OneHot, gradient_of
+from ..run.function import OneHot
 from .entries import Entries, Judge
 from .faults import Fault, NonFinite, NotAdditive, WrongEntries
 from .outcome import LOOSEST_BOUND, Coverage, Limit, Outcome
@@ -223,19 +223,18 @@ def _first_bad_tie(
 def _not_additive(judge: Judge, jacobian: Jacobian, sound: list[Entries]) -> list[Fault]:
     """Test that backward(v) is v times the rows that one-hot top diffs gave, for a dense v."""
     top_diff = signed(judge.rng, judge.outputs.size)
-    function, noise = judge.gradients.function, judge.gradients.own_noise
-    gradient, weights = gradient_of(function, top_diff), np.abs(top_diff)
+    noise = judge.gradients.own_noise
+    gradient, weights = judge.gradients.rows([top_diff]).computed[0], np.abs(top_diff)
 
     def fails(entries: Entries) -> bool:
         span = entries.blob.span
-        error = np.abs(gradient[span] - top_diff @ entries.given)
+        error = np.abs(gradient[span] - top_diff @ entries.computed)
         # Each row may be off by what the test of its entries allowed.
-        error -= judge.gradients.rtol * (weights @ np.abs(entries.given))
+        error -= judge.gradients.rtol * (weights @ np.abs(entries.computed))
         error -= 2 * weights.sum() * typical(jacobian.loosest[span])
-        error -= function.precision.tiny * weights.sum()
-        size = largest(entries.given) * weights.sum()
-        measured = noise.allowance(span, size, largest(weights))
-        return bool((error > np.fmax(max(judge.floor, noise.floor) * size, measured)).any())
+        size = largest(entries.computed) * weights.sum()
+        measured = noise.allowance(span, max(size, largest(gradient[span])), largest(weights))
+        return bool((error > np.fmax(judge.floor * size, measured)).any())
 
     if any(map(fails, sound)):
         noise.measure()

@@ -57,6 +57,8 @@ def measure_jitter(function: Function) -> Jitter:
         for change, scales in (fine, near_one), (coarse, [_ODD_SCALE]), (distortion, [4]):
             for scale in scales:
                 again = gradient_of(function, scale * top_diff) / scale
+                if change is fine:  # a gradient that cancels may be exactly zero at first
+                    np.fmax(size, np.abs(again), out=size)
                 np.fmax(change, np.nan_to_num(np.abs(again - gradient), posinf=0), out=change)
 
     is_half = function.precision.is_half
