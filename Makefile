@@ -9,7 +9,7 @@ STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_r
 # `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
 extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
 
-.PHONY: demo test test-standin test-nvcc test-gpu test-compiler test-sweeps test-notebook smoke benchmark lint clean
+.PHONY: demo test test-standin test-nvcc test-gpu test-compiler test-sweeps test-verdicts test-notebook smoke benchmark lint clean
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
@@ -41,6 +41,10 @@ test-compiler: $(call extras,test)
 # Whole sweeps of the built-in layers, the zoo and the planted bugs, which `make test` samples.
 test-sweeps: $(call extras,test)
 	$(BIN)/python -m pytest -n auto --whole-sweeps $(SWEEP_TESTS)
+
+# The zoo and the property test of the bound, on as many seeds as docs/method.md cites.
+test-verdicts: $(call extras,test)
+	$(BIN)/python -m pytest -n auto --seeds 5 tests/checks/test_zoo.py tests/checks/test_bound.py
 
 test-notebook: $(call extras,test notebook)
 	$(BIN)/python -m pytest tests/run_notebook.py

@@ -58,7 +58,9 @@ class FlagProbe:
             return Notes([seen] if names else [])
         suspects = [blob for blob in asked if self._differs(blob, gradient, old)]
         if not suspects:
-            return Notes()
+            # A pass states a far tighter bound than that. A slighter change only costs a judgement.
+            slight = [blob for blob in asked if self._differs(blob, gradient, old, strictly=True)]
+            return self._judge(frozen, slight, gradient) if slight and self.judge_anew else Notes()
         clean = self._backward(frozen, np.zeros_like(stale), [])
         if isinstance(clean, Refusal):
             clean = gradient
@@ -95,13 +97,17 @@ class FlagProbe:
         written += [n for n, diff in before.items() if not is_identical(watched[n].diff, diff)]
         return gradient
 
-    def _differs(self, blob: FlatBlob, gradient: Array, stale: Array) -> bool:
+    def _differs(
+        self, blob: FlatBlob, gradient: Array, stale: Array, strictly: bool = False
+    ) -> bool:
         """Hold a blob's diff against the baseline's, which a parameter adds to its old one."""
         baseline = self.baseline
         got, old, usual = gradient[blob.span], stale[blob.span], baseline.gradient[blob.span]
         if blob.role == "bottom" and is_identical(got, usual):
             return False
         allowed = baseline.allowed(blob) + baseline.agreement * np.abs(old)
+        if strictly:
+            allowed = baseline.harness.precision.floor * (baseline.sizes[blob.name] + np.abs(old))
         agrees = np.abs(got - (usual + old if blob.role == "param" else usual)) <= allowed
         is_never_written = not usual.any() and is_identical(got, old)
         return not (is_never_written or (agrees | ~np.isfinite(usual)).all())

@@ -28,8 +28,8 @@ _TOO_LOOSE = 1 / 4  # and with a looser one than this, the choice could be wrong
 def locate(judge: Judge, stencil: Stencil, test: DotProductTest) -> Fault | None:
     """Find the fault behind a failed test. None if the entry that it leads to is right."""
     blob, _ = judge.inputs.locate(first_nonzero(test.direction))
-    if fault := non_finite(blob, test.gradient):
-        return fault
+    if not_finite := non_finite(blob, test.gradient):
+        return not_finite
     narrowed = narrow_to_one_output(stencil.function, test)
     if narrowed is None:
         return NotAdditive(blob)

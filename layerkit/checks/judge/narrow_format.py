@@ -71,12 +71,12 @@ def compare_with_reference(
 ) -> Outcome:
     """Look for faults that only the narrow format has, and loosen each blob's `coverage`."""
     outcome, pending = Outcome(), []
-    for name, each in coverage.items():
+    for name, known in coverage.items():
         blob = judge.inputs[name]
         if fault := non_finite(blob, dense.gap):
             outcome.add(fault)
         else:
-            pending.append(_Round(blob, _largest_entry(judge, dense, blob, each.largest_entry)))
+            pending.append(_Round(blob, _largest_entry(judge, dense, blob, known.largest_entry)))
 
     groups, top_diffs = 1, iter([dense])
     while pending:

@@ -63,11 +63,11 @@ def measure_jitter(function: Function) -> Jitter:
 
     is_half = function.precision.is_half
     for blob in inputs:
-        change, own_size = largest(coarse[blob.span]), largest(size[blob.span])
-        commutes = function.precision.is_half or largest(distortion[blob.span]) <= change / 2
-        if commutes and change < BFLOAT16.agreement * largest(size):  # more is no format's
+        most, own_size = largest(coarse[blob.span]), largest(size[blob.span])
+        commutes = function.precision.is_half or largest(distortion[blob.span]) <= most / 2
+        if commutes and most < BFLOAT16.agreement * largest(size):  # more is no format's
             np.maximum(fine[blob.span], coarse[blob.span], out=fine[blob.span])
-            is_half |= FLOAT32.agreement * own_size < change < BFLOAT16.agreement * own_size
+            is_half |= FLOAT32.agreement * own_size < most < BFLOAT16.agreement * own_size
     return Jitter(fine, size, is_half)
 
 
