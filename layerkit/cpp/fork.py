@@ -50,7 +50,10 @@ class Fork:
         return layer_classes(self.tree)
 
     def layer_class(self, wanted: str | None = None) -> LayerClass:
-        """Find a file's layer, which needs no name if it is the only one, or a folder's by type."""
+        """Find a file's layer, which needs no name if it is the only one, or a folder's by type.
+
+        Like the listings, it estimates each #if. `Program.of` asks the compiler instead.
+        """
         return chosen_class(self.tree, wanted)
 
     def type_names(self) -> list[str]:

@@ -29,18 +29,22 @@ _EXPORTED = 0  # the child numbers the classes that it can make, and a layer's l
 class Program:
     """Makes C++ objects of a layer class. All layers of that class, and their copies, share it."""
 
-    def __init__(self, fork: Fork, layer_class: LayerClass) -> None:
+    def __init__(
+        self, fork: Fork, layer_class: LayerClass, preprocessor: Preprocessor | None = None
+    ) -> None:
         self.fork, self.layer_class = fork, layer_class
         self.schema = fork.schema(layer_class)
         self.cpu_needs_emulator = False
         self.built: dict[str, Library] = {}  # by device
-        self._preprocessor = Preprocessor(fork.tree)
+        self._preprocessor = preprocessor or Preprocessor(fork.tree)
         self._libraries: dict[tuple[str, Tracer | None], Path] = {}  # by device and tracer
 
     @classmethod
     def of(cls, fork: Fork, wanted: str | None = None) -> Program:
         """As `Fork.layer_class` chooses, but the compiler says which layers a named file has."""
-        return cls(fork, chosen_class(fork.tree, wanted, named_file_as_compiled(fork)))
+        preprocessor = Preprocessor(fork.tree)
+        compiled = named_file_as_compiled(fork, preprocessor)
+        return cls(fork, chosen_class(fork.tree, wanted, compiled), preprocessor)
 
     @property
     def blocks(self) -> list[str]:
@@ -123,14 +127,14 @@ class Program:
         return net_pointer(self.layer_class)
 
 
-def named_file_as_compiled(fork: Fork) -> list[CppFile]:
+def named_file_as_compiled(fork: Fork, preprocessor: Preprocessor) -> list[CppFile]:
     """Give the file that a fork was opened at, with and without CPU_ONLY. A folder gives none.
 
     If it speaks of a layer and shows none, it is compiled, so that bad C++ gets its own error.
     """
     if fork.path.is_dir():
         return []
-    preprocessor, named = Preprocessor(fork.tree), fork.tree.file(fork.path)
+    named = fork.tree.file(fork.path)
     seen = [preprocessor.files(named, cpu_only)[0] for cpu_only in (False, True)]
     if "Layer" in named.code and not layer_classes(fork.tree, seen):
         LibraryBuilder(preprocessor, fork.schema(), named).build(Toolchain.of("cpu"))

@@ -6,6 +6,7 @@ from typing import Any
 from ..layer import Layer
 from ..prototxt.message import Message
 from ..registry import register_original
+from .building.preprocessing import Preprocessor
 from .fork import Fork
 from .layer import CppLayer
 from .messages.fields import Fields, text_fields
@@ -16,7 +17,7 @@ from .reading.finding import type_names
 
 def register_types(fork: Fork) -> list[str]:
     """Put each type of a file or a folder into the registry, and list them."""
-    names = type_names(fork.tree, named_file_as_compiled(fork))
+    names = type_names(fork.tree, named_file_as_compiled(fork, Preprocessor(fork.tree)))
     if not names:
         raise ValueError(
             f"{fork.path} has no Caffe layer: nothing there has a REGISTER_LAYER_CLASS"

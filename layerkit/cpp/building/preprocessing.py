@@ -16,7 +16,7 @@ from ...native.lexer import DIRECTIVE, bare_code
 from ..reading.outline import CppFile
 from ..reading.tree import Tree
 from . import prebuilt
-from .unit import MAIN, Unit
+from .unit import MAIN, Unit, heeds_cpu_only
 
 # Caffe's macros that reading/ knows by name. Each is defined as itself, and so stays.
 _UNEXPANDED = (
@@ -41,9 +41,11 @@ class Preprocessor:
         """
         if (source, cpu_only) not in self._seen:
             unit = Unit(self.tree, source, "", "", cpu_only)
-            self._seen[source, cpu_only] = tuple(unit.sources)
+            files = tuple(unit.sources)
             with suppress(CompileError):
-                self._seen[source, cpu_only] = _expanded(unit)
+                files = _expanded(unit)
+            for build in [cpu_only] if any(map(heeds_cpu_only, unit.sources)) else [False, True]:
+                self._seen[source, build] = files
         return self._seen[source, cpu_only]
 
 
