@@ -23,7 +23,7 @@ struct Slot : Block {
   char *start, *limit;  // of its room, and of the gap after that
   size_t room;
   Slot* next_free;
-  bool is_exchanged = false;  // it holds a bottom, a top or a parameter
+  size_t exchanged = 0;  // the bytes of a bottom, a top or a parameter that it holds, or last held
 };
 
 char *arena, *arena_end;
@@ -37,6 +37,10 @@ std::atomic<size_t> exchanged;
 int memory_status;
 
 Slot*& first_free(size_t room) { return free_slots[__builtin_ctzl(room)]; }
+
+void set_exchanged(Slot& slot, size_t size) {
+  exchanged += size - std::exchange(slot.exchanged, size);
+}
 
 Slot* take_slot(size_t size, Priority priority) {
   char* unused = opened ? slots[opened - 1].limit : arena;
@@ -98,6 +102,7 @@ void* allocate(size_t size, Priority priority) {
   // An object's size is a multiple of its alignment, so the end of a slot is aligned for it.
   char* begin = slot->start + (guards_in_front ? 0 : (slot->room - size) & -alignment);
   static_cast<Block&>(*slot) = {begin, size, 1, nullptr};
+  set_exchanged(*slot, priority == SHARED_BLOB ? size : 0);
   return begin;
 }
 
@@ -105,9 +110,9 @@ void release(void* address) {
   auto* slot = static_cast<Slot*>(block_near(address));
   if (!slot) return free(address);
   if (slot->begin != address) crash("crash", "frees memory twice, or from the wrong address");
-  if (slot->room > LARGEST_KEPT) madvise(slot->start, slot->room, MADV_REMOVE);
+  if (slot->room > LARGEST_KEPT)
+    madvise(slot->start, slot->room, MADV_REMOVE), set_exchanged(*slot, 0);
   std::lock_guard lock(turn);
-  if (std::exchange(slot->is_exchanged, false)) exchanged -= slot->size;
   slot->begin = nullptr, slot->next_free = std::exchange(first_free(slot->room), slot);
 }
 
@@ -124,7 +129,7 @@ bool is_in_gap(const void* address) {
 
 int64_t arena_offset(const void* address) {
   auto* slot = static_cast<Slot*>(block_near(address));
-  if (!std::exchange(slot->is_exchanged, true)) exchanged += slot->size;
+  if (!slot->exchanged) set_exchanged(*slot, slot->size);
   return static_cast<const char*>(address) - arena;
 }
 

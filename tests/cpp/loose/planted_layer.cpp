@@ -57,7 +57,7 @@ void PlantedLayer<Dtype>::Forward_cpu(Blobs bottom, Blobs top) {
   if (HAS(CHANGES_BOTTOM)) const_cast<Dtype*>(x)[0] = 7;
   if (HAS(WRITES_DIFF_IN_FORWARD)) bottom[0]->mutable_cpu_diff()[0] = 7;
   if (HAS(FAILS_IN_THREAD)) std::thread([=] { CHECK_LT(n, 2) << "too many"; }).join();
-  if (HAS(LEAKS)) for (int i = 0; i < 400; ++i) sink = (new vector<char>(1 << 20, 1))->back();
+  if (HAS(LEAKS)) for (int i = 0; i < 800; ++i) sink = (new vector<char>(1 << 20, 1))->back();
   if (HAS(ASKS_TOO_MUCH)) heap = static_cast<int*>(malloc(size_t(1) << (60 + zero)));
   if (HAS(PRINTS_AND_DIES)) {
     printf("pass %d\n", ++passes_);
