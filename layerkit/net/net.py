@@ -19,7 +19,7 @@ from ..support.wording import listed, suggestion
 from .backward_plan import plan_backward
 from .hazards import lost_in_caffe, unsafe_in_caffe
 from .sharing import convert_parameters, share_parameters
-from .weights import copy_weights
+from .weights import load_weights
 from .wiring import Step, wire
 
 T = TypeVar("T")
@@ -168,7 +168,7 @@ class Net:
 
     def _load(self, path: str | os.PathLike[str]) -> list[str]:
         """Gives what to warn of."""
-        loaded = copy_weights(self.steps, path)
+        loaded = load_weights(self.steps, path)
         self.unset = {b: value for b, value in self.unset.items() if storage_of(b) not in loaded}
         self.lacks_weights = lacking = [
             name

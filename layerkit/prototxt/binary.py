@@ -7,15 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..blob import Array, Shape
+from .other_files import refuse_other_kinds
 from .schema import IMAGE_AXES
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
+_NUMBER_FIRST = b"\x08"  # the tag of a field 1 that is a number; a net's is its name
 
-_OTHER_FORMATS = {
-    b"version https://git-lfs": "is a Git LFS pointer, not the file itself; run git lfs pull",
-    b"\x89HDF": "is in HDF5; have Caffe save it as a binary proto",
-    b"PK\x03\x04": "is a zip archive, such as torch saves, and no Caffe file",
-}
 
 # The fields that lead to values, with Caffe's numbers. protobuf steps over all others, so a
 # fork's need no schema. A "*" marks a repeated field.
@@ -25,7 +22,8 @@ _MESSAGES = {
     "V1Layer": {"layer": (1, "V0Layer"), "name": (4, "bytes"), "blobs": (6, "Blob*")},
     "V0Layer": {"name": (1, "bytes"), "blobs": (50, "Blob*")},
     "Blob": {axis: (number, "int32") for number, axis in enumerate(IMAGE_AXES, 1)}
-    | {"data": (5, "float*"), "shape": (7, "Shape"), "double_data": (8, "double*")},
+    | {"data": (5, "float*"), "shape": (7, "Shape"), "double_data": (8, "double*")}
+    | {"raw_data": (12, "bytes")},  # NVCaffe's
     "Shape": {"dim": (1, "int64*")},
 }
 
@@ -34,6 +32,7 @@ class StoredBlob(NamedTuple):
     shape: Shape
     values: Array  # flat
     has_four_sizes: bool  # the old form, which pads a shorter shape with 1s in front
+    is_raw: bool  # NVCaffe has put the values into a field of its own
 
     def fits(self, shape: Shape) -> bool:
         return self.shape == (1,) * (4 - len(shape)) * self.has_four_sizes + shape
@@ -62,7 +61,7 @@ def _stored(blob: Any) -> StoredBlob:
     is_old = any(map(blob.HasField, IMAGE_AXES))
     shape = [getattr(blob, axis) for axis in IMAGE_AXES] if is_old else blob.shape.dim
     field, dtype = (blob.double_data, np.float64) if blob.double_data else (blob.data, np.float32)
-    return StoredBlob(tuple(shape), np.array(field, dtype), is_old)
+    return StoredBlob(tuple(shape), np.array(field, dtype), is_old, blob.HasField("raw_data"))
 
 
 def _read(kind: str, path: str | os.PathLike[str]) -> tuple[Any, bool]:
@@ -76,9 +75,12 @@ def _read(kind: str, path: str | os.PathLike[str]) -> tuple[Any, bool]:
                 "and give each to Net.copy_from"
             )
         content = file.read()
-    for start, problem in _OTHER_FORMATS.items():
-        if content.startswith(start):
-            raise ValueError(f"{path} {problem}")
+    refuse_other_kinds(path, content)
+    if kind == "Net" and content.startswith(_NUMBER_FIRST):
+        raise ValueError(
+            f"{path} is no .caffemodel. It starts as a .solverstate, a mean image or an ONNX file "
+            "does; for a .solverstate, give the .caffemodel of the same iteration"
+        )
     message = _classes()[kind]()
     try:
         message.MergeFromString(content)

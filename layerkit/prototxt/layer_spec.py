@@ -13,8 +13,13 @@ from .parameters import ParamSpec, param_specs, v1_param_specs
 
 LayerTypes = Mapping[str, type[Layer]]
 
+_SOLVER_FIELDS = "net", "train_net", "test_net", "net_param", "base_lr", "lr_policy", "max_iter"
+
 
 def layer_blocks(net: Message) -> list[Message]:
+    if field := next((name for name in _SOLVER_FIELDS if name in net.fields), None):
+        advice = "give the file that its 'net' or 'train_net' names"
+        raise net.error(f"this is a solver's prototxt, and no net's; {advice}", field)
     if "layer" in net.fields and "layers" in net.fields:
         raise net.error("both 'layer' and the older 'layers' are used; keep to one", "layers")
     return net.all("layer", Message) + net.all("layers", Message)

@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass
 from typing import Self
 
+from .other_files import refuse_other_kinds
+
 MAX_BYTES = 32 * 2**20
 
 
@@ -28,6 +30,7 @@ class Source:
         name = os.fspath(path)
         with open(name, "rb") as file:
             content = file.read(MAX_BYTES + 1)
+        refuse_other_kinds(name, content)
         _check_size(name, len(content))
         if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             try:

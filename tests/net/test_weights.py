@@ -1,3 +1,4 @@
+import gzip
 import subprocess
 import sys
 from pathlib import Path
@@ -75,6 +76,17 @@ def test_each_form_of_file(saved, form):
         (b"version https://git-lfs.github.com/spec/v1\nsize 5\n", " is a Git LFS pointer"),
         (b"\x89HDF\r\n\x1a\n", " is in HDF5"),
         (b"PK\x03\x04", " is a zip archive"),
+        (b"\n<!DOCTYPE html>\n<html>", " is a web page"),
+        (gzip.compress(WHOLE), " is compressed with gzip"),
+        (field(1, 500) + field(2, b"iter_500.caffemodel"), " is no .* as a .solverstate"),
+        (
+            WHOLE.replace(field(5, bytes(16)), field(12, bytes(16))),
+            r": layer 'b': param\[1\] is in NVCaffe's raw_data",
+        ),
+        (
+            caffemodel(VALUES | {"b": [normal(4, 3), [0, np.nan, 0, 0]]}),
+            r": layer 'b': param\[1\] holds NaN",
+        ),
         (b"", " has weights for no layer, but the net needs them for a and b"),
         (caffemodel({"c": [normal(2)]}), " has weights for c, but the net needs them for a and b"),
     ],
@@ -86,6 +98,29 @@ def test_a_bad_file_is_named_and_changes_nothing(saved, content, problem):
     with pytest.raises(ValueError, match=f"model.caffemodel{problem}"):
         net.copy_from(saved(content))
     assert held(net) == before and "Drew x, a/param[1] and b/param[1]" in one_line(lk.check(net))
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("net: 'train.prototxt' base_lr: 0.01", "line 1, column 1: this is a solver's prototxt"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 5\n", "is a Git LFS pointer"),
+        ("<html><body>", "is a web page"),
+    ],
+)
+def test_a_wrong_kind_of_net_is_named(saved, text, problem):
+    with pytest.raises(ValueError, match=problem):
+        lk.Net.from_file(saved(text.encode()))
+
+
+def test_weights_are_copied_in_the_files_order(saved):
+    shared = "param { name: 'w' }"
+    head = "input: 'x' input_shape { dim: [1, 1] }"
+    net = lk.Net(head + dense("a", "x", shared, 1) + dense("b", "x", shared, 1))
+    for last, names in enumerate(["ba", "ab", "aa"], 1):
+        parts = (caffemodel({name: [[[k * last]], [0]]}) for k, name in enumerate(names))
+        net.copy_from(saved(b"".join(parts)))
+        assert net.params["a"][0].data == net.params["b"][0].data == last
 
 
 def test_a_file_past_the_limit_is_not_read(saved):
