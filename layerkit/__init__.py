@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from . import adapters, cpp, cuda, fillers, layers, pycaffe
     from .api.check import check
     from .api.compare import compare
+    from .api.copy_weights import copy_weights
     from .api.gradcheck import gradcheck, gradgradcheck
     from .api.sweep import sweep
     from .blob import Blob
@@ -35,6 +36,7 @@ __all__ = [
     "adapters",
     "check",
     "compare",
+    "copy_weights",
     "cpp",
     "cuda",
     "fillers",
@@ -62,6 +64,7 @@ _HOMES = {
     "Report": "checks",
     "check": "api.check",
     "compare": "api.compare",
+    "copy_weights": "api.copy_weights",
     "gradcheck": "api.gradcheck",
     "gradgradcheck": "api.gradcheck",
     "layer_from_prototxt": "net.build",

@@ -21,7 +21,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if unknown := REQUIRED - {*GPU_DEVICES, "nvcc", "torch", "jax"}:
+    if unknown := REQUIRED - {*GPU_DEVICES, "nvcc", "torch", "jax", "onnx"}:
         raise pytest.UsageError(f"LAYERKIT_REQUIRE names unknown tools: {sorted(unknown)}")
 
 
@@ -99,6 +99,12 @@ def nvcc():
 @pytest.fixture
 def torch():
     return open_or_skip("torch", lambda: import_module("torch"))
+
+
+@pytest.fixture
+def onnx():
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    return open_or_skip("onnx", lambda: import_module("onnxruntime") and import_module("onnx"))
 
 
 @pytest.fixture

@@ -34,6 +34,9 @@ def test_python_blocks(page, tmp_path, request):
         request.getfixturevalue("emulator")
     if "import torch" in code:
         request.getfixturevalue("torch")
+    if ".onnx" in code:
+        request.getfixturevalue("onnx")
+        pytest.importorskip("onnxscript")  # which torch's export needs
     (tmp_path / "page.py").write_text(code)
     output = run(["page.py"], tmp_path)
     if page.name == "README.md":

@@ -32,9 +32,11 @@ def compare(
     trailing arguments. A reference with no GPU code runs on the CPU. Tops of one element count as
     the same shape. In a mismatch, `estimated` is the reference's value.
 
-    A `Net` is compared with a torch Module or another Net, in either order, and the first layer
-    that differs is named. `bottom` is then a dict by input name, and what it lacks is drawn. Each
-    side keeps its own parameters. Both run in `dtype`: by default, the narrower of their own.
+    A `Net` is compared with a torch Module, the path of an ONNX file, a function of numpy arrays or
+    another Net, in either order. The first layer that differs is named, or else the span that holds
+    it. `bottom` is then a dict by input name, and what it lacks is drawn. Each side keeps its own
+    parameters. Both run in `dtype`: by default, the narrower of their own, and for a function
+    float32. A port with no gradients is compared forward.
     """
     __tracebackhide__ = True
     options = Options(params, tops, skip, dtype, device, rtol=rtol, seed=seed, allow=allow)

@@ -139,7 +139,9 @@ def check(
 @app.command()
 def compare(
     target: Target,
-    reference: Annotated[str, Argument(help="Named likewise; for a net, also port.py:model.")],
+    reference: Annotated[
+        str, Argument(help="Named likewise; for a net, port.py:model or a .onnx.")
+    ],
     bottom: Bottom = None,
     weights: Weights = None,
     option: Options = None,

@@ -1,8 +1,10 @@
 """The commands on a net: reading it with its weights and inputs, checking and comparing it."""
 
+import inspect
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from ..blob import Array
 from ..checks import Case, GradientChecker, Options, Report, borrowed_net, check_net, filled
 from ..net import Net
 from ..pycaffe.loading import load_module
+from ..support.attempt import Refusal, attempt
 from ..support.wording import suggestion
 from .bottoms import read_bottoms
 from .request import Request
@@ -40,26 +43,36 @@ def compare(request: Request) -> Report:
         raise ValueError("give one --weights, or for two nets one for each")
     weights = cycle(request.weights or [None])
     first, second = (
-        inputs.net(target, next(weights), "TEST") if target in nets else _module(target, request)
+        inputs.net(target, next(weights), "TEST") if target in nets else _port(target, request)
         for target in pair
     )
     return comparing.compare(first, second, inputs.arrays, **request.shared_options())
 
 
-def _module(target: str, request: Request) -> object:
-    """`file.py:name`, where the name is that of a torch Module or of what makes one."""
+def _port(target: str, request: Request) -> object:
+    """An ONNX file, or `file.py:name`: a torch Module, a function of arrays, or what makes one."""
+    if target.lower().endswith(".onnx"):
+        return target
     path, _, name = target.rpartition(":")
     if not (path.lower().endswith(".py") and name):
         raise ValueError(
-            f"a net is compared with another, or with a torch Module as in port.py:model, "
-            f"and {target!r} is neither"
+            "a net is compared with another, with an .onnx file, or with a torch Module or a "
+            f"function as in port.py:model, and {target!r} is none of these"
         )
     names = vars(load_module(path, request.python).module)
     if name not in names:
         raise ValueError(f"{path} defines no {name!r}.{suggestion(name, names)}")
     model = names[name]
-    is_made = hasattr(model, "forward") and not isinstance(model, type)
-    return model() if callable(model) and not is_made else model
+    return model() if _makes_a_port(model) else model
+
+
+def _makes_a_port(model: Any) -> bool:
+    """Tell a class, or a function that needs no arguments, from a port, which takes the inputs."""
+    if isinstance(model, type):
+        return True
+    if hasattr(model, "forward"):
+        return False
+    return not isinstance(attempt(lambda: inspect.signature(model).bind()), Refusal)
 
 
 class _Inputs:

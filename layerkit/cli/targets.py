@@ -86,7 +86,8 @@ def load_layers(
 
 
 def is_prototxt(target: str) -> bool:
-    if target.lower().endswith(".py") or ".py:" in target.lower() or _CPP.fullmatch(target):
+    name = target.lower()
+    if name.endswith((".py", ".onnx")) or ".py:" in name or _CPP.fullmatch(target):
         return False
     return (
         "." in target or "/" in target or (Path(target).is_file() and target not in layer_types())

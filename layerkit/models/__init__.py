@@ -8,13 +8,17 @@ value. Once the outputs agree, one random VJP is compared.
 
 A line imports only from those below it.
 
-model                   the order of a comparison
-table, words            its report
-locate                  the first layer that differs
-causes                  which well-known mistake the port makes there
-backward                the gradients, and their tolerances
-forward                 the tops and parameters, their tolerances, and their matches
-torch_port, net_port    the kinds of `Port`
-side                    a net made ready to run
-values                  what a port recorded, and when two arrays agree
+model                     the kind of port, and the report
+comparison                inputs of several sizes, and then the gradients
+table, trial              each layer's line; the tops on one set of inputs
+findings, words           what was found, as facts; their sentences
+locate, locate_gradient   the first layer that differs, or the span that holds it
+causes                    which well-known mistake the port makes there
+backward                  the gradients, and their tolerances
+forward                   the tops and parameters, their tolerances, and their matches
+copying, pairing          `copy_weights`: a Module's tensors; which layer each belongs to
+torch_port, onnx_port, function_port, net_port     the kinds of `Port`
+side                      a net made ready to run
+pool                      looking for an array among many
+values                    what a port recorded, and when two arrays agree
 """

@@ -11,6 +11,7 @@ Only the gradients of inputs and parameters decide. A port may well arrange the 
 so they serve to locate a difference.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,10 @@ from ..net.wiring import Step, Top
 from ..support.streams import Stream, signed
 from ..traits import traits_of
 from .forward import Forward
-from .values import Pool, Port, PortGradients, Value, agree, distance, relative
+from .pool import Match, Pool
+from .values import PortGradients, Value, agree, distance, relative
+
+_PullBack = Callable[[Mapping[Value, Array]], PortGradients]
 
 _MOSTLY_NOISE = 2**-7  # a gradient whose noise is this share of it is little else
 _SLACK_IF_NOISE = 2**6  # how much more noise the port may then have, since its sums may be plainer
@@ -49,13 +53,13 @@ class Gradient:
 class Backward:
     """Both sides' gradients, compared. Making one runs the net three times, the port twice."""
 
-    def __init__(self, forward: Forward, port: Port) -> None:
+    def __init__(self, forward: Forward, pull_back: _PullBack) -> None:
         self._forward, side = forward, forward.side
         top_diffs = self._drawn_top_diffs()
         side.plan(top_diffs)
         self._diffs, parameters = side.gradients(top_diffs, forward.adopt_matches)
         self._noise = self._own_noise(top_diffs, dict([*self._diffs.items(), *parameters.items()]))
-        theirs, again = (self._of_port(port, top_diffs, factor) for factor in (1, REROUNDING))
+        theirs, again = (self._of_port(pull_back, top_diffs, factor) for factor in (1, REROUNDING))
         self._pool = Pool(theirs.values)
 
         # Compare only what the net claims to be a true gradient.
@@ -110,13 +114,15 @@ class Backward:
                 noise[key] = max(noise[key], distance(again / factor, ours[key]))
         return noise
 
-    def _of_port(self, port: Port, top_diffs: dict[Top, Array], factor: float) -> PortGradients:
+    def _of_port(
+        self, pull_back: _PullBack, top_diffs: dict[Top, Array], factor: float
+    ) -> PortGradients:
         """Run the port's backward on `factor` times v."""
         by_output: dict[Value, Array] = {}
         for top, diff in top_diffs.items():
             if output := self._forward.returned(top):  # which may serve two equal tops
                 by_output[output] = by_output.get(output, 0) + factor * diff.ravel()
-        return port.backward(by_output)
+        return pull_back(by_output)
 
     def _is_doubted(self, step: Step, blob: str) -> bool:
         """Say whether a layer gives no true gradient for this blob, or is skipped there."""
@@ -144,19 +150,24 @@ class Backward:
         Several counterparts may hold the same values, such as zeros. Then the first whose gradient
         agrees is taken, or else the first that agrees with no other parameter.
         """
-        candidates: dict[str, dict[Value, Gradient]] = {name: {} for name in ours}
-        for name, gradient in ours.items():
-            for each in self._forward.counterparts[name]:
-                if each.value in theirs:
-                    first = each.in_our_order(gradient, theirs[each.value])
-                    second = each.in_our_order(gradient, again[each.value])
-                    compared = self._compared(name, name, gradient, first, second)
-                    candidates[name][each.value] = compared
-        taken = {v for row in candidates.values() for v, it in row.items() if not it.differs}
-        paired = {}
-        for name, row in candidates.items():
-            agreeing = [it for it in row.values() if not it.differs]
-            free = [it for value, it in row.items() if value not in taken]
-            if agreeing or free:
-                paired[name] = (agreeing or free)[0]
-        return paired
+
+        def compared(name: str, match: Match) -> Gradient:
+            first, second = (match.in_our_order(each[match.value]) for each in (theirs, again))
+            return self._compared(name, name, ours[name], first, second)
+
+        counterparts = {
+            name: [match for match in self._forward.counterparts[name] if match.value in theirs]
+            for name in ours
+        }
+        paired, taken = {}, set[Value]()
+        for name, matches in counterparts.items():
+            for match in sorted(matches, key=lambda it: it.value in taken):  # the likely ones first
+                gradient = compared(name, match)
+                if not gradient.differs:
+                    paired[name] = gradient
+                    taken.add(match.value)
+                    break
+        for name in counterparts.keys() - paired.keys():
+            if free := [match for match in counterparts[name] if match.value not in taken]:
+                paired[name] = compared(name, free[0])
+        return {name: paired[name] for name in ours if name in paired}

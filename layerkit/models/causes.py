@@ -5,38 +5,44 @@ the bottoms that both sides agree on. If the result matches a value of the port 
 explains, the port has made that mistake. So a cause is reported only once it has been reproduced.
 Of several that match, the nearest is taken, and of equally near ones the first.
 
-To add a mistake, yield it from the function for its type of layer in `_BY_LAYER_TYPE`.
+To add a mistake, yield it from the function for its type of layer in `_BY_LAYER_TYPE`, and give
+its sentence in words.py.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import permutations, product
+from functools import partial
+from itertools import permutations, product, takewhile
 from typing import Any
 
 import numpy as np
 
 from ..blob import Array
-from ..checks import largest
+from ..checks import Observation
 from ..net.wiring import Step
 from ..running.state import borrowed
 from ..support.attempt import Refusal, attempt
 from .forward import Forward
-from .values import Pool, Value, agree, distance, relative
+from .values import Value, agree, relative
 
 # The powers of ten, none at all, and 2e-5, which ports that go through cuDNN often have.
 _USUAL_EPS = (0, 2e-5, *(float(f"1e-{k}") for k in range(1, 13)))
+_USUAL_SLOPES = 0, 0.01, 0.1, 0.2  # of a leaky ReLU
 _AXES = "CHW"
 
 
 @dataclass(frozen=True)
 class Mistake:
-    """A change to one layer. `text` says that the port has made it, and what to do."""
+    """A change to one layer. `seen` says that the port has made it."""
 
-    text: str = ""
+    seen: Observation
     options: dict[str, Any] = field(default_factory=dict)
     params: dict[int, Array] = field(default_factory=dict)
     bottom: Array | None = None
-    divisor: Array | int = 1  # of the top
+    afterwards: Callable[[Array], Array] = np.asarray  # done to the top
+
+
+_NONE = Observation("no-mistake")
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Cause:
     """A mistake that was reproduced, and the layer in which it was made."""
 
     step: Step
-    text: str
+    seen: Observation
     value: Value  # of the port, which the mistake reproduces
 
 
@@ -53,38 +59,49 @@ def cause_in(forward: Forward, chain: Sequence[Step]) -> Cause | None:
 
     Each layer of `chain` reads the one before it.
     """
-    pool = Pool(forward.unclaimed)
+    if not forward.unclaimed:
+        return None
     if cause := _dropout_before(forward, chain[0]):
         return cause
     for k, step in enumerate(chain):
         trials = [
-            (error, mistake.text, value)
+            (error, mistake.seen, value)
             for mistake in _mistakes(forward, step)
-            for error, value in _matches_with(forward, mistake, chain[k:], pool)
+            for error, value in _matches_with(forward, mistake, chain[k:])
         ]
         if trials:
-            _, text, value = min(trials, key=lambda trial: trial[0])
-            return Cause(step, text, value)
+            _, seen, value = min(trials, key=lambda trial: trial[0])
+            return Cause(step, seen, value)
+    return None
+
+
+def changed_bottom(forward: Forward, chain: Sequence[Step], theirs: Value) -> Value | None:
+    """Find a value on which these layers give the port's: then its own are right, on that value."""
+    if not chain[0].sources:
+        return None
+    ours = forward.tops[chain[0].sources[0]]
+    alike = (value for value in forward.following(chain[0]) if value.array.size == ours.size)
+    for value in takewhile(lambda value: value is not theirs, alike):
+        mistake = Mistake(_NONE, bottom=value.array.reshape(ours.shape))
+        if any(match is theirs for _, match in _matches_with(forward, mistake, chain)):
+            return value
     return None
 
 
 def _matches_with(
-    forward: Forward, mistake: Mistake, chain: Sequence[Step], pool: Pool
+    forward: Forward, mistake: Mistake, chain: Sequence[Step]
 ) -> Iterator[tuple[float, Value]]:
     """Make a mistake in the chain's first layer, and look for each top that follows from it.
 
-    Gives the port's values that match, each after its relative distance. The changed top has the
-    same relative tolerance as the right one.
+    Gives the port's values that match, each after its relative distance.
     """
-    array = attempt(_top_with, forward, chain[0], mistake)
     for step in chain:
-        if step is not chain[0] and not isinstance(array, Refusal):
-            array = attempt(_top_with, forward, step, Mistake(bottom=array))
-        if not isinstance(array, Refusal) and array.any():
-            top = step.tops[0]
-            allowed = min(relative(forward.allowed[top], forward.tops[top]), 1) * largest(array)
-            for value in pool.equal_to(array, allowed):
-                yield relative(distance(array, value.array), array), value
+        array = attempt(_top_with, forward, step, mistake)
+        if isinstance(array, Refusal):
+            return
+        for match in forward.equal_to_changed(step.tops[0], array):
+            yield relative(match.gap, array), match.value
+        mistake = Mistake(_NONE, bottom=array)
 
 
 def _top_with(forward: Forward, step: Step, mistake: Mistake) -> Array:
@@ -96,45 +113,34 @@ def _top_with(forward: Forward, step: Step, mistake: Mistake) -> Array:
         vars(step.layer).update(mistake.options)
         for i, values in mistake.params.items():
             step.layer.blobs[i].data = values.reshape(step.layer.blobs[i].shape)
-        return np.asarray(forward.side.rig.run_alone(step, bottoms)["top[0]"] / mistake.divisor)
+        return mistake.afterwards(forward.side.rig.run_alone(step, bottoms)["top[0]"])
 
 
 def _mistakes(forward: Forward, step: Step) -> Iterator[Mistake]:
     """List the mistakes to try in a layer: those of any layer, then those of its type."""
     x = forward.as_read(step.sources[0]) if step.sources else np.empty(0)
     if x.ndim == 4 and x.shape[1] == 3:
-        text = (
-            "The port takes the three channels in reverse order. Caffe's models take BGR, and "
-            "torch's RGB: reverse the input's channels or the first weights', once."
-        )
-        yield Mistake(text, bottom=x[:, ::-1])
+        yield Mistake(Observation("channels-reversed"), bottom=x[:, ::-1])
     if step.kind in _BY_LAYER_TYPE:
         yield from _BY_LAYER_TYPE[step.kind](forward, step, step.layer)
 
 
 def _convolution(forward: Forward, step: Step, layer: Any) -> Iterator[Mistake]:
-    def with_weights(how: str, values: Array) -> Mistake:
-        return Mistake(f"The port's weights are {how}. Copy them as they are.", params={0: values})
-
     weights = layer.blobs[0].data
     spatial = tuple(range(2, weights.ndim))
-    how = "flipped in space, but neither Caffe nor torch flips a kernel"
-    yield with_weights(how, np.flip(weights, spatial).copy())
+    yield Mistake(Observation("kernel-flipped"), params={0: np.flip(weights, spatial).copy()})
     if len(spatial) > 1:
         for axis in spatial:
-            yield with_weights(f"flipped along axis {axis}", np.flip(weights, axis).copy())
-    for first, second, names in ((0, 1, "outputs and inputs"), (-2, -1, "height and width")):
+            seen = Observation("kernel-flipped-once", axis=axis)
+            yield Mistake(seen, params={0: np.flip(weights, axis).copy()})
+    for first, second, pair in ((0, 1, "outputs and inputs"), (-2, -1, "height and width")):
         for values in _transposed(weights, first, second):
-            yield with_weights(f"transposed in {names}", values)
+            yield Mistake(Observation("kernel-transposed", pair=pair), params={0: values})
 
 
 def _inner_product(forward: Forward, step: Step, layer: Any) -> Iterator[Mistake]:
-    text = (
-        "The port's weights are transposed. Caffe's are (outputs, inputs), as torch's are, unless "
-        "the layer says transpose."
-    )
     for values in _transposed(layer.blobs[0].data, 0, 1):
-        yield Mistake(text, params={0: values})
+        yield Mistake(Observation("matrix-transposed"), params={0: values})
     yield from _other_flattenings(forward, step)
 
 
@@ -146,10 +152,9 @@ def _other_flattenings(forward: Forward, step: Step) -> Iterator[Mistake]:
         top = forward.side.step_of(top).sources[0]  # towards the shape before the flattening
     if forward.tops[top].ndim == 4 and forward.tops[top].size == x.size:
         for order in list(permutations(range(3)))[1:]:
-            names, axes = ", ".join(_AXES[k] for k in order), (0, *(k + 1 for k in order))
-            text = f"The port flattens in the order {names}, and Caffe in the order C, H, W."
-            reordered = x.reshape(forward.tops[top].shape).transpose(axes)
-            yield Mistake(text, bottom=reordered.reshape(x.shape))
+            seen = Observation("flattening", order=", ".join(_AXES[k] for k in order))
+            reordered = x.reshape(forward.tops[top].shape).transpose(0, *(k + 1 for k in order))
+            yield Mistake(seen, bottom=reordered.reshape(x.shape))
 
 
 def _transposed(weights: Array, first: int, second: int) -> Iterator[Array]:
@@ -166,53 +171,63 @@ def _transposed(weights: Array, first: int, second: int) -> Iterator[Array]:
 def _pooling(forward: Forward, step: Step, layer: Any) -> Iterator[Mistake]:
     x, (kernel, _, pad) = forward.as_read(step.sources[0]), layer._window()
     other = {"MAX": "AVE", "AVE": "MAX"}.get(layer.pool, layer.pool)
-    yield Mistake(f"The port pools by {other}, and the net by {layer.pool}.", {"pool": other})
+    yield Mistake(Observation("pooled-by", theirs=other, ours=layer.pool), {"pool": other})
     modes = dict.fromkeys([layer.round_mode, "CEIL", "FLOOR"])
     pads = dict.fromkeys([pad, (0, 0), tuple(size // 2 for size in kernel)])
     for mode, margin in product(modes, pads):  # the plainest first, since it wins a tie
-        texts = []
+        seen = []
         if mode != layer.round_mode:
-            texts.append(
-                f"The port rounds the pooled size {'up' if mode == 'CEIL' else 'down'}, and the "
-                f"net does not: pass ceil_mode={mode != 'CEIL'}."
-            )
+            seen.append(Observation("rounds-up" if mode == "CEIL" else "rounds-down"))
         if margin != pad:
-            texts.append(f"The port's padding is {margin}, and the net's {pad}.")
-        if texts:
+            seen.append(Observation("other-option", option="padding", theirs=margin, ours=pad))
+        if seen:
             options = {"round_mode": mode, "pad": None, "pad_h": margin[0], "pad_w": margin[1]}
-            yield Mistake(" ".join(texts), options)
+            yield Mistake(seen[0].followed_by(*seen[1:]), options)
     if any(pad) and layer.pool == "AVE":
-        text = "The port leaves the padding out of the average: pass count_include_pad=True."
-        yield Mistake(text, divisor=_top_with(forward, step, Mistake(bottom=np.ones_like(x))))
+        inside = _top_with(forward, step, Mistake(_NONE, bottom=np.ones_like(x)))
+        yield Mistake(Observation("padding-not-counted"), afterwards=lambda y: y / inside)
     if any(pad) and layer.pool == "MAX":
-        text = (
-            "The port pads with zeros, which can win a maximum: leave the padding to the pooling."
-        )
         padded = np.pad(x, [(0, 0), (0, 0), *((size, size) for size in pad)])
-        yield Mistake(text, {"pad": 0, "pad_h": None, "pad_w": None}, bottom=padded)
+        options = {"pad": 0, "pad_h": None, "pad_w": None}
+        yield Mistake(Observation("padded-with-zeros"), options, bottom=padded)
 
 
 def _batch_norm(forward: Forward, step: Step, layer: Any) -> Iterator[Mistake]:
     mean, variance, factor = (blob.data for blob in layer.blobs)
     if not layer._uses_stored():
-        text = "The net is in training mode, and takes the batch's statistics; the port is not."
-        yield Mistake(f'{text} Read the net with phase="TEST".', {"use_global_stats": True})
+        yield Mistake(Observation("net-trains"), {"use_global_stats": True})
     else:
-        text = "The port is in training mode, and takes the batch's statistics: call its eval()."
-        yield Mistake(text, {"use_global_stats": False})
-        scaling = f"the mean and the variance by the scale factor in param[2], {factor[0]:.6g}"
-        yield Mistake(f"The port does not divide {scaling}.", params={2: np.ones(1)})
-        yield Mistake(f"The port multiplies {scaling}. Divide them.", params={2: 1 / factor})
+        yield Mistake(Observation("port-trains"), {"use_global_stats": False})
+        yield Mistake(Observation("factor-ignored", factor=factor[0]), params={2: np.ones(1)})
+        yield Mistake(Observation("factor-multiplied", factor=factor[0]), params={2: 1 / factor})
         unset = {0: np.zeros_like(mean), 1: np.ones_like(variance), 2: np.ones(1)}
-        yield Mistake("The port's running mean and variance are still 0 and 1.", params=unset)
+        yield Mistake(Observation("statistics-unset"), params=unset)
     for eps in _USUAL_EPS:
-        yield Mistake(f"The port's eps is {eps:g}, and the net's {layer.eps:g}.", {"eps": eps})
+        yield _other_option(layer, "eps", eps)
 
 
 def _scale(forward: Forward, step: Step, layer: Any) -> Iterator[Mistake]:
     if len(layer.blobs) == 2:
         gain, bias = (blob.data.copy() for blob in layer.blobs)
-        yield Mistake("The port has the scale and the bias swapped.", params={0: bias, 1: gain})
+        yield Mistake(Observation("scale-and-bias-swapped"), params={0: bias, 1: gain})
+
+
+def _lrn(forward: Forward, step: Step, layer: Any) -> Iterator[Mistake]:
+    for alpha in (layer.alpha * layer.local_size, layer.alpha / layer.local_size):
+        seen = _other_option(layer, "alpha", alpha).seen.followed_by(Observation("alpha-by-size"))
+        yield Mistake(seen, {"alpha": alpha})
+    yield _other_option(layer, "k", 2 if layer.k == 1 else 1)  # AlexNet's paper has 2
+
+
+def _relu(forward: Forward, step: Step, layer: Any) -> Iterator[Mistake]:
+    yield Mistake(Observation("clipped-at-6"), afterwards=partial(np.minimum, 6))
+    for slope in _USUAL_SLOPES:
+        yield _other_option(layer, "negative_slope", slope)
+
+
+def _other_option(layer: Any, option: str, value: float) -> Mistake:
+    seen = Observation("other-number", option=option, theirs=value, ours=getattr(layer, option))
+    return Mistake(seen, {option: value})
 
 
 def _dropout_before(forward: Forward, step: Step) -> Cause | None:
@@ -228,13 +243,12 @@ def _dropout_before(forward: Forward, step: Step) -> Cause | None:
         if before.kind != "Dropout":
             continue
         layer: Any = before.layer
-        for value in forward.unclaimed:
+        for value in forward.following(step):
             y = value.array.ravel()
             if y.size == x.size and y.any() and x[y == 0].any():
                 kept = np.where(y == 0, 0, x / (1 - layer.dropout_ratio))
                 if agree(kept, y, forward.tolerance(kept, 0)):
-                    text = "The port is in training mode, and drops values: call its eval()."
-                    return Cause(before, text, value)
+                    return Cause(before, Observation("port-drops"), value)
     return None
 
 
@@ -243,6 +257,8 @@ _BY_LAYER_TYPE: dict[str, Callable[[Forward, Step, Any], Iterator[Mistake]]] = {
     "Convolution": _convolution,
     "Deconvolution": _convolution,
     "InnerProduct": _inner_product,
+    "LRN": _lrn,
     "Pooling": _pooling,
+    "ReLU": _relu,
     "Scale": _scale,
 }

@@ -1,14 +1,14 @@
-"""Comparing a net with its port: the tops, layer by layer, and then the gradients."""
+"""Comparing a net with its port: choosing the kind of port, and building the report."""
 
+import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..blob import Array
 from ..checks import (
     Bound,
     Compared,
@@ -16,8 +16,8 @@ from ..checks import (
     FlatLayout,
     Observation,
     Options,
+    Part,
     Report,
-    Slot,
     Tested,
     allowing,
     borrowed_net,
@@ -26,27 +26,20 @@ from ..checks import (
     name_of,
     recorded,
     remarks_on,
+    sentence,
 )
 from ..net import Net
-from ..net.wiring import Top
 from ..support.progress import progress
 from ..support.recorder import Crash, recording
-from . import locate, words
-from .backward import Backward
-from .forward import Forward
+from ..traits import traits_of
+from .comparison import Comparison
+from .function_port import FunctionPort
 from .net_port import NetPort
+from .onnx_port import OnnxPort
 from .side import Side
-from .table import rows
-from .values import Port, Value, disagreeing
-
-
-class _Shown(NamedTuple):
-    """A top or a gradient whose elements the report counts, lists and draws."""
-
-    slot: Slot
-    ours: Array
-    theirs: Array
-    allowed: float
+from .trial import Shown
+from .values import Port, disagreeing
+from .words import VOCABULARY
 
 
 def compare_models(first: Any, second: Any, given: Mapping[str, Any], options: Options) -> Report:
@@ -63,7 +56,15 @@ def _as_port(model: object, options: Options) -> Port:
         from .torch_port import TorchPort
 
         return TorchPort(model, options.seed)
-    raise TypeError(f"a Net is compared with a torch Module or a Net, not {type(model).__name__}")
+    if isinstance(model, str | os.PathLike):
+        return OnnxPort(model)
+    if callable(model) and not isinstance(model, type):
+        return FunctionPort(model)
+    given = f"the class {model.__name__}" if isinstance(model, type) else type(model).__name__
+    raise TypeError(
+        "a Net is compared with an ONNX file's path, with a function of arrays, or with a torch "
+        f"Module or a Net, not {given}"
+    )
 
 
 def _compare(
@@ -83,22 +84,21 @@ def _compare(
         replay=options.replay("compare", f"{', '.join(['net', 'port'][::order])}, inputs"),
     )
     findings: list[Observation] = []
-    shown: list[_Shown] = []
+    shown: list[Shown] = []
     with borrowed_net(net), progress(), recording() as recorder, suppress(Crash):
         side = Side(net, given, replace(options, dtype=dtype))
-        comparison = _Comparison(side, port, options.rtol or 0)
-        findings, shown = comparison.findings, comparison.shown
-        remarks = words.remarks(
-            comparison.forward, comparison.backward, not (findings or comparison.doubts)
-        )
+        comparison = Comparison(side, port, options.rtol or 0)
+        findings = [seen.worded_in(VOCABULARY) for seen in comparison.findings]
+        shown, lines = comparison.shown, comparison.cells.items()
+        remarks = [sentence(seen, VOCABULARY) for seen in comparison.remarks]
         details = replace(
             details,
             method=f"{details.method}, {side.rig.device}",
-            parts=rows(comparison.forward, comparison.backward, comparison.first),
+            parts=[Part(it.name, traits_of(it.layer).name, None, cells=row) for it, row in lines],
             skipped=side.skips.reasons,
-            doubts=comparison.doubts,
+            doubts=[seen.worded_in(VOCABULARY) for seen in comparison.doubts],
             remarks=[*remarks, *remarks_on(net, side.filled.drawn)],
-            bound=Bound(comparison.forward.resolution),
+            bound=Bound(comparison.resolution),
         )
     blobs = FlatLayout((each.slot, k, each.ours.shape) for k, each in enumerate(shown))
     compared = []
@@ -111,65 +111,3 @@ def _compare(
     details = replace(details, observations=observations, tested=Tested(blobs, blobs))
     calls = [each.counts for each in recorder.calls]
     return comparison_report(details, calls, [compared] if compared else [])
-
-
-class _Comparison:
-    """The findings and doubts about a port. Making one runs the comparison."""
-
-    def __init__(self, side: Side, port: Port, rtol: float) -> None:
-        self.findings: list[Observation] = []
-        self.doubts: list[Observation] = []
-        self.shown: list[_Shown] = []
-        self.backward: Backward | None = None
-        self.first = ""  # the layer that differs
-        self.forward = Forward(side, port.forward(side.inputs(), side.rig.dtype), rtol)
-        self._compare_tops()
-        if not (self.findings or self.doubts):
-            self._compare_gradients(Backward(self.forward, port))
-
-    def _compare_tops(self) -> None:
-        """Report the first top that differs, or why that cannot be decided.
-
-        An error that the port raised is raised again, unless a difference before it can be shown.
-        """
-        forward = self.forward
-        differs, refusal = locate.first_top(forward), forward.recording.refusal
-        if refusal and not (differs and differs.theirs):
-            raise refusal.error
-        if differs and not np.isfinite(forward.tops[differs.top]).all():
-            self.doubts.append(words.not_finite_doubt(differs.top))
-        elif differs and not differs.cause and locate.is_random(forward, differs.step):
-            self.doubts.append(words.random_doubt(differs.step))
-        elif differs:
-            self.findings.append(words.top_finding(forward, differs))
-            self.first = differs.step.name
-            self._show_top(differs.top, differs.theirs)
-        else:
-            self._require_returned()
-
-    def _require_returned(self) -> None:
-        """Require that the port returns each output: that it computes one is not enough."""
-        forward = self.forward
-        for top in forward.side.outputs:
-            output = forward.returned(top)
-            if not output:
-                self.findings.append(words.unreturned_finding(forward, top))
-                output = next(iter(forward.extra_outputs), None)
-            self._show_top(top, output)
-
-    def _show_top(self, top: Top, theirs: Value | None) -> None:
-        slot, ours = Slot(words.top_name(top), "top", top[1]), self.forward.tops[top]
-        if theirs and theirs.array.size == ours.size:
-            self.shown.append(_Shown(slot, ours, theirs.array, self.forward.allowed[top]))
-
-    def _compare_gradients(self, backward: Backward) -> None:
-        """Report the first gradient that differs, or that all are lost in rounding."""
-        self.backward, forward = backward, self.forward
-        shown = list(backward.of_inputs.values())
-        if differs := locate.first_gradient(forward, backward):
-            self.findings.append(words.gradient_finding(differs, backward))
-            self.first, shown = differs.step.name, [differs.shown_by]
-        elif backward.compared and all(each.is_noise for each in backward.compared):
-            self.doubts.append(words.FLAT_DOUBT)
-        for it in shown:
-            self.shown.append(_Shown(Slot(it.name, "bottom", 0), it.ours, it.theirs, it.allowed))

@@ -1,6 +1,6 @@
 """Another Net as a port."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,9 +12,9 @@ from ..checks import Options, Trace, borrowed_net
 from ..net import Net
 from ..net.flow import input_tops
 from ..net.sharing import sharers
-from ..support.wording import counted, listed
+from ..net.wiring import Top
 from .side import Side
-from .values import PortGradients, Recording, Value
+from .values import PortGradients, Recording, Value, own_names
 
 
 class NetPort:
@@ -27,18 +27,24 @@ class NetPort:
         self._options = replace(options, skip=skip, device=None)
 
     def forward(self, inputs: Mapping[str, Array], dtype: np.dtype[Any]) -> Recording:
-        self._names = self._own_names(inputs)
+        self._names = own_names(inputs, self._net.inputs, "the other")
         self._inputs = {self._names[name]: array for name, array in inputs.items()}
         self._options, trace = replace(self._options, dtype=dtype), Trace()
         with self._side() as side:
             side.rig.run(trace.note_tops)
             groups = sharers(side.rig.steps)
             self._parameters = [Value(name, blobs[0].data.copy()) for name, blobs in groups.items()]
-        values = {top: Value(top[0], array) for top, array in trace.tops.items()}
+        values: dict[Top, Value] = {}
+        for top, array in trace.tops.items():
+            step = side.step_of(top)
+            reads = tuple(values[source] for source in step.sources)
+            values[top] = Value(step.name, array, step.spec.type.lower(), reads)
         self._outputs = {Value(top[0], trace.tops[top]): top for top in side.outputs}
-        return Recording(list(values.values()), list(self._outputs), self._parameters)
+        return Recording(
+            list(values.values()), list(self._outputs), self._parameters, backward=self._backward
+        )
 
-    def backward(self, top_diffs: Mapping[Value, Array]) -> PortGradients:
+    def _backward(self, top_diffs: Mapping[Value, Array]) -> PortGradients:
         with self._side() as side:
             tops = {
                 self._outputs[value]: x.reshape(value.array.shape) for value, x in top_diffs.items()
@@ -65,15 +71,3 @@ class NetPort:
         """Borrow the net for one pass."""
         with borrowed_net(self._net):
             yield Side(self._net, self._inputs, self._options)
-
-    def _own_names(self, names: Collection[str]) -> dict[str, str]:
-        """Map the other net's input names to this one's: the same names, or else in order."""
-        own = self._net.inputs
-        if set(names) <= set(own):
-            return {name: name for name in names}
-        if len(names) != len(own):
-            raise ValueError(
-                f"one net has {counted(len(names), 'input')} ({listed(names)}) and the other "
-                f"{len(own)}; give them the same names"
-            )
-        return dict(zip(names, own, strict=True))

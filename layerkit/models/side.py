@@ -1,6 +1,7 @@
 """A net as one side of a comparison: what it takes, what it gives, and its gradients."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Side:
         self.filled = filled(net, given, options, draws_parameters=False, steps=steps)
         self.rig = self.filled.rig
         self.steps = {step.name: step for step in self.rig.steps}
+        self.numbers = {step: number for number, step in enumerate(self.rig.steps)}
         self.readers = {top: step for step in self.rig.steps for top in step.sources}
         self.outputs = [
             top for top in outputs(self.rig.steps) if _is_result(self.step_of(top), top)
@@ -40,6 +42,21 @@ class Side:
         arrays = {name: self.rig.inputs[name] for name in read}
         labels = self.filled.labels
         return {name: x.astype(np.int64) if name in labels else x for name, x in arrays.items()}
+
+    @property
+    def drawn(self) -> list[str]:
+        """The inputs whose size is ours to choose: those that were drawn, but for labels."""
+        return [name for name in self.filled.drawn if name not in self.filled.labels]
+
+    @contextmanager
+    def scaled(self, factor: float) -> Iterator[None]:
+        """Multiply the drawn inputs, for the length of the block."""
+        kept = self.rig.inputs
+        self.rig.inputs = kept | {name: np.asarray(kept[name] * factor) for name in self.drawn}
+        try:
+            yield
+        finally:
+            self.rig.inputs = kept
 
     def plan(self, starts: Collection[Top]) -> None:
         """Ask for every gradient, but for those that the text's propagate_down stops."""
@@ -63,6 +80,12 @@ class Side:
         return trace.diffs, {
             n: b.diff.copy() for n, b in params.items() if storage_of(b) in learning
         }
+
+
+def only_copies(step: Step) -> bool:
+    """Say whether a layer passes its bottom on by its nature, so that a port may omit it."""
+    is_inactive = step.kind == "Dropout" and step.layer.phase == "TEST"
+    return is_inactive or step.automatic or step.kind in ("Flatten", "Reshape", "Split")
 
 
 def _without_skipped_end(steps: list[Step], skipped: Collection[str]) -> list[Step]:

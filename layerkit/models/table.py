@@ -1,42 +1,53 @@
 """One line for each layer of a net: what the port has for its top, and for its gradients."""
 
-from ..checks import Part
 from ..net.wiring import Step
-from ..traits import traits_of
 from .backward import Backward
 from .forward import Forward
-from .values import distance, relative
+from .locate_gradient import GradientDiffers
+from .side import only_copies
+from .trial import Trial
+from .values import relative
+
+Cells = dict[str, str]  # by column
 
 
-def rows(forward: Forward, backward: Backward | None, first: str) -> list[Part]:
-    """Give the table's lines. `first` names the first layer that differs, if one does."""
-    parts, differing = [], set(forward.unmatched_below(forward.side.outputs))
+def of_tops(trial: Trial) -> dict[Step, Cells]:
+    """Give each layer's line, with the gradient's cell still empty."""
+    forward, lines = trial.forward, {}
+    span = set(trial.differs.span if trial.differs else ())
+    outputs = [
+        top for top in forward.side.outputs if forward.side.step_of(top) not in trial.excused
+    ]
+    differing = set(forward.unmatched_below(outputs))
     for step in forward.side.rig.steps:
         if step.automatic or not step.tops:
             continue
-        cells = {"top": "differs" if step in differing else "fused", "gap": "", "port": ""}
-        if step.name == first and not backward:
-            cells["top"] = "DIFFERS"
+        cells = lines[step] = {"top": "fused", "gap": "", "port": "", "gradient": ""}
+        if step in span:
+            cells["top"] = "DIFFERS" if len(span) == 1 else "SUSPECT"
+        elif step in differing:
+            cells["top"] = "differs"
+        elif step in trial.idle:
+            cells["top"] = "copies" if only_copies(step) else "untested"
         elif all(forward.matches[top] for top in step.tops):
-            cells = _agreeing(forward, step)
-        cells["gradient"] = _gradient_cell(backward, step, step.name == first) if backward else ""
-        parts.append(Part(step.name, traits_of(step.layer).name, None, cells=cells))
-    return parts
+            cells |= _agreeing(forward, step)
+    return lines
 
 
-def _agreeing(forward: Forward, step: Step) -> dict[str, str]:
+def _agreeing(forward: Forward, step: Step) -> Cells:
     pairs = [(forward.tops[top], forward.matches[top][0]) for top in step.tops]
-    error = max(relative(distance(ours, theirs.array), ours) for ours, theirs in pairs)
-    names = ", ".join(dict.fromkeys(theirs.name for _, theirs in pairs))
-    return {"top": "agrees", "gap": f"{error:.0e}" if error else "0", "port": names}
+    error = max(relative(match.gap, ours) for ours, match in pairs)
+    names = (f"{it.value.name}, axes {it.axes}" if it.axes else it.value.name for _, it in pairs)
+    gap = f"{error:.0e}" if error else "0"
+    return {"top": "agrees", "gap": gap, "port": ", ".join(dict.fromkeys(names))}
 
 
-def _gradient_cell(backward: Backward, step: Step, is_first: bool) -> str:
+def of_gradient(backward: Backward, step: Step, differs: GradientDiffers | None) -> str:
+    if differs and step in differs.span:
+        return "DIFFERS" if len(differs.span) == 1 else "SUSPECT"
     params = (f"{step.name}/param[{i}]" for i in range(len(step.layer.blobs)))
     own = [*map(backward.of_parameters.get, params), *map(backward.of_inputs.get, step.tops)]
     tested = [each for each in own if each and not each.is_noise]
-    if is_first:
-        return "DIFFERS"
     if any(each.differs for each in tested):
         return "differs"
     return "agrees" if tested else ""

@@ -4,7 +4,6 @@ A dispatch mode records the result of every operator, so a value is seen though 
 submodule's output. Hooks serve only to name it after the submodule that was running.
 """
 
-import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -16,11 +15,42 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from ..adapters.torch.borrowing import Borrowing, default_generators, with_gradients
+from ..adapters.torch.tensors import is_swappable
 from ..blob import Array
+from ..layer import Layer
+from ..running.state import borrowed
 from ..support.attempt import Refusal, attempt
-from .values import PortGradients, Recording, Value
+from .values import PortGradients, Recording, Value, called_with
 
 T = TypeVar("T")
+
+_LEAVES_TORCH = "numpy() on Tensor that requires grad"  # what code on arrays raises under autograd
+_FROM_ARRAY = "lift_fresh"  # the operator by which an array comes back into torch
+
+
+def on_borrowed(module: torch.nn.Module, dtype: Any, seed: int, work: Callable[[], T]) -> T:
+    """Run one seeded pass on copies of a module's state, with every parameter learning.
+
+    Afterwards its tensors and its attributes are as they were. A `dtype` of None casts nothing.
+    """
+
+    def cast(x: torch.Tensor) -> torch.Tensor:
+        return x.detach().to(dtype=dtype if x.is_floating_point() else None, copy=True)
+
+    def run() -> T:
+        borrowing = Borrowing(default_generators())
+        for x in module.parameters():
+            borrowing.substitute(x, cast(x), requires_grad=x.is_floating_point())
+        for part in module.modules():
+            borrowing.substitute_buffers(part, cast)
+            for x in filter(is_swappable, vars(part).values()):
+                borrowing.substitute(x, x.detach().clone(), x.requires_grad)
+        return borrowing.run(seed, work)
+
+    holder = Layer()  # borrowing a layer restores all that it holds
+    vars(holder)["state"] = [vars(part) for part in module.modules()]
+    with borrowed(holder):
+        return with_gradients(run)
 
 
 class TorchPort:
@@ -35,38 +65,34 @@ class TorchPort:
 
     def forward(self, inputs: Mapping[str, Array], dtype: np.dtype[Any]) -> Recording:
         self._inputs, self._dtype = inputs, getattr(torch, dtype.name)
-        self._recording = self._borrowing(self._record_forward)
-        return self._recording
+        recording = self._borrowing(partial(self._record_forward, learns=True))
+        if recording.refusal and _LEAVES_TORCH in str(recording.refusal.error):
+            recording = self._borrowing(partial(self._record_forward, learns=False))
+        self._recording = recording
+        return recording
 
-    def backward(self, top_diffs: Mapping[Value, Array]) -> PortGradients:
+    def _backward(self, top_diffs: Mapping[Value, Array]) -> PortGradients:
         return self._borrowing(partial(self._record_backward, top_diffs))
 
     def _borrowing(self, work: Callable[[], T]) -> T:
-        """Run one seeded pass on copies of the module's state, with every parameter learning."""
+        return on_borrowed(self._module, self._dtype, self._seed, work)
 
-        def cast(x: torch.Tensor) -> torch.Tensor:
-            return x.detach().to(self._dtype if x.is_floating_point() else x.dtype, copy=True)
-
-        def run() -> T:
-            borrowing = Borrowing(default_generators())
-            for x in self._module.parameters():
-                borrowing.substitute(x, cast(x), requires_grad=x.is_floating_point())
-            for part in self._module.modules():
-                borrowing.substitute_buffers(part, cast)
-            return borrowing.run(self._seed, work)
-
-        return with_gradients(run)
-
-    def _record_forward(self) -> Recording:
+    def _record_forward(self, learns: bool) -> Recording:
         recording = Recording([Value(name, array) for name, array in self._inputs.items()])
         recording.parameters = [Value(name, _array(x)) for name, x in self._state.items()]
         leaves, state = self._leaves(), self._state.values()
-        with _running_part(self._module) as place, _Recorder(recording.values, place, state):
+        with (
+            torch.set_grad_enabled(learns),
+            _running_part(self._module) as place,
+            _Recorder(recording.values, place, state),
+        ):
             outputs = attempt(self._call, leaves)
         if isinstance(outputs, Refusal):
             recording.refusal = outputs
-        else:
-            recording.outputs = [Value(f"output {i}", _array(y)) for i, y in enumerate(outputs)]
+            return recording
+        recording.outputs = [Value(f"output {i}", _array(y)) for i, y in enumerate(outputs)]
+        if any(y.requires_grad for y in outputs):
+            recording.backward = self._backward
         return recording
 
     def _record_backward(self, top_diffs: Mapping[Value, Array]) -> PortGradients:
@@ -96,13 +122,8 @@ class TorchPort:
         }
 
     def _call(self, leaves: dict[str, torch.Tensor]) -> list[torch.Tensor]:
-        """Call the module: by keyword if its forward has the net's names, or else in order."""
         inputs = {name: x.clone() for name, x in leaves.items()}  # forward may work in place
-        signature = attempt(inspect.signature, self._module.forward)
-        names = () if isinstance(signature, Refusal) else signature.parameters
-        by_name = all(name in names for name in inputs)
-        result = self._module(**inputs) if by_name else self._module(*inputs.values())
-        return list(_tensors(result))
+        return list(_tensors(called_with(self._module, inputs, self._module.forward)))
 
 
 @contextmanager
@@ -137,6 +158,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self._values, self._place, self._sizes = values, place, sizes
         self._state = {tensor.data_ptr() for tensor in state}
+        self._latest: dict[tuple[int, int], Value] = {}  # by where in memory it lies
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -146,12 +168,20 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         result = func(*args, **(kwargs or {}))
         operator = func.overloadpacket.__name__
         if "empty" in operator:  # its memory holds no values yet
+            for tensor in _tensors(result):
+                self._latest.pop(_memory_of(tensor), None)
             return result
         name = f"{self._place()} ({operator})" if self._place() else operator
+        is_seen_into = func.namespace == "aten" and operator != _FROM_ARRAY
+        read = (self._latest.get(_memory_of(x)) for x in args if _is_dense(x))
+        origin = (operator.rstrip("_"), tuple(filter(None, read))) if is_seen_into else ("", ())
         for tensor in _tensors(result):
             is_wanted = self._sizes is None or tensor.numel() in self._sizes
-            if is_wanted and not (func.is_view and self._adds_nothing(tensor, args[0])):
-                self._values.append(Value(name, _array(tensor)))
+            if is_wanted and not (
+                func.is_view and is_seen_into and self._adds_nothing(tensor, args[0])
+            ):
+                self._values.append(Value(name, _array(tensor), *origin))
+                self._latest[_memory_of(tensor)] = self._values[-1]
         return result
 
     def _adds_nothing(self, view: torch.Tensor, base: torch.Tensor) -> bool:
@@ -168,8 +198,15 @@ def _gradients(outputs: list[Any], diffs: list[Any], leaves: list[Any]) -> Any:
 
 def _tensors(result: object) -> Iterator[torch.Tensor]:
     """Give the dense, real tensors in a result, which may nest."""
-    tensors = (leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor))
-    return (x for x in tensors if x.layout == torch.strided and not x.is_complex())
+    return filter(_is_dense, tree_leaves(result))
+
+
+def _is_dense(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and x.layout == torch.strided and not x.is_complex()
+
+
+def _memory_of(tensor: torch.Tensor) -> tuple[int, int]:
+    return tensor.data_ptr(), tensor.numel()
 
 
 def _array(tensor: torch.Tensor) -> Array:

@@ -1,11 +1,12 @@
 """What a port computed, and when two arrays agree.
 
 Two arrays agree within a tolerance t if max |a_i - b_i| <= t, with their elements in C order. So a
-reshape is no difference, and a transpose is one. Equal infinities agree, and a NaN agrees with
-nothing. `disagreeing` is the one place that decides this.
+reshape is no difference. Equal infinities agree, and a NaN agrees with nothing. `disagreeing` is
+the one place that decides this.
 """
 
-from collections.abc import Iterable, Mapping
+import inspect
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -13,9 +14,8 @@ import numpy as np
 
 from ..blob import Array
 from ..checks import largest
-from ..support.attempt import Refusal
-
-_SAMPLE = 16  # elements that rule out most candidates, before a whole array is read
+from ..support.attempt import Refusal, attempt
+from ..support.wording import counted, few
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,8 @@ class Value:
 
     name: str
     array: Array
+    operator: str = ""  # that made it, in lower case; empty if the code cannot be seen into
+    reads: tuple["Value", ...] = field(default=(), repr=False)  # that operator's arguments
 
 
 @dataclass
@@ -34,6 +36,8 @@ class Recording:
     outputs: list[Value] = field(default_factory=list)
     parameters: list[Value] = field(default_factory=list)
     refusal: Refusal | None = None  # if the port raised part of the way
+    # Gives the VJP at these inputs, from the diffs of some outputs. None if there are no gradients.
+    backward: "Callable[[Mapping[Value, Array]], PortGradients] | None" = None
 
 
 @dataclass
@@ -54,31 +58,37 @@ class Port(Protocol):
     def forward(self, inputs: Mapping[str, Array], dtype: np.dtype[Any]) -> Recording:
         """Run on the net's inputs, by the net's names, in `dtype`. Labels come as integers."""
 
-    def backward(self, top_diffs: Mapping[Value, Array]) -> PortGradients:
-        """Give the VJP at the last forward's inputs, from the diffs of some of its outputs."""
+
+def called_with(function: Callable[..., Any], inputs: Mapping[str, Any], declared: Any) -> Any:
+    """Pass the inputs by keyword if the function `declared` has their names, or else in order."""
+    signature = attempt(inspect.signature, declared)
+    parameters = {} if isinstance(signature, Refusal) else signature.parameters
+    named = (
+        it for it in parameters.values() if it.kind in (it.POSITIONAL_OR_KEYWORD, it.KEYWORD_ONLY)
+    )
+    if inputs.keys() <= {it.name for it in named}:
+        return function(**inputs)
+    return function(*inputs.values())
 
 
-class Pool:
-    """Some values of a port, in which to look for an array."""
+def own_names(names: Collection[str], own: Collection[str], whose: str) -> dict[str, str]:
+    """Map the net's input names to a port's `own`: the same names, or else in order."""
+    if set(names) <= set(own):
+        return {name: name for name in names}
+    if len(names) != len(own):
+        raise ValueError(
+            f"one net has {counted(len(names), 'input')} ({few([*names])}) and {whose} "
+            f"{len(own)}; give them the same names"
+        )
+    return dict(zip(names, own, strict=True))
 
-    def __init__(self, values: Iterable[Value]) -> None:
-        self._by_size: dict[int, list[Value]] = {}
-        for value in values:
-            self._by_size.setdefault(value.array.size, []).append(value)
 
-    def equal_to(self, array: Array, allowed: float) -> list[Value]:
-        """List the values that agree with `array`, the nearest first."""
-        # The stride is odd, so that it does not keep to one column of a row of 2^k elements.
-        flat, stride = array.ravel(), max(1, array.size // _SAMPLE) | 1
-        matches = [
-            value
-            for value in self._by_size.get(flat.size, ())
-            if agree(flat[::stride], value.array.ravel()[::stride], allowed)
-            and agree(flat, value.array, allowed)
-        ]
-        if len(matches) > 1:
-            matches.sort(key=lambda value: distance(flat, value.array))
-        return matches
+def as_floats(result: Any) -> Array | None:
+    """Copy a port's result, or give None if it holds no real numbers."""
+    array = np.asarray(result)
+    if array.dtype.kind not in "biuf":
+        return None
+    return np.array(array, np.result_type(array.dtype, np.float32), order="C")
 
 
 def disagreeing(first: Array, second: Array, allowed: float) -> Array:

@@ -1,134 +1,128 @@
-"""The findings, doubts and remarks of a model's comparison, in words."""
+"""The sentences of a model's comparison. checks/sentences/ describes how slots are filled.
 
-from collections.abc import Iterator
+"The port" is whatever the net is compared with, though it may be the original. So advice says
+what each side could change.
+"""
 
-from ..blob import Array
-from ..checks import Observation
-from ..net.wiring import Step, Top
-from ..support.wording import few, first_line, listed
-from ..traits import traits_of
-from .backward import Backward
-from .forward import Forward
-from .locate import GradientDiffers, TopDiffers
-from .values import distance, relative
+from ..support.wording import Vocabulary
 
-FLAT_DOUBT = Observation.saying(
-    "Every gradient is zero in both, or lost in rounding. Choose inputs at which the net is not "
-    "flat, or float64."
+_FORWARD = {
+    "layer-has-cause": "The first layer that differs is {layer}. {cause} With that change to the "
+    "net's layer, the two agree.",
+    "layer-differs": "The first layer that differs is {layer}. Its bottoms agree, but {how}",
+    "span-differs": "The first difference lies in the {count} layers from {first} to {last}. The "
+    "port shows none of the values between them, so it cannot be told in which. Their bottoms "
+    "agree, but {how}",
+    "bottom-differs": "The first difference lies just before {layer}. The port gives that layer "
+    "another bottom, {value}, on which the two agree. Look for a step that only the port has.",
+    "unreturned": "The port computes the output of {layer}, of shape {shape}, in {value}. But it "
+    "returns {returns}.",
+}
+
+_BACKWARD = {
+    "gradient-differs": "The outputs agree, but going backward the gradients first differ "
+    "{where}. That of {name} {how}. In all, they differ for {names}.",
+}
+
+_PARTS = {
+    "own-top": "its top",
+    "top-of": "the top of {layer}",
+    "like-none": "{whose}, of shape {shape}, is like none of the port's values.",
+    "other-shape": "{whose} does not. In its place the port has {value}, of shape {theirs} for "
+    "{ours}.",
+    "off-by": "{whose} does not. In its place the port has {value}, which is off by {gap:.2g} of "
+    "its largest value.",
+    "may-be-fused": "If the port fuses it with {names}, the cause may lie there.",
+    "left-out-of-port": "The port goes on from the bottom, as if nothing stood there.",
+    "parameters-lacking": "No parameter of the port equals its {layers}.",
+    "net-has-no-weights": "A parameter still holds the zeros of its filler: give the net its "
+    "weights.",
+    "ends-early": "The port returns its bottom. If it is meant to end there, skip {names}.",
+    "raises-later": "Later the port raises {refusal}.",
+    "at-scale": "This shows on drawn inputs with a standard deviation of {scale:g}.",
+    "returns-permuted": "that with its axes in the order {order}",
+    "returns-others": "other values, or another shape: {names}",
+    "returns-nothing": "no tensor",
+    "in-one": "in {layer}",
+    "in-span": "in {names}, between which the port has none of the net's values",
+    "in-sum": "where the gradients of the layers that read {layer} are added",
+    "differs-by": "differs by {gap:.2g} of its largest value",
+    "is-zero": "is zero in the port: look for detach or no_grad, or skip {layer!r} if it is meant "
+    "to have no gradient",
+}
+
+_CAUSES = {
+    "channels-reversed": "The port takes the three channels in reverse order. Caffe's models take "
+    "BGR, and torch's RGB: on one side, reverse the input's channels or the first weights'.",
+    "kernel-flipped": "The port's weights are the net's flipped in space, but neither Caffe, "
+    "torch nor ONNX flips a kernel. Copy them as they are.",
+    "kernel-flipped-once": "The port's weights are the net's flipped along axis {axis}. Copy them "
+    "as they are.",
+    "kernel-transposed": "The port's weights are the net's transposed in {pair}. Copy them as "
+    "they are.",
+    "matrix-transposed": "One side's weights are transposed. Caffe's are (outputs, inputs), as "
+    "torch's are, unless the layer says transpose.",
+    "flattening": "The port flattens in the order {order}, and Caffe in the order C, H, W. "
+    "Permute the port's value, or reorder the columns of one side's weights.",
+    "pooled-by": "The port pools by {theirs}, and the net by {ours}.",
+    "rounds-down": "The port rounds the pooled size down, and the net up. In the net set "
+    "round_mode: FLOOR, or in the port pass ceil_mode=True.",
+    "rounds-up": "The port rounds the pooled size up, and the net down. In the net set "
+    "round_mode: CEIL, or in the port pass ceil_mode=False.",
+    "other-option": "The port's {option} is {theirs}, and the net's {ours}.",
+    "other-number": "The port's {option} is {theirs:g}, and the net's {ours:g}.",
+    "alpha-by-size": "Caffe, torch and ONNX divide alpha by the size of the window, and "
+    "TensorFlow does not.",
+    "padding-not-counted": "The port leaves the padding out of the average, and Caffe always "
+    "counts it. In the port pass count_include_pad=True, or in the net rescale the border.",
+    "padded-with-zeros": "The port pads with zeros, which can win a maximum, and Caffe's padding "
+    "never does. In the port leave the padding to the pooling, or in the net pad before it.",
+    "net-trains": "The net is in training mode, and takes the batch's statistics; the port is "
+    'not. Read the net with phase="TEST".',
+    "port-trains": "The port is in training mode, and takes the batch's statistics: call its "
+    "eval().",
+    "port-drops": "The port is in training mode, and drops values: call its eval().",
+    "factor-ignored": "The port does not divide the mean and the variance by the scale factor in "
+    "param[2], {factor:.6g}. Divide the port's, or in the net set that factor to 1.",
+    "factor-multiplied": "The port multiplies the mean and the variance by the scale factor in "
+    "param[2], {factor:.6g}. The net's must be the port's times that factor.",
+    "statistics-unset": "The port's running mean and variance are still 0 and 1.",
+    "scale-and-bias-swapped": "One side has the scale and the bias swapped.",
+    "clipped-at-6": "The port has ReLU6, which stops at 6. In the port use ReLU, or in the net "
+    "Clip.",
+}
+
+_DOUBTS = {
+    "flat": "Every gradient is zero in both, or lost in rounding. Choose inputs at which the net "
+    "is not flat, or float64.",
+    "blank": "Each output has one value all over, which shows nothing of the port. Give the net "
+    "its weights, or choose other inputs.",
+    "random": "{layer} draws random numbers, and the port cannot draw the same. Read the net with "
+    'phase="TEST", and call the port\'s eval().',
+    "top-not-finite": "{blob} is not finite in the net. Choose other inputs.",
+    "weights-not-finite": "{blob} holds NaN in the net. Give it other weights.",
+    "may-be-missing": "These inputs are too small for {names} to do anything, so the port is "
+    "untested there, and may have no such layer. Give larger inputs.",
+}
+
+_REMARKS = {
+    "gradients-not-reached": "The gradients were not compared.",
+    "forward-only": "The port has no gradients, so only forward was compared.",
+    "resolution": "A difference would have shown at {top:.0e} of a top's largest value.",
+    "resolutions": "A difference would have shown at {top:.0e} of a top's largest value, and "
+    "{gradient:.0e} of a gradient's.",
+    "extra-outputs": "The net has nothing like the port's {names}.",
+    "unpaired": "The port learns no equal of {names}, so no gradient was compared there.",
+    "lost-in-rounding": "The gradient of {names} is zero in both, or lost in rounding.",
+    "left-out": "The gradient of {names} was left out.",
+    "untested": "On all inputs {names} did nothing, so the port is untested there.",
+    "scales": "The tops were compared on drawn inputs with standard deviations of {scales}.",
+    "scale-refused": "Inputs with a standard deviation of {scale:g} were left out: {refusal}.",
+    "scale-not-finite": "Inputs with a standard deviation of {scale:g} were left out, since the "
+    "net is not finite there.",
+}
+
+VOCABULARY = Vocabulary(
+    phrases=_PARTS | _CAUSES | _DOUBTS | _REMARKS,
+    findings={("error", "forward-mismatch"): _FORWARD, ("error", "backward-mismatch"): _BACKWARD},
 )
-
-
-def top_name(top: Top) -> str:
-    return f"{top[0]}/top[{top[1]}]"
-
-
-def top_finding(forward: Forward, found: TopDiffers) -> Observation:
-    step, ours = found.step, forward.tops[found.top]
-    texts = [f"The first layer that differs is {_titled(step)}."]
-    if found.cause:
-        texts.append(f"{found.cause} With that change to the net's layer, the two agree.")
-    else:
-        texts += [_difference(found, ours), *_hints(forward, found)]
-    if refusal := forward.recording.refusal:
-        texts.append(f"Later the port raises {first_line(refusal.error)}.")
-    top = found.top if found.top in step.tops else step.tops[0]
-    return Observation.saying(" ".join(texts), top_name(top)).graded("error", "forward-mismatch")
-
-
-def unreturned_finding(forward: Forward, top: Top) -> Observation:
-    shapes = few([str(value.array.shape) for value in forward.recording.outputs])
-    returns = f"other values, or another shape: {shapes}" if shapes else "no tensor"
-    message = (
-        f"The port computes the output of {_titled(forward.side.step_of(top))}, of shape "
-        f"{forward.tops[top].shape}, in {forward.matches[top][0].name}. But it returns {returns}."
-    )
-    return Observation.saying(message, top_name(top)).graded("error", "forward-mismatch")
-
-
-def gradient_finding(found: GradientDiffers, backward: Backward) -> Observation:
-    step, witness = found.step, found.shown_by
-    if found.blob.startswith("top"):
-        where = f"where the gradients of the layers that read {_titled(step)} are added"
-    else:
-        fused = [it.name for it in found.fused if not it.automatic]
-        if len(fused) > 1:
-            where = f"in {few(fused)}, between which the port has none of the net's values"
-        else:
-            where = f"in {_titled(step)}"
-    if witness.theirs.any():
-        how = f"differs by {_relative_gap(witness.ours, witness.theirs)}"
-    else:
-        how = "is zero in the port: look for detach or no_grad"
-    names = few([each.name for each in backward.compared if each.differs])
-    message = (
-        f"The outputs agree, but going backward the gradients first differ {where}. That of "
-        f"{witness.name} {how}. In all, they differ for {names}."
-    )
-    blob = f"{step.name}/{found.blob}"
-    return Observation.saying(message, blob).graded("error", "backward-mismatch")
-
-
-def random_doubt(step: Step) -> Observation:
-    return Observation.saying(
-        f"{_titled(step)} draws random numbers, and the port cannot draw the same. Read the net "
-        'with phase="TEST", and call the port\'s eval().'
-    )
-
-
-def not_finite_doubt(top: Top) -> Observation:
-    return Observation.saying(f"{top_name(top)} is not finite in the net. Choose other inputs.")
-
-
-def remarks(forward: Forward, backward: Backward | None, passes: bool) -> Iterator[str]:
-    """Say what the comparison would have seen, and what it left out."""
-    if not backward:
-        yield "The gradients were not compared."
-        return
-    if passes:
-        tested = [each.resolution for each in backward.compared if not each.is_noise]
-        tops = f"{forward.resolution:.0e} of a top's largest value"
-        gradients = f", and {max(tested):.0e} of a gradient's" if tested else ""
-        yield f"A difference would have shown at {tops}{gradients}."
-    if extra := few([value.name for value in forward.extra_outputs]):
-        yield f"The net has nothing like the port's {extra}."
-    if unpaired := few(backward.unpaired):
-        yield f"The port learns no equal of {unpaired}, so no gradient was compared there."
-    if lost := few([each.name for each in backward.compared if each.is_noise]):
-        yield f"The gradient of {lost} is zero in both, or lost in rounding."
-    if backward.left_out:
-        yield f"The gradient of {few(backward.left_out)} was left out."
-
-
-def _difference(found: TopDiffers, ours: Array) -> str:
-    """Say what the port has in place of a top, and how far that is from ours."""
-    theirs = found.theirs
-    own = "its top" if found.top in found.step.tops else f"the top of {found.top[0]}"
-    start = f"Its bottoms agree, but {own}"
-    if theirs is None:
-        return f"{start}, of shape {ours.shape}, is like none of the port's values."
-    there = f"In its place the port has {theirs.name}"
-    if theirs.array.size != ours.size:
-        return f"{start} does not. {there}, of shape {theirs.array.shape} for {ours.shape}."
-    return f"{start} does not. {there}, which is off by {_relative_gap(ours, theirs.array)}."
-
-
-def _hints(forward: Forward, found: TopDiffers) -> Iterator[str]:
-    """Say where to look, when no mistake was reproduced."""
-    step, unset = found.step, forward.side.rig.net.unset
-    if others := [it.name for it in found.fused if it is not step]:
-        yield f"If the port fuses it with {listed(others)}, the cause may lie there."
-    if lacking := forward.unmatched_parameters(step):
-        yield f"No parameter of the port equals its {' or '.join(lacking)}."
-        if any(blob in unset and not blob.data.any() for blob in step.layer.blobs):
-            yield "It still holds the zeros of its filler: give the net its weights."
-    if step.sources and forward.returned(step.sources[0]) and found.top in forward.side.outputs:
-        yield f"The port returns its bottom. If it is meant to end there, skip {step.name!r}."
-
-
-def _titled(step: Step) -> str:
-    return f"{step.name} ({traits_of(step.layer).name})"
-
-
-def _relative_gap(ours: Array, theirs: Array) -> str:
-    size = relative(distance(ours, theirs), ours if ours.any() else theirs)
-    return f"{size:.2g} of its largest value"
