@@ -1,8 +1,9 @@
-"""The check of a whole net, beside its own passes. The nets have their real sizes."""
+"""The check of a whole net, beside its own passes; and how a comparison grows with depth."""
 
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -123,7 +124,59 @@ def measure(name):
     )
 
 
-if __name__ == "__main__" and sys.argv[1:]:
+def deep_pair(layers):
+    """A net of small InnerProduct and TanH layers, and its port to torch."""
+    import torch
+
+    text, port, rng = Text(1), torch.nn.Sequential(), np.random.default_rng(0)
+    for _ in range(layers // 2):
+        text.connect(3)
+        text.add("TanH")
+        port.extend([torch.nn.Linear(3, 3), torch.nn.Tanh()])
+    net = lk.Net("\n".join(text.lines), "TEST")
+    for weights, bias in net.params.values():
+        weights.data = 1.1 * np.linalg.qr(rng.normal(size=(3, 3)))[0]
+        bias.data = rng.normal(size=3) / 10
+    port.insert(0, torch.nn.Flatten())
+    return net, port.eval()
+
+
+def cpu_seconds(run, *arguments, **options):
+    start = time.process_time()
+    result = run(*arguments, **options)
+    return time.process_time() - start, result
+
+
+def comparisons(layers, folder):
+    """Time each kind of work on a port of this depth."""
+    import torch
+
+    def compared(port, verdict):
+        runs = [cpu_seconds(lk.compare, net, port, {}, raise_exception=False) for _ in range(2)]
+        assert runs[0][1].verdict == verdict, runs[0][1]
+        return min(seconds for seconds, _ in runs)
+
+    net, port = deep_pair(layers)
+    times = {"copy_weights": min(cpu_seconds(lk.copy_weights, net, port)[0] for _ in range(2))}
+    path = f"{folder}/{layers}.onnx"
+    torch.onnx.export(port, (torch.zeros(1, 3, 1, 1),), path, dynamo=False)
+    times["a right torch port"] = compared(port, "pass")
+    times["a right ONNX file"] = compared(path, "pass")
+    port[layers // 2 + 1].bias.data += 0.1
+    times["a torch port with one wrong bias"] = compared(port, "fail")
+    return times
+
+
+def depth():
+    with tempfile.TemporaryDirectory() as folder:
+        shallow, deep = (comparisons(layers, folder) for layers in (120, 1200))
+    rows = ((name, shallow[name], deep[name], deep[name] / shallow[name]) for name in deep)
+    print_table(("work", "120 layers, s", "1,200 layers, s", "ratio"), *rows)
+
+
+if __name__ == "__main__" and sys.argv[1:] == ["depth"]:
+    depth()
+elif __name__ == "__main__" and sys.argv[1:]:
     measure(sys.argv[1])
 elif __name__ == "__main__":  # a process for each net, so that each has its own peak
     results = {name: subprocess.check_output([sys.executable, __file__, name]) for name in NETS}
@@ -132,3 +185,4 @@ elif __name__ == "__main__":  # a process for each net, so that each has its own
         (*header, "share in the layers' own checks", "peak, GB"),
         *((name, *map(float, output.split())) for name, output in results.items()),
     )
+    depth()

@@ -71,9 +71,9 @@ class Comparison:
             return attempt(Trial, self._side, self._port, self._rtol, True)
 
     def _narrow(self, first: Trial) -> None:
-        """Try for a shorter span on larger inputs, since an idle layer cannot be cleared."""
+        """Try for a shorter span on larger inputs, where a layer such as LRN shows its work."""
         span = set(first.differs.span if first.differs and first.findings else ())
-        if len(span) > 1 and span & first.idle and self._side.drawn:
+        if len(span) > 1 and self._side.drawn:
             trial = self._trial_at(_PIXELS)
             if not isinstance(trial, Refusal) and trial.findings and trial.differs:
                 if set(trial.differs.span) < span:

@@ -28,7 +28,7 @@ from ..support.streams import Stream
 from ..traits import traits_of
 from .pool import Match, Pool
 from .side import Side
-from .values import Recording, Value, distance, relative, squeezed
+from .values import Recording, Value, distance, is_among, relative, squeezed
 
 # What two right layers may differ by, as a share of a blob's largest value. In float64 that is set
 # by constants, which Caffe keeps in float32.
@@ -78,6 +78,22 @@ class Forward:
         firsts = (min(place(match.value) for match in self.matches[top]) for top in step.sources)
         start = bisect_right(self.unclaimed, max(firsts, default=-1), key=place)
         return [*dict.fromkeys([*self.unclaimed[start : start + _FOLLOWING], *self.extra_outputs])]
+
+    def is_before_next_match(self, value: Value, top: Top) -> bool:
+        """Say whether the port made a value before the next matched top after `top`."""
+        while not self.matches[top]:
+            reader = self.side.readers.get(top)
+            if not (reader and reader.tops):
+                return True
+            top = reader.tops[0]
+        return self._places[value] < min(self._places[match.value] for match in self.matches[top])
+
+    def is_idle(self, step: Step) -> bool:
+        """Say whether each of a layer's tops is all zeros, or agrees with one of its bottoms."""
+        bottoms = [self.as_read(top) for top in step.sources]
+        tops = ((self.tops[top], self.allowed[top]) for top in step.tops)
+        is_between = bool(bottoms and step.tops)
+        return is_between and all(not y.any() or is_among(y, bottoms, room) for y, room in tops)
 
     def stored(self, parameter: Array) -> list[Match]:
         """Find an array among the port's parameters."""

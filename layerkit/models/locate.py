@@ -32,6 +32,7 @@ from .values import Value, agree, gaps
 
 _AFFINE = ("BatchNorm", "Scale", "Bias", "Power")  # a port may fold these into the layer before
 _NEAR = 2**-4  # a median relative error below this is no chance: the two are meant to be equal
+_CLEAR_CHANGE = 2**6  # times the tolerance: a smaller change may fade in the layers that follow
 _CANDIDATES = 8  # values of the port that are tried in a top's place
 _LOOKAHEAD = 4  # layers that may be fused into the port's next value: Conv, BatchNorm, Scale, ReLU
 
@@ -76,7 +77,8 @@ def first_top(forward: Forward, excused: Collection[Step]) -> TopDiffers | None:
         if cause := cause_in(forward, chain):
             return TopDiffers([cause.step], end, cause.value, cause.seen)
         if step in decisive:
-            return _narrowed(forward, _span_from(forward, chain, list(decisive)))
+            found = _narrowed(forward, _span_from(forward, chain, list(decisive)))
+            return _with_idle_before(forward, found)
         if near := _near(forward, step, end):
             return _narrowed(forward, TopDiffers(chain, end, near))
     if decisive:  # only a skipped layer's top is unmatched there, and all that follows it
@@ -165,7 +167,8 @@ def _goes_on(forward: Forward, top: Top, array: Array, value: Value) -> bool:
         given |= dict(zip(step.tops, tops.values(), strict=True))
         if step.automatic or (only_copies(step) and value.operator):
             continue
-        if result.size == array.size and agree(result, array, forward.allowed_for(top, array)):
+        little = _CLEAR_CHANGE * forward.allowed_for(top, array)
+        if result.size == array.size and agree(result, array, little):
             return False
         if result.size > 1 and np.ptp(result) == 0:  # it has lost what it was given
             return False
@@ -201,7 +204,7 @@ def _near(forward: Forward, step: Step, top: Top) -> Value | None:
     errors = {
         value: np.median(gaps(ours[live], value.array.ravel()[live]) / np.abs(ours[live]))
         for value in islice(alike, _CANDIDATES)
-        if live.size
+        if live.size and forward.is_before_next_match(value, top)
     }
     near = (value for value in errors if errors[value] < _NEAR)
     return min(near, key=errors.__getitem__, default=None)
@@ -222,6 +225,24 @@ def _narrowed(forward: Forward, found: TopDiffers) -> TopDiffers:
     if len(lacking) == 1:
         return replace(found, span=lacking, fused=[step for step in span if step not in lacking])
     return found
+
+
+def _with_idle_before(forward: Forward, found: TopDiffers) -> TopDiffers:
+    """Add to a hidden span the layers just before it that do nothing in the net.
+
+    Their tops match only because their bottoms do. The port may do something there, unseen.
+    """
+    if found.changed_bottom or found.is_left_out or (found.theirs and found.theirs.operator):
+        return found
+    side, span = forward.side, set(found.span)
+    waiting = [top for step in span for top in step.sources]
+    while waiting:
+        step = side.step_of(waiting.pop())
+        if step not in span and (only_copies(step) or forward.is_idle(step)):
+            span.add(step)
+            waiting += step.sources
+    steps = [step for step in span if step in found.span or not step.automatic]
+    return replace(found, span=sorted(steps, key=side.numbers.__getitem__))
 
 
 def _is_held(forward: Forward, step: Step) -> bool:

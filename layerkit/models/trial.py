@@ -18,7 +18,7 @@ from . import findings
 from .forward import Forward
 from .locate import TopDiffers, first_top
 from .side import Side, only_copies
-from .values import Port, Value, agree
+from .values import Port, Value, is_among
 
 # One sample of noise is now and then far too small, as when one element is off a plateau. So a
 # difference counts only if it is still there with this many.
@@ -59,7 +59,7 @@ class Trial:
             self._report(self.differs)
         else:
             self._require_returned()
-        self.idle = {step for step in side.rig.steps if self._is_idle(step)} | self.excused
+        self.idle = {step for step in side.rig.steps if self.forward.is_idle(step)} | self.excused
 
     @property
     def is_blank(self) -> bool:
@@ -78,16 +78,7 @@ class Trial:
         bottoms = [_MUCH_LARGER * forward.as_read(it) for it in step.sources]
         tops = attempt(forward.side.rig.run_alone, step, bottoms)
         allowed = _MUCH_LARGER * forward.allowed[top]
-        return not (isinstance(tops, Refusal) or _is_among(tops["top[0]"], bottoms, allowed))
-
-    def _is_idle(self, step: Step) -> bool:
-        forward = self.forward
-        bottoms = [forward.as_read(top) for top in step.sources]
-        return bool(bottoms and step.tops) and all(
-            not forward.tops[top].any()
-            or _is_among(forward.tops[top], bottoms, forward.allowed[top])
-            for top in step.tops
-        )
+        return not (isinstance(tops, Refusal) or is_among(tops["top[0]"], bottoms, allowed))
 
     def _report(self, differs: TopDiffers) -> None:
         """Report a difference, or why it is none of the port's making."""
@@ -125,10 +116,6 @@ class Trial:
         slot, ours = Slot(findings.top_name(top), "top", top[1]), self.forward.tops[top]
         if theirs and theirs.array.size == ours.size:
             self.shown.append(Shown(slot, ours, theirs.array, self.forward.allowed[top]))
-
-
-def _is_among(top: Array, bottoms: list[Array], allowed: float) -> bool:
-    return any(x.shape == top.shape and agree(top, x, allowed) for x in bottoms)
 
 
 def _is_fragile(step: Step) -> bool:

@@ -6,7 +6,7 @@ the one place that decides this.
 """
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -98,6 +98,11 @@ def disagreeing(first: Array, second: Array, allowed: float) -> Array:
 
 def agree(first: Array, second: Array, allowed: float) -> bool:
     return not disagreeing(first, second, allowed).any()
+
+
+def is_among(array: Array, others: Iterable[Array], allowed: float) -> bool:
+    """Say whether an array agrees with one of the `others` that has its shape."""
+    return any(x.shape == array.shape and agree(array, x, allowed) for x in others)
 
 
 def gaps(first: Array, second: Array) -> Array:

@@ -55,6 +55,20 @@ def test_a_hidden_value_is_not_taken_for_the_layer_before(torch):
     assert "in the 2 layers from a (InnerProduct) to r (ReLU)" in one_line(report)
 
 
+def test_a_hidden_span_takes_in_a_layer_that_only_copies():
+    net = small(layer("d", "Dropout", "x", "x"), layer("t", "TanH", "x", "y"), phase="TEST")
+    assert "from d (Dropout) to t (TanH)" in one_line(compared(net, lambda x: np.tanh(x / 2)))
+
+
+def test_a_later_value_is_not_taken_for_a_hidden_top(torch):
+    def port(x):  # the last result is near the first layer's top, by chance
+        return 1.01 * torch.from_numpy(np.tanh(x.detach().numpy() / 64))
+
+    shrink = layer("p", "Power", "x", "p", "power_param { scale: 0.015625 }")
+    net = small(shrink, layer("t", "TanH", "p", "t"), layer("s", "Sigmoid", "t", "s"))
+    assert blamed(compared(net, module(torch, port))) == [("forward-mismatch", "s/top[0]")]
+
+
 def test_a_function_that_shows_nothing_proves_nothing():
     net = small(layer("a", "InnerProduct", "x", "a", "inner_product_param { num_output: 4 }"))
     report = compared(net, np.zeros_like)
