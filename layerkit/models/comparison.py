@@ -5,6 +5,8 @@ that were drawn are tried at several scales. Gradients are compared at the first
 plateau, two right formulas for one derivative keep different digits.
 """
 
+from fractions import Fraction
+
 from ..checks import Observation, Slot
 from ..net.wiring import Step
 from ..support.attempt import Refusal, attempt
@@ -51,7 +53,7 @@ class Comparison:
         passes = not (self.findings or self.doubts)
         self.remarks[:0] = findings.coverage(first.forward, backward, passes)
         if len(self._scales) > 1:
-            scales = few([f"{scale:g}" for scale in sorted(self._scales)])
+            scales = few([str(Fraction(scale)) for scale in sorted(self._scales)])
             self.remarks.append(Observation("scales", scales=scales))
 
     @property
