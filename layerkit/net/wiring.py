@@ -43,6 +43,11 @@ class Step:
         return self.spec.type if self.spec.is_builtin and not self.automatic else ""
 
     @property
+    def may_draw(self) -> bool:
+        """Whether its passes may use random numbers. Of the built-in layers, only a few do."""
+        return not self.automatic and self.kind in ("", "Dropout", "DummyData", "Pooling")
+
+    @property
     def asked(self) -> list[bool]:
         """The text's propagate_down, which may be empty."""
         return [] if self.automatic else self.spec.propagate_down

@@ -188,7 +188,8 @@ class Rig:
         return zlib.crc32(f"{self.seed} {stage} {step.name}".encode(errors="replace"))
 
     def _seed(self, step: Step, stage: int = 0) -> None:
-        reseed(with_inner_layers(step.layer), self._seed_of(step, stage))
+        if step.may_draw:  # seeding takes longer than a small layer's pass
+            reseed(with_inner_layers(step.layer), self._seed_of(step, stage))
 
 
 def gradients(step: Step) -> dict[str, Array]:
