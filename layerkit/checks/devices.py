@@ -16,8 +16,8 @@ from .examination import Examination, examine
 from .explain.causes import explain_faults
 from .flat import disagree
 from .measure.differences import Differences
-from .measure.noise import NOISE_MARGIN
 from .observation import Observation, has_error, recorded
+from .precision import NOISE_MARGIN
 from .run.harness import Harness
 from .run.subject import Subject
 

@@ -10,6 +10,9 @@ import numpy as np
 
 from .flat import Array
 
+NOISE_MARGIN = 32  # a value above this many times the noise level is not noise
+_HALF_MARGIN = 4  # the same in a half format, which rounds little but its results
+
 
 class Precision(NamedTuple):
     """One column of the table below, which says what each field means."""
@@ -23,8 +26,6 @@ class Precision(NamedTuple):
     rtol: float
     floor: float
     own_fault: float
-    reference_gap: float
-    roundings: int
     tie_nudge: float
     tie_break: float
     agreement: float
@@ -33,6 +34,11 @@ class Precision(NamedTuple):
     @property
     def is_half(self) -> bool:
         return self.eps > FLOAT32.eps
+
+    @property
+    def roundings(self) -> int:
+        """A gap of more than this many times an output's measured noise is not noise."""
+        return _HALF_MARGIN if self.is_half else NOISE_MARGIN
 
     def rounded(self, values: Array) -> Array:
         """Round values as this format would store them, and keep their dtype."""
@@ -80,11 +86,6 @@ _TABLE: dict[str, tuple[Any, ...]] = {
     # The relative gap between backward and its float64 reference that is put down to rounding
     # unseen. A fault that only the narrower format has must be larger.
     "own_fault":     (2**-22,    2**-12,    2**-7,     2**-4),
-    # The same for forward, relative to a top's largest value. With a larger gap, the float64 run
-    # is another function, and no reference.
-    "reference_gap": (2**-20,    2**-10,    2**-8,     2**-5),
-    # A gap of more than this many times an output's measured noise is not noise.
-    "roundings":     (32,        32,        4,         4),
     # A perturbation that survives rounding and so breaks a tie, yet hardly changes a smooth
     # gradient.
     "tie_nudge":     (2**-36,    2**-18,    2**-7,     2**-5),

@@ -1,4 +1,4 @@
-"""Awkward right layers must pass, and planted bugs must be named. `--seeds 20` is the full run."""
+"""Awkward right layers must pass, and planted bugs must be named. `--seeds 5` is the full run."""
 
 import numpy as np
 import pytest

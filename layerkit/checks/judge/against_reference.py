@@ -22,9 +22,8 @@ from ...support.streams import Stream, signed
 from ..flat import Array, FlatBlob, disagree, flatten, largest
 from ..measure.backward_noise import BackwardNoise
 from ..measure.differences import Differences
-from ..measure.noise import NOISE_MARGIN
 from ..observation import Notes, Observation
-from ..precision import FLOAT32, FLOAT64, REROUNDING, Precision
+from ..precision import FLOAT32, FLOAT64, NOISE_MARGIN, REROUNDING, Precision
 from ..run.function import Function, gradient_of
 
 _OTHER_SIGN = -0.37  # the second top diff over the first: another sign, and another size

@@ -21,8 +21,7 @@ from ..run.function import Function, OneHot, gradient_of
 from .entries import Entries, Judge
 from .faults import Fault, LocatedEntry, NonFinite, NotAdditive, is_slight
 
-_ENOUGH = 1 / 8  # of the error that is sought: a tighter bound would not help to choose a half
-_TOO_LOOSE = 1 / 4  # and with a looser one than this, the choice could be wrong
+_TOO_LOOSE = 1 / 4  # of the error that is sought: with a looser bound, the wrong half may be chosen
 
 
 def locate(judge: Judge, stencil: Stencil, test: DotProductTest) -> Fault | None:
@@ -106,9 +105,10 @@ def _worst_input(stencil: Stencil, row: int, test: DotProductTest) -> int:
         return terms[columns].sum() - derivative[0], bound[0]
 
     def halve(first: Array, second: Array, error: float) -> tuple[Array, float]:
-        share, bound = error_of(first, _ENOUGH * abs(error))
-        if bound > _TOO_LOOSE * abs(error):  # that half meets a kink, and the other may not
-            other_share, other_bound = error_of(second, _ENOUGH * abs(error))
+        limit = _TOO_LOOSE * abs(error)
+        share, bound = error_of(first, limit / 2)
+        if bound > limit:  # that half meets a kink, and the other may not
+            other_share, other_bound = error_of(second, limit / 2)
             if other_bound < bound:
                 share = error - other_share
         return _larger_half(first, second, share, error)

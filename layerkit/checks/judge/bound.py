@@ -45,7 +45,6 @@ from .sketch import Sketch, random_test
 
 TIGHT = 2**-14  # of a blob's largest entry: a tighter bound is not worth more calls
 _LUCK = 16  # errors that rtol allows seldom cancel, in one test, to less than their size over this
-_CLEAR_GAIN = 16  # with no kink found, tests beside x count only if they are this much tighter
 
 
 class Bounds(NamedTuple):
@@ -221,7 +220,7 @@ class _RowBounds:
         if has_kinks and not self._outcome.faults:
             if fault := probe.fault_at_the_kinks(judge):
                 self._outcome.add(fault)
-        is_mended = (whole > LOOSEST_BOUND * self._unit) & (beyond < whole / _CLEAR_GAIN)
+        is_mended = (whole > LOOSEST_BOUND * self._unit) & (beyond < whole / OUTLIER)
         if has_kinks or is_mended.any():
             return frozen, of_free, np.fmin(whole, beyond)
         return np.zeros_like(frozen), whole, whole

@@ -20,7 +20,7 @@ from ...support.streams import signed
 from ..flat import Array, FlatBlob, chunks, largest, typical
 from ..intervals import Intervals
 from ..measure.gradients import Rows
-from ..measure.jacobian import Jacobian
+from ..measure.jacobian import NARROW_KINK, Jacobian
 from ..observation import Observation
 from ..run.function import OneHot
 from .entries import Entries, Judge
@@ -30,7 +30,6 @@ from .ties import BadTie
 
 _TIGHT = 2**-20  # of a blob's largest entry: a tighter error bound is not worth more calls
 _AIM = _TIGHT / 4  # a step search aims lower, so that both sides together are still tight
-_NARROW_KINK = 2**-10  # of a blob's largest entry: a wider interval at a kink is left out
 _CUT_SHORT = 8  # a bound this many times the median, and over 1/8 of the largest entry, met a kink
 _MOSTLY = 0.5  # a blob is in doubt if more of its inputs than this never settle
 
@@ -125,7 +124,10 @@ def _faults(judge: Judge, entries: Entries) -> list[Fault]:
 
 
 def _doubts(judge: Judge, entries: Entries) -> list[Observation]:
-    """Report inputs for which no step gave a number, or a blob whose estimates never settled."""
+    """Report inputs for which no step gave a number, or estimates that never settled.
+
+    Those count for most of a blob's inputs, or wherever backward claims a gradient.
+    """
     if not entries.numerical.kink.any():  # both kinds are marked as kinks
         return []
     blob, radius = entries.blob, entries.numerical.radius
@@ -134,7 +136,8 @@ def _doubts(judge: Judge, entries: Entries) -> list[Observation]:
         facts = {"inputs": len(unmeasured), "element": blob.element(unmeasured[0])}
         refusal = judge.differences.function.refusal
         return [Observation("no-usable-step", failure=refusal, **facts)]
-    if np.isinf(radius).any(axis=0).mean() > _MOSTLY:
+    holds_anything = np.isinf(entries.numerical.low) & np.isinf(entries.numerical.high)
+    if entries.computed[holds_anything].any() or np.isinf(radius).any(axis=0).mean() > _MOSTLY:
         return [Observation("unsettled", blob.name)]
     return []
 
@@ -161,7 +164,7 @@ def _coverage(judge: Judge, entries: Entries) -> Coverage:
             share = largest(radius[rows] * tested) / largest(size[rows] * visible[rows])
             noise_bound = max(noise_bound, share)
     unit = largest(size * visible)
-    covered = 2 * radius <= unit * np.where(near_kink, _NARROW_KINK, LOOSEST_BOUND)
+    covered = 2 * radius <= unit * np.where(near_kink, NARROW_KINK, LOOSEST_BOUND)
     covered |= ~near_kink & (np.abs(entries.computed) > entries.tolerance)
     covered &= ~other_branch
     accepted, proven, in_float64 = (
@@ -232,6 +235,8 @@ def _not_additive(judge: Judge, jacobian: Jacobian, sound: list[Entries]) -> lis
         # Each row may be off by what the test of its entries allowed.
         error -= judge.gradients.rtol * (weights @ np.abs(entries.computed))
         error -= 2 * weights.sum() * typical(jacobian.loosest[span])
+        if judge.gradients.reference:
+            error -= weights @ entries.backward.rounding
         size = largest(entries.computed) * weights.sum()
         measured = noise.allowance(span, max(size, largest(gradient[span])), largest(weights))
         return bool((error > np.fmax(judge.floor * size, measured)).any())

@@ -60,12 +60,9 @@ class KinkProbe:
 
     def _find_kinks(self) -> Array:
         (right, left), here, x = self._sides, self._here, self._function.x
-        half_right, half_left = (
-            gradient_of(self._function, self._top_diff, x + share * self._perturbation)
-            for share in (0.5, -0.5)
-        )
-        third = np.abs(right - half_left - 3 * (half_right - here))
-        np.maximum(third, np.abs(left - half_right - 3 * (half_left - here)), out=third)
+        half = self._perturbation / 2
+        inner = [gradient_of(self._function, self._top_diff, x + step) for step in (-half, half)]
+        third = np.abs(np.diff([left, inner[0], here, inner[1], right], n=3, axis=0)).max(axis=0)
         share = min(_JUMP, _CURVATURE * self._half_width**2)
         smooth = (third <= share * (self._size + np.abs(right - left))) & (third < np.inf)
         perturbed = self._perturbation != 0

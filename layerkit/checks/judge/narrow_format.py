@@ -11,6 +11,7 @@ In each round, a gap above the format's floor is followed to one entry, which en
 Gaps at a kink, where the two formats take different branches, are counted and left out.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -25,8 +26,6 @@ from .entries import Judge, ReferenceGap
 from .faults import Fault
 from .groups import MOST_GROUPS, groups_needed, split
 from .outcome import LOOSEST_BOUND, Coverage, Outcome
-
-_UNDERESTIMATE = 2  # if a sum's rounding is this far above an entry's, a larger entry is sought
 
 
 @dataclass
@@ -91,7 +90,10 @@ def compare_with_reference(
             and not outcome.is_faulty(each.blob)
         ]
         most = min(judge.outputs.size, MOST_GROUPS)
-        needed = [groups_needed(e.bound * groups**0.5, most, LOOSEST_BOUND / 2**0.5) for e in loose]
+        needed = [
+            groups_needed(e.bound * math.sqrt(groups), most, LOOSEST_BOUND / math.sqrt(2))
+            for e in loose
+        ]
         pending = [_Round(e.blob, e.size) for e, n in zip(loose, needed, strict=True) if n > groups]
         groups = max(needed, default=0)
         top_diffs = _in_groups(judge, dense.top_diff, groups)
@@ -105,6 +107,8 @@ def _run(
     for seen in top_diffs:
         for each in rounds:
             each.take(judge, seen)
+        if all(each.bound > LOOSEST_BOUND for each in rounds):  # the rest cannot make it a pass
+            break
     for each in rounds:
         if each.suspect and (fault := _confirm_in_column(judge, *each.suspect[1:])):
             outcome.add(fault)
@@ -135,7 +139,7 @@ def _largest_entry(judge: Judge, dense: ReferenceGap, blob: FlatBlob, known: flo
     """Give a lower bound on max|J|. Where the `known` one loosens the result, seek a better."""
     precision = judge.gradients.function.precision
     rounding = max(largest(dense.gap[blob.span]), precision.eps * largest(dense.given[blob.span]))
-    if known and rounding > _UNDERESTIMATE * precision.own_fault * known:
+    if known and rounding > precision.own_fault * known:
         return max(known, _large_entry(judge, dense.top_diff, blob))
     return known
 

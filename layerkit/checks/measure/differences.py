@@ -34,7 +34,6 @@ _LABEL_STEP = 0.5  # or a label would become another, or an index out of range
 # longest step over these: for one input, and along a direction.
 _ROOM_FOR_ONE, _ROOM_FOR_MANY = 64, 16
 _LEAST_STEP_FOR_ONE, _LEAST_STEP_FOR_MANY = 4, 16  # in eps: a shorter step is mostly rounding
-_MOST_SHORTENINGS = 20  # 4^-20 of the first step is below the least step in any format
 _NEARLY_X = 63 / 64  # a line of this much x, and a random rest, ends near zero and not past it
 
 _CURVE_STEPS = 10
@@ -195,7 +194,7 @@ class Differences:
         wanted: float = np.inf,
         step: float | None = None,
         around: Array | None = None,
-        shortenings: int = _MOST_SHORTENINGS,
+        shortenings: float = math.inf,
         rows: Array | slice = slice(None),
     ) -> Intervals:
         """Measure the directional derivative J u by a step search.

@@ -24,7 +24,7 @@ from ..flat import Array, FlatLayout, largest, typical
 from ..precision import Precision
 from .stencil import Estimate
 
-OUTLIER = 16  # an output whose error bound is this many times the median would drown the others
+OUTLIER = 16  # an error bound this many times another has a cause of its own, such as a kink
 _BIAS = 1 / 8  # the share of an error bound that may be systematic
 _THREADED = 10_000  # elements, from which BLAS uses threads
 _SAFE_SQUARE = 1e-200  # a sum of squares between this and its inverse has lost no term

@@ -30,7 +30,7 @@ import numpy as np
 
 from ...support.streams import Stream, signed
 from ..flat import Array, largest, typical
-from ..precision import FLOAT32
+from ..precision import FLOAT16, FLOAT32
 from ..run.function import Function, OneHot, TopDiffs, gradient_of
 from .backward_noise import BackwardNoise
 from .differences import Differences
@@ -153,7 +153,8 @@ def is_reference(own: Differences, tops: Array, other: Function) -> bool:
     if other.y.shape != tops.shape:
         return False
     precision = own.function.precision
-    share = max(precision.reference_gap, min(_SUM_ERROR * own.inputs.size, _OTHER_FUNCTION))
+    of_sums = min(_SUM_ERROR * own.inputs.size, _OTHER_FUNCTION)
+    share = max(precision.agreement, FLOAT16.eps, of_sums)  # float32 matmuls may round to 11 bits
     gap = np.abs(other.y - tops)
     for top in own.outputs:
         gap[top.span] -= share * largest(tops[top.span])

@@ -22,7 +22,7 @@ from .differences import Differences
 
 _NOISE_GAIN = 4  # about six standard deviations of a central difference, which has 0.71 s / h
 _SECOND_NOISE_GAIN = 16  # and of a second difference, which has 2.45 s
-_KINK_GAP = 2**-10  # of a column's largest entry: secants that differ by more may hide a kink
+NARROW_KINK = 2**-10  # of the largest entry: a kink between closer derivatives is negligible
 
 
 class Jacobian:
@@ -89,4 +89,4 @@ class Jacobian:
         self.loosest[run] = noise.max() * _NOISE_GAIN / up[:, 0]
         # The right secant less the left one, beyond what noise explains.
         gap = (np.abs(second, out=second) - _SECOND_NOISE_GAIN * noise).max(axis=1) / up[:, 0]
-        self.may_have_kink[run] = ~(gap <= _KINK_GAP * np.abs(central).max(axis=1))
+        self.may_have_kink[run] = ~(gap <= NARROW_KINK * np.abs(central).max(axis=1))

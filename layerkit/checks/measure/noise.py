@@ -30,9 +30,15 @@ from typing import Literal
 import numpy as np
 
 from ..flat import Array, FlatLayout, largest, typical
-from ..precision import FLOAT32, FLOAT64, FORMATS, Precision, coarsest, precision_for_noise
-
-NOISE_MARGIN = 32  # a value above this many times the noise level is not noise
+from ..precision import (
+    FLOAT32,
+    FLOAT64,
+    FORMATS,
+    NOISE_MARGIN,
+    Precision,
+    coarsest,
+    precision_for_noise,
+)
 
 # Where a line is sampled, in units of its "length" L: t runs from L to 5 L. The points are uneven,
 # so that they cannot line up with the rounding. They keep away from 0, so that lines whose lengths

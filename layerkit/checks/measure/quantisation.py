@@ -18,8 +18,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from ..flat import Array, FlatLayout
-from ..precision import coarsest, precision_for_noise
-from .noise import NODES, NOISE_MARGIN, Along, Noise, fit_line
+from ..precision import NOISE_MARGIN, coarsest, precision_for_noise
+from .noise import NODES, Along, Noise, fit_line
 
 _LENGTH = 2**-6  # of a line, which then crosses several of bfloat16's jumps
 _SPAN = _LENGTH * (NODES[-1] - NODES[0])  # from a line's first node to its last

@@ -12,9 +12,8 @@ from ...blob import storage_of
 from ...net.wiring import Step, Top
 from ...traits import traits_of
 from ..flat import Array, disagree, largest
-from ..measure.noise import NOISE_MARGIN
 from ..observation import Observation
-from ..precision import REROUNDING, precision_of
+from ..precision import NOISE_MARGIN, REROUNDING, precision_of
 from .rig import Rig, Trace, gradients
 
 Named = dict[str, Array]  # by "top[0]", "bottom[0]" or "param[0]"

@@ -23,8 +23,7 @@ from ...net.wiring import Step, Top
 from ...support.attempt import Refusal, attempt
 from ...support.streams import Stream
 from ..flat import Array
-from ..measure.noise import NOISE_MARGIN
-from ..precision import precision_of
+from ..precision import NOISE_MARGIN, precision_of
 from .rig import Rig
 
 _STEPS = (1, 2**-3, 2**3)  # times the root of eps, where rounding and kinks do about equal harm

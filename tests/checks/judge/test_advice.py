@@ -35,3 +35,12 @@ def test_saturation_is_named(mode):
 def test_an_rtol_that_could_hide_a_quarter_gives_no_pass():
     text = one_line(verdict_on(sine(lambda x: 1.5), [normal(6)], rtol=0.9))
     assert text.startswith("INCONCLUSIVE") and "Try a smaller rtol" in text
+
+
+def test_a_gradient_that_is_claimed_where_no_step_settles_is_no_pass():
+    def forward(x):  # it oscillates ever faster towards 0
+        return np.where(np.abs(x) < 0.1, np.abs(x) ** 0.5 * np.sin(1 / (np.abs(x) + 1e-300)), x)
+
+    layer = Formula(forward, lambda dy, x: dy * np.where(x == 0, 100, 1))
+    report = verdict_on(layer, [np.array([0.0, 1, 2, 3])])
+    assert report.verdict == "inconclusive" and "do not settle" in one_line(report)
