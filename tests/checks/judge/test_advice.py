@@ -37,10 +37,11 @@ def test_an_rtol_that_could_hide_a_quarter_gives_no_pass():
     assert text.startswith("INCONCLUSIVE") and "Try a smaller rtol" in text
 
 
-def test_a_gradient_that_is_claimed_where_no_step_settles_is_no_pass():
-    def forward(x):  # it oscillates ever faster towards 0
-        return np.where(np.abs(x) < 0.1, np.abs(x) ** 0.5 * np.sin(1 / (np.abs(x) + 1e-300)), x)
+@pytest.mark.parametrize(("at_zero", "verdict"), [(0, "pass"), (100, "inconclusive")])
+def test_a_gradient_that_is_claimed_where_no_step_settles_is_no_pass(at_zero, verdict):
+    def gradient(dy, x):
+        return dy * np.where(x == 0, at_zero, 0.5 / np.sqrt(x + (x == 0)))
 
-    layer = Formula(forward, lambda dy, x: dy * np.where(x == 0, 100, 1))
-    report = verdict_on(layer, [np.array([0.0, 1, 2, 3])])
-    assert report.verdict == "inconclusive" and "do not settle" in one_line(report)
+    report = verdict_on(Formula(lambda x: np.sqrt(np.abs(x)), gradient), [np.array([0.0, 1, 2, 3])])
+    assert report.verdict == verdict
+    assert ("do not settle" in one_line(report)) == bool(at_zero)
