@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -46,7 +47,10 @@ class Gcc:
 
     @classmethod
     def find(cls, who_needs: str) -> Self:
-        """Find CXX, or else g++, for all that runs on the CPU. `who_needs` starts an error."""
+        """Find CXX, or else g++, for all that runs on the CPU. `who_needs` starts an error.
+
+        Many set CXX to Clang for their other builds. If they have g++ too, it runs, with a warning.
+        """
         given = os.environ.get("CXX", "").strip()
         name, *rest = [given] if shutil.which(given) else shlex.split(given) or [""]
         path = shutil.which(name) if given else find_tool("g++", who_needs)
@@ -54,6 +58,9 @@ class Gcc:
         if path is None:
             raise DeviceUnavailableError(f"{wanted}, and CXX is {given}, which is not found")
         found = cls((os.path.abspath(path), *rest))
+        if given and not found.major_version and (usual := shutil.which("g++")):
+            warnings.warn(f"CXX is {given}, which is not GCC, so {usual} is used", stacklevel=1)
+            found = cls((usual,))
         if found.major_version < OLDEST_VERSION:
             what = f"GCC {found.major_version}" if found.major_version else "not GCC"
             raise DeviceUnavailableError(

@@ -67,8 +67,17 @@ def test_another_cxx_is_refused_by_name(macros, words, gcc, tmp_path, monkeypatc
     if macros:
         program(tmp_path / "cxx", f"echo '{macros}'")
     monkeypatch.setenv("CXX", str(tmp_path / "cxx"))
+    monkeypatch.setenv("PATH", "")
     with pytest.raises(DeviceUnavailableError, match=f"layers need GCC 9 or later, and .*{words}"):
         Gcc.find("layers need")
+
+
+def test_a_cxx_for_other_builds_gives_way_to_gcc_with_a_warning(gcc, tmp_path, monkeypatch):
+    usual = program(tmp_path / "g++", "echo '#define __GNUC__ 12'")
+    monkeypatch.setenv("CXX", program(tmp_path / "clang++", "echo '#define __clang__ 1'"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.warns(UserWarning, match=r"CXX is .*clang\+\+, which is not GCC, so .*g\+\+ is"):
+        assert Gcc.find("").path == usual
 
 
 def test_an_interrupt_stops_the_tools_and_their_children(gcc, tmp_path):
