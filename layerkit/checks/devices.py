@@ -39,8 +39,10 @@ def examine_on_each_device(subject: Subject) -> list[DeviceResult]:
             result = _examine_on(device, subject, first)
         if recorder.is_spoilt:
             result = DeviceResult(device, [])
-        seen = allowing(subject.case.options.allow, [*result.seen, *recorded(recorder)])
-        results.append(replace(result, seen=seen))
+        # The vocabulary also grades the kinds that are its own.
+        found = (*result.seen, *recorded(recorder))
+        seen = [each.worded_in(subject.traits.vocabulary) for each in found]
+        results.append(replace(result, seen=allowing(subject.case.options.allow, seen)))
     return results
 
 
