@@ -43,6 +43,7 @@ class Traits(Generic[Kind]):
     copies_values = False  # the tops hold nothing but values of the bottoms
     refuses_by_checks = False  # an exception from it is a failed CHECK, and never a slip
     is_function = False  # it takes whatever parameters it is given as more arguments
+    has_slow_calls = False  # even on the smallest inputs, as a framework's are
     handles_blobs = True  # false where the user's code sees no blob, nor Caffe's rules for them
 
     def __init__(self, layer: Kind) -> None:

@@ -47,6 +47,7 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
     """What the checks need to know of torch or JAX code, mostly read from its first call."""
 
     handles_blobs = False
+    has_slow_calls = True
 
     @property
     def vocabulary(self) -> Vocabulary:

@@ -21,7 +21,7 @@ from .run.limits import require_small_jacobian
 from .run.subject import Subject
 
 _EXHAUSTIVE_WORK = 2**25  # calls times elements: about a second for a simple layer
-_SKETCH_CALLS = 64  # a visit to every entry that takes no more is as quick as a sketch
+_SKETCH_CALLS = 64  # for a layer, a visit to every entry that takes no more is quick enough
 
 
 class Method(NamedTuple):
@@ -41,7 +41,8 @@ class Method(NamedTuple):
             2 * inputs + outputs
         )  # a central difference for each column, a backward for each row
         is_small = calls * (inputs + outputs) <= _EXHAUSTIVE_WORK
-        return cls(sketches=is_small and calls > _SKETCH_CALLS, visits=is_small)
+        saves_time = calls > _SKETCH_CALLS or harness.traits.has_slow_calls
+        return cls(sketches=is_small and saves_time, visits=is_small)
 
 
 class Judgement(NamedTuple):

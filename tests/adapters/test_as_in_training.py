@@ -191,8 +191,15 @@ def test_two_backwards_after_one_forward(torch):
 
 
 def test_only_torchs_own_operations_share_a_forward(torch, in_torch):
-    own, custom = (lk.gradcheck(f, in_torch.leaf()) for f in (torch.exp, in_torch.Exp))
+    own, custom = (
+        lk.gradcheck(f, in_torch.leaf(), mode="exhaustive") for f in (torch.exp, in_torch.Exp)
+    )
     assert own.forward_calls <= custom.forward_calls - X.size  # one for each row of the Jacobian
+
+
+def test_even_a_tiny_call_is_sketched_first(torch, in_torch):
+    quick, full = (lk.gradcheck(torch.exp, in_torch.leaf(), mode=m) for m in ("auto", "exhaustive"))
+    assert "(sketch," in str(quick) and quick.forward_calls < full.forward_calls / 2
 
 
 def test_a_mask_must_be_the_same_in_both_passes(torch, in_torch):

@@ -24,7 +24,7 @@ def sine(in_torch, factor, only=""):
 @HALVES
 def test_a_half_format_is_held_against_float64(in_torch, dtype):
     report = lk.gradcheck(sine(in_torch, 1), x := in_torch.leaf(dtype=dtype))
-    assert report.findings == [] and f"(exhaustive, {dtype}, cpu)" in str(report)
+    assert report.findings == [] and f" {dtype}, cpu)" in str(report)
     assert "is 1.02 times the true one" in only_finding(report_on(sine(in_torch, 1.02), x))
 
 
