@@ -213,6 +213,7 @@ _FORWARD_MODE = _joined(
         phrases={
             "advice-on-missing-gradient": "Look for a tangent that the JVP leaves out, or a "
             "detach or stop_gradient on the way.",
+            "no-backward": "It has no JVP: {why}. Write one, or check reverse mode alone.",
         }
     ),
     _variant(

@@ -34,7 +34,7 @@ def test_a_wrong_jvp_gets_its_cause(in_torch, jvp, message):
 
 def test_forward_mode_alone_runs_no_backward(in_torch):
     assert lk.gradcheck(in_torch.sine(backward=None), in_torch.leaf(), **FORWARD)
-    with pytest.raises(NotImplementedError, match="jvp"):
+    with pytest.raises(lk.InconclusiveError, match="It has no JVP"):
         lk.gradcheck(in_torch.Exp, in_torch.leaf(), **FORWARD)
 
 
