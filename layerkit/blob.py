@@ -20,6 +20,7 @@ Shape = tuple[int, ...]
 MAX_COUNT = 2**31 - 1
 _VALUES_SHOWN = 12  # in a repr; more are given by their range
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_DTYPES = {*FLOATS, np.dtype(np.int32)}
 DEVICES = ("cpu", *GPU_DEVICES)
 
 # Set while a layer's GPU hook runs, so that the blobs which it makes for itself need no device.
@@ -30,13 +31,13 @@ class Blob:
     """`Blob(2, 10, 3)` is all zeros. `Blob()` is a scalar, of shape ()."""
 
     def __init__(self, *shape: Any, dtype: DTypeLike = np.float64, device: str = "cpu") -> None:
-        if np.dtype(dtype) not in (*FLOATS, np.int32):
-            raise TypeError(f"a Blob holds float32, float64 or int32, not {np.dtype(dtype)}")
+        self._dtype: np.dtype[Any] = np.dtype(dtype)
+        if self._dtype not in _DTYPES:
+            raise TypeError(f"a Blob holds float32, float64 or int32, not {self._dtype}")
         if device not in DEVICES:
             raise ValueError(f"unknown device {device!r}: choose from {', '.join(DEVICES)}")
         if device != "cpu":
             backend_of(device)  # says now what is missing, and not in the middle of a pass
-        self._dtype: np.dtype[Any] = np.dtype(dtype)
         self._device = device
         self._loss_weight = 0.0
         dims = _as_shape(shape)
@@ -225,6 +226,8 @@ def _shown(values: Array, memory: SyncedMemory) -> str:
 
 
 def _as_shape(dims: tuple[Any, ...]) -> Shape:
+    if not dims:
+        return ()
     if len(dims) == 1 and isinstance(dims[0], (tuple, list)):
         dims = tuple(dims[0])
     try:

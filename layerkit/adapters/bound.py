@@ -12,13 +12,13 @@ import numpy as np
 
 from ..blob import Array
 from ..layer import Blobs
+from ..support.streams import Stream
 from ..support.wording import few
 from .call import FORMATS, Call, Tape, VariantKind, Way
 from .framework import FrameworkLayer, FrameworkTraits
 from .jitter import Jitter
 from .trees import subscript
 
-_ANY_SEED = np.random.SeedSequence(0)  # a check reseeds the layer, and making a seed is slow
 _CONSTANT = (
     "All elements of {} are equal. That can hide a fault, as a gain of ones hides a missing "
     "factor, and arguments are used as they are: check random values too."
@@ -70,7 +70,7 @@ class BoundLayer(FrameworkLayer):
     def __init__(self, call: Call, format: str | None, sets_device: bool) -> None:
         super().__init__(call.function)
         self._adopt(call)
-        self.rng = np.random.default_rng(_ANY_SEED)
+        self.rng = Stream.PARAMETERS.of(0)  # any will do, as a check reseeds it, and this is quick
         tolerance = call.extras.nondet_tol
         self.jitter = None if tolerance is None else Jitter(tolerance)
         self._name, self._format, self._sets_device = call.name, format, sets_device

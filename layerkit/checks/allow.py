@@ -17,6 +17,7 @@ _OTHER_CODES = {
     *("data-race", "out-of-bounds", "uninitialized-read"),
     *("assumes-contiguous", "unreached-code"),
 }
+_KNOWN = sorted({code for _, code in FINDINGS} | _OTHER_CODES)
 _ALLOWED = Observation("allowed")
 
 
@@ -25,10 +26,9 @@ def checked_codes(allow: str | Iterable[str]) -> list[str]:
     if not isinstance(allow, Iterable):
         raise TypeError(f'allow must be a list of codes, such as ["data-race"], not {allow!r}')
     codes = [allow] if isinstance(allow, str) else list(allow)
-    known = sorted({code for _, code in FINDINGS} | _OTHER_CODES)
     for code in codes:
-        if code not in known:
-            hint = suggestion(str(code), known)
+        if code not in _KNOWN:
+            hint = suggestion(str(code), _KNOWN)
             raise ValueError(f"allow names {code!r}, which is no finding's code.{hint}")
         if code in _WRONG_VALUES:
             raise ValueError(

@@ -125,7 +125,8 @@ def _checked_devices(device: str | Sequence[str]) -> list[str]:
     if not devices:
         raise ValueError("device lists no device")
     for name in devices:
-        Blob(device=name)  # says if it is unknown, or what it lacks
+        if name != "cpu":
+            Blob(device=name)  # says if it is unknown, or what it lacks
     return sorted(devices, key=lambda name: name != "cpu")
 
 

@@ -119,7 +119,10 @@ def typical(values: Array) -> float:
         ]
     sizes = np.abs(values)
     sizes = sizes[(sizes > 0) & (sizes < np.inf)]
-    return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if len(sizes) else 0.0
+    if not len(sizes):
+        return 0.0
+    sizes.partition(len(sizes) // 2)
+    return float(sizes[len(sizes) // 2])
 
 
 def chunks(columns: Array, rows: int) -> list[Array]:

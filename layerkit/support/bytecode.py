@@ -1,7 +1,9 @@
 """What a Python function's code shows without being run."""
 
 import dis
+from functools import lru_cache
 from itertools import pairwise
+from types import CodeType
 
 
 def ignores_arguments(method: object, positions: tuple[int, ...]) -> bool:
@@ -10,8 +12,11 @@ def ignores_arguments(method: object, positions: tuple[int, ...]) -> bool:
     In doubt, as for a wrapper that takes *args, it uses them.
     """
     code = getattr(method, "__code__", None)
-    if code is None:
-        return False
+    return code is not None and _ignores(code, positions)
+
+
+@lru_cache(maxsize=256)
+def _ignores(code: CodeType, positions: tuple[int, ...]) -> bool:
     names = {
         code.co_varnames[min(i, code.co_argcount, len(code.co_varnames) - 1)] for i in positions
     }

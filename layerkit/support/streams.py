@@ -2,6 +2,7 @@
 
 from enum import Enum
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,16 +25,27 @@ class Stream(Enum):
     COMMAND_LINE = (5,)
 
     def of(self, seed: int) -> np.random.Generator:
-        return np.random.Generator(np.random.PCG64(_hashed(seed, *self.value)))
+        sequence: Any = _Seed((seed, *self.value))  # numpy takes it, though its stubs do not
+        return np.random.Generator(np.random.PCG64(sequence))
+
+
+class _Seed(np.random.bit_generator.ISeedSequence):
+    """A SeedSequence that hashes its entropy once, and not for each generator that it starts."""
+
+    def __init__(self, entropy: tuple[int, ...]) -> None:
+        self._entropy = entropy
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> NDArray[Any]:
+        return _hashed(self._entropy, n_words, dtype)
 
 
 @lru_cache(maxsize=256)
-def _hashed(*numbers: int) -> np.random.SeedSequence:
-    return np.random.SeedSequence(numbers)
+def _hashed(entropy: tuple[int, ...], words: int, dtype: Any) -> NDArray[Any]:
+    return np.random.SeedSequence(entropy).generate_state(words, dtype)
 
 
 def signed(rng: np.random.Generator, count: int) -> NDArray[np.float64]:
     """Draw numbers of either sign and of sizes from 1 to 2, so that none hides its element."""
-    values = rng.uniform(-1, 1, count)
-    values += np.copysign(1, values)
+    values = rng.uniform(-1.0, 1.0, count)
+    values += np.copysign(1.0, values)
     return values

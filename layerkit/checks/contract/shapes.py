@@ -29,6 +29,7 @@ class _Resized:
     """What the layer did on other bottoms with no new setup. It is empty if reshape refused."""
 
     resize: Resize
+    arrays: list[Array]  # the bottoms
     tops: Array | None = None
     gradient: Array | None = None  # less the old parameter diffs
     failure: Problem | None = None
@@ -106,37 +107,38 @@ class ShapeProbe:
         if last.pending_setup:
             last.gradient(self.baseline.top_diff)
         arrays = resize.applied_to(self.subject.case.arrays)
-        result = _Resized(resize)
+        result = _Resized(resize, arrays)
         with recording(alone=True) as recorder:
             harness = attempt(self.subject.resized, last, arrays, caught=Crash)
             if not isinstance(harness, Refusal):  # reshape is the place to refuse a size
-                result = self._run_passes(harness, resize)
+                result = self._run_passes(harness, resize, arrays)
         if recorder.errors:
             result = replace(result, failure=recorder.errors[0])
         if isinstance(harness, Refusal) or result.failure:
             return self.baseline.harness, result
         return harness, result
 
-    def _run_passes(self, harness: Harness, resize: Resize) -> _Resized:
+    def _run_passes(self, harness: Harness, resize: Resize, arrays: list[Array]) -> _Resized:
         """Run forward and backward. At another batch size, start from old diffs and tops."""
         is_dirty = resize.is_batch and self.keeps_diff_rules
         stale = stale_diffs(self.baseline, harness.inputs) if is_dirty else None
         started = attempt(harness.start, stale, JUNK if is_dirty else 0, caught=Crash)
         if isinstance(started, Refusal):
-            return _Resized(resize, failure=Observation("resized-forward-raises", refusal=started))
+            return _Resized(
+                resize, arrays, failure=Observation("resized-forward-raises", refusal=started)
+            )
         gradient = attempt(harness.backward, self._top_diff(harness), caught=Crash)
         if isinstance(gradient, Refusal):
             failure = Observation("resized-backward-raises", refusal=gradient)
-            return _Resized(resize, failure=failure)
+            return _Resized(resize, arrays, failure=failure)
         for blob in harness.inputs:
             if stale is not None and blob.role == "param":
                 gradient[blob.span] -= stale[blob.span]
-        return _Resized(resize, harness.tops, gradient)
+        return _Resized(resize, arrays, harness.tops, gradient)
 
     def _compare_with_fresh(self, result: _Resized) -> Problem | None:
         main, is_batch = self.baseline.harness, result.resize.is_batch
-        arrays = result.resize.applied_to(self.subject.case.arrays)
-        fresh = self.subject.harness(main.dtype, main.device, arrays)
+        fresh = self.subject.harness(main.dtype, main.device, result.arrays)
         top_diff = self._top_diff(fresh)
         expected = fresh.backward(top_diff)
         if result.tops is None or result.gradient is None or result.failure:

@@ -113,7 +113,7 @@ def _not_additive(baseline: Baseline) -> list[str]:
     # One part has whole samples of zeros, as padding has, and both have scattered ones.
     kept = baseline.rng.random(half) < _KEPT
     kept[0] = True
-    part = np.zeros_like(top_diff)
+    part = np.zeros(len(top_diff), top_diff.dtype)
     part[:half] = top_diff[:half] * kept
     one, other = harness.gradient(part), harness.gradient(top_diff - part)
     names = []

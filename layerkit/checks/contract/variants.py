@@ -56,6 +56,8 @@ class VariantProbe:
             return Notes([_observed(variant, "tops", *names)])
         if isinstance(gradient, Refusal):
             return Notes([_observed(variant, "raises", *variant.names, refusal=gradient)])
+        if is_identical(gradient, self.baseline.gradient):
+            return Notes()
         changed = self.baseline.changed(np.where(np.isnan(gradient), np.inf, gradient))
         suspects = [blob for blob in blobs if blob.name in changed]
         return self._judge(variant, suspects) if suspects else Notes()
