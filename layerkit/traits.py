@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from . import layer_rules
 from .support.bytecode import ignores_arguments
+from .support.options import Option
 from .support.wording import Vocabulary
 
 if TYPE_CHECKING:
@@ -35,6 +38,27 @@ class Variant(NamedTuple):
     unasked: Collection[str] = ()  # the blobs whose gradient it does not give
     keeps_tops: bool = True  # false if it may rightly change them, as by drawing in another order
     is_remedy: bool = False  # it is only tried on a wrong gradient, to see if that mends it
+
+
+class Origin(NamedTuple):
+    """Where a layer comes from: what to read, and what to look for, to learn how it is used."""
+
+    type_name: str  # as a prototxt gives it
+    code: str = ""  # of its methods and its bases'
+    path: Path | None = None  # of its source
+    root: Path | None = None  # of its fork, if that is known
+
+    @classmethod
+    def of_class(cls, layer_class: type) -> Origin:
+        """Describe a Python class, leaving out the bases that are layerkit's."""
+        code, paths = [], []
+        for each in layer_class.__mro__:
+            if not each.__module__.startswith("layerkit."):
+                for method in filter(inspect.isfunction, vars(each).values()):
+                    with suppress(OSError):  # as for a class that was typed at a prompt
+                        code.append(inspect.getsource(method))
+                        paths.append(Path(method.__code__.co_filename))
+        return cls(layer_class.__name__, "".join(code), next(filter(Path.is_file, paths), None))
 
 
 class Traits(Generic[Kind]):
@@ -125,6 +149,18 @@ class Traits(Generic[Kind]):
     def open_choices(self) -> Mapping[str, Sequence[Any]]:
         """The booleans and enums that were not given, each with its values: the default first."""
         return {}
+
+    @property
+    def origin(self) -> Origin:
+        return Origin.of_class(type(self.layer))
+
+    def unset_options(self) -> Sequence[Option]:
+        """List the options that were not given, and that `with_options` can set."""
+        return ()
+
+    def with_options(self, options: Mapping[str, Any]) -> Layer:
+        """Make a layer like this one, with some of its `unset_options` set as well."""
+        return self.layer
 
     def outside_domain(self, bottom: Blobs) -> str:
         """Say why, if on these bottoms the gradient is by design not that of forward."""

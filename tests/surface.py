@@ -33,7 +33,9 @@ def describe(name, value):
             default = "" if argument.default is argument.empty else f"={argument.default!r}"
             is_positional = argument.kind is argument.POSITIONAL_OR_KEYWORD
             if argument.name not in ("self", "cls") and argument.kind is not argument.VAR_KEYWORD:
-                yield f"{name}({f'{position}: ' * is_positional}{argument.name}{default})"
+                place = f"{position}: " if is_positional else ""
+                yield f"{name}({place}{argument.name}{default})"
+                yield f"{name}({place}{argument.name})"  # one that was required may gain a default
     elif name.startswith("lk.layers."):
         yield f"{name} is a Layer: {issubclass(value, lk.Layer)}"
         for option in declared_options(value, lk.Layer):

@@ -1,13 +1,15 @@
 """`check`: a verdict on a layer's backward that needs no step and no threshold."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ..checks import Case, Mode, Options, Report, check_layer, check_net, conclude
+from ..checks import Mode, Options, Report, check_layer, check_net, conclude
 from ..layer import Layer, require_layer
 from ..net import Net
+from .inputs import on_bottoms
 
 
 def check(
@@ -30,7 +32,9 @@ def check(
     """Check a layer's backward against its forward and Caffe's contract, and name what is wrong.
 
     bottom: a list of arrays, Blobs or shapes. A shape is a tuple, and is filled from a standard
-        normal. Integer arrays are labels or indices, and are never perturbed.
+        normal. Integer arrays are labels or indices, and are never perturbed. Text is a pattern,
+        such as "2x3:0..1", "4:labels=3" or "4x5:rois". Left out, the bottoms and the number of
+        tops are inferred, and the report says what was chosen. `[]` means no bottoms.
     params: the parameters' values. Without it, those that setup leaves constant are drawn.
     tops: how many tops. By default, what the layer declares or its options imply, else 1.
     skip: blobs to leave out, such as "bottom[1]", "param[0]" or "top[1]".
@@ -60,5 +64,5 @@ def check(
         report = check_net(layer, {} if bottom is None else bottom, options)
     else:
         require_layer(layer)
-        report = check_layer(layer, Case.of(bottom, options))
+        report = on_bottoms(partial(check_layer, layer), [layer], bottom, options)
     return conclude(report, raise_exception)

@@ -1,20 +1,22 @@
 """`compare`: is this layer, or this model, the same as that one?"""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ..checks import Case, Options, Report, compare_layers, conclude
+from ..checks import Options, Report, compare_layers, conclude
 from ..layer import Layer, require_layer
 from ..models.model import compare_models
 from ..net import Net
+from .inputs import on_bottoms
 
 
 def compare(
     layer: Layer | Net | Any,
     reference: Layer | Net | Any,
-    bottom: Any,
+    bottom: Any = None,
     *,
     params: Sequence[Any] | None = None,
     tops: int | None = None,
@@ -41,9 +43,11 @@ def compare(
     __tracebackhide__ = True
     options = Options(params, tops, skip, dtype, device, rtol=rtol, seed=seed, allow=allow)
     if isinstance(layer, Net) or isinstance(reference, Net):
-        report = compare_models(layer, reference, bottom, options)
+        report = compare_models(layer, reference, {} if bottom is None else bottom, options)
     else:
         require_layer(layer)
         require_layer(reference)
-        report = compare_layers(layer, reference, Case.of(bottom, options))
+        report = on_bottoms(
+            partial(compare_layers, layer, reference), [layer, reference], bottom, options
+        )
     return conclude(report, raise_exception)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..blob import FLOATS, Blob, as_array
-from ..inputs.drawing import draw
-from ..inputs.patterns import Pattern
+from ..inputs.drawing import draw, draw_patterns
+from ..inputs.patterns import Pattern, is_file
 from ..layer_rules import checked_count
 from ..support.options import NonNegative, checked, finite, non_negative
 from ..support.streams import SEEDS, Stream
@@ -81,20 +81,26 @@ class Case:
 
     @classmethod
     def of(cls, bottom: Any, options: Options, rng: np.random.Generator | None = None) -> Self:
-        """Read a list of arrays, Blobs or shapes. Shapes are filled from a standard normal."""
+        """Read a list of arrays, Blobs, shapes or patterns. Shapes get a standard normal."""
         if isinstance(bottom, (np.ndarray, Blob)) or (bottom and is_shape(bottom)):
             bottom = [bottom]
         if not isinstance(bottom, (list, tuple)):
             kind = type(bottom).__name__
             raise TypeError(f"bottom must be a list of arrays, Blobs or shapes, not {kind}")
         checked_count(len(bottom), "bottom")
+        written = [i for i, item in enumerate(bottom) if isinstance(item, (str, Pattern))]
+        if written:
+            patterns = [_pattern(i, item) for i, item in enumerate(bottom)]
+            bottom = draw_patterns(patterns, np.float64, options.seed)
         drawn = [i for i, item in enumerate(bottom) if is_shape(item)]
         arrays = [as_array(f"bottom[{i}]", item) for i, item in enumerate(bottom)]
         for i in drawn:
             rng = rng or Stream.BOTTOMS.of(options.seed)
             arrays[i] = draw(Pattern(bottom[i]), rng)
         integers = {i: x.dtype for i, x in enumerate(arrays) if x.dtype.kind != "f"}
-        floats = {i: x.dtype for i, x in enumerate(arrays) if i not in (*drawn, *integers)}
+        floats = {
+            i: x.dtype for i, x in enumerate(arrays) if i not in (*drawn, *written, *integers)
+        }
         dtype = _common_dtype(floats) if options.dtype is None else np.dtype(options.dtype)
         if dtype not in FLOATS:
             raise TypeError(f"layers run in float32 or float64, not {dtype}; pass one as dtype")
@@ -106,6 +112,18 @@ class Case:
         strides = {i: _strides(x) for i, x in enumerate(arrays) if not x.flags.c_contiguous}
         arrays = [np.asarray(x, dtype, "C") for x in arrays]
         return cls(arrays, dtype, devices, integers, drawn, options, strides)
+
+
+def _pattern(i: int, item: Any) -> Any:
+    """Read bottom `i` as a Pattern, if it is text."""
+    if not isinstance(item, str):
+        return item
+    if is_file(item):
+        raise ValueError(f"bottom[{i}] names the file {item}; read it with numpy.load")
+    pattern = Pattern.parse(item, f"bottom[{i}]")
+    if pattern.letters:
+        raise ValueError(f"bottom[{i}] {item!r} has letters for sizes, which are for `lk.sweep`")
+    return pattern
 
 
 def checked_loss_weight(value: float) -> float:

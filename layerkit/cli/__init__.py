@@ -33,7 +33,8 @@ Bottom = Annotated[
         "-b",
         metavar="SPEC",
         help="One for each bottom: a shape (2x10x3), with a range (2x3:0..1) or as labels "
-        "(8:labels=10), or a .npy or .npz file. For a net, NAME=SPEC.",
+        "(8:labels=10), boxes (4x5:rois), probabilities (2x3:probabilities), or a .npy or .npz "
+        "file. For a net, NAME=SPEC. With none, they are inferred.",
     ),
 ]
 Weights = Annotated[
@@ -237,13 +238,16 @@ def test(
 
 
 @app.command()
-def layers(name: Annotated[str | None, Argument(help="Show this one's options.")] = None) -> None:
-    """List the built-in layers, or describe one."""
-    from .catalogue import describe
-    from .console import explain_failure
+def layers(
+    name: Annotated[
+        str | None, Argument(help="A built-in type, or a .py, .cpp or .cu file (or file:Class).")
+    ] = None,
+    caffe_root: CaffeRoot = None,
+    proto: Proto = None,
+    python: Python = None,
+) -> None:
+    """List the built-in layers, or show one layer's bottoms, tops, options and defaults."""
+    request = Request.of(locals() | {"target": name or "", "name": None})
+    from . import catalogue
 
-    try:
-        print(describe(name))
-    except ValueError as error:
-        explain_failure(error)
-        raise typer.Exit(2) from None
+    raise typer.Exit(catalogue.run(request))

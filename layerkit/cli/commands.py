@@ -2,15 +2,14 @@
 
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
+from typing import Any
 
-from ..api import compare as comparing
-from ..checks import Case, GradientChecker, Options, Report, amended, check_layer, details_of
-from ..layer import Layer
+from ..checks import Case, GradientChecker, Options, Report, amended, check_layer, compare_layers
+from ..inference import Run, Target, check_given, infer_or_raise, leader, remarks_on_given
 from ..support.progress import progress
-from ..traits import traits_of
-from . import advice, console, nets, targets
+from . import console, nets, targets
 from .bottoms import Bottom, read_bottoms
 from .plot_file import checked_plot_file
 from .request import Request
@@ -31,8 +30,6 @@ def run(command: Callable[[Request], Report], request: Request) -> int:
     except (Exception, SystemExit) as error:  # a layer's exit(0) must not look like a pass
         console.explain_failure(error)
         return _BAD_INPUT
-    if not details_of(report).swept:
-        report = amended(report, replay=shlex.join(["layerkit", *sys.argv[1:]]))
     print(report.to_json() if request.json else report)
     if plot:
         try:
@@ -45,34 +42,27 @@ def run(command: Callable[[Request], Report], request: Request) -> int:
 
 def check(request: Request) -> Report:
     if targets.is_net(request.target):
-        return nets.check(request, _options(request), _caffe_checker(request))
-    bottoms = read_bottoms(list(request.bottom), request.dtype, request.seed)
-    request = _with_tops(request)
-    (layer,) = targets.load_layers(request, request.target)
-    arrays = _for_layer(layer, bottoms)
+        return _with_replay(nets.check(request, _options(request), _caffe_checker(request)))
+    checker, arrays = _caffe_checker(request), _bottoms(request)
+    (target,) = targets.load_targets(request, request.target)
 
-    def attempt(skip: list[str]) -> Report:
-        checker = _caffe_checker(request)
-        case = Case.of(arrays, replace(_options(request), skip=skip))
+    def run_check(added: Mapping[str, Any], case: Case) -> Report:
+        layer = target.make(added)
         return checker._check_case(layer, case) if checker else check_layer(layer, case)
 
-    with advice.on_tops(layer, arrays, _options(request)):
-        return advice.with_advice(attempt, list(request.skip), arrays)
+    return _on_bottoms(run_check, [target], arrays, request)
 
 
 def compare(request: Request) -> Report:
     if targets.is_net(request.target) or targets.is_net(request.reference):
-        return nets.compare(request)
-    request = _with_tops(request)
-    layer, reference = targets.load_layers(request, request.target, request.reference)
-    arrays = _for_layer(layer, read_bottoms(list(request.bottom), request.dtype, request.seed))
+        return _with_replay(nets.compare(request))
+    arrays = _bottoms(request)
+    layer, reference = pair = targets.load_targets(request, request.target, request.reference)
 
-    def attempt(skip: list[str]) -> Report:
-        options = replace(request, skip=skip).shared_options()
-        return comparing.compare(layer, reference, arrays, **options)
+    def run_compare(added: Mapping[str, Any], case: Case) -> Report:
+        return compare_layers(layer.make(added), reference.make(added), case)
 
-    with advice.on_tops(layer, arrays, _options(request)):
-        return advice.with_advice(attempt, list(request.skip), arrays)
+    return _on_bottoms(run_compare, pair, arrays, request)
 
 
 def sweep(request: Request) -> Report:
@@ -86,10 +76,28 @@ def _with_tops(request: Request) -> Request:
     return replace(request, tops=tops)
 
 
-def _for_layer(layer: Layer, bottoms: list[tuple[str, Bottom]]) -> list[Bottom]:
-    if not bottoms and layer.num_bottoms != 0:
-        raise ValueError(f"{traits_of(layer).name} needs inputs: give each as in --bottom 2x3")
-    return [values for _, values in bottoms]
+def _bottoms(request: Request) -> list[Bottom]:
+    return [values for _, values in read_bottoms(list(request.bottom), request.dtype, request.seed)]
+
+
+def _on_bottoms(run: Run, layers: list[Target], arrays: list[Bottom], request: Request) -> Report:
+    """Run on the bottoms that are given, or else are found. The replay says what was found.
+
+    An option is found only if all the layers take it, or a comparison would be of unlike things.
+    """
+    options, target = _options(_with_tops(request)), leader(layers)
+    shared = set.intersection(*({option.name for option in each.options} for each in layers))
+    if arrays:
+        result = check_given(lambda: target.with_only(shared), Case.of(arrays, options), run)
+        report = remarks_on_given(result.report, arrays)
+    else:
+        result = infer_or_raise(target, options, run, shared)
+        report = result.report
+    return _with_replay(report, result.arguments)
+
+
+def _with_replay(report: Report, found: Sequence[str] = ()) -> Report:
+    return amended(report, replay=shlex.join(["layerkit", *sys.argv[1:], *found]))
 
 
 def _options(request: Request) -> Options:

@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 
 from ..checks import Options, Report
+from ..inference import remarks_on_given, with_skip_advice
 from ..layer import Layer
 from ..sweeps.bottoms import Bottoms
 from ..sweeps.run import run
 from ..sweeps.space import choices_of
-from . import advice, targets
+from . import targets
 from .request import Request
 
 
@@ -39,7 +40,9 @@ def sweep_target(request: Request, options: Options) -> Report:
     def attempt(skip: list[str]) -> Report:
         return run(maker, bottoms, given, replace(options, skip=skip), partial(_command, request))
 
-    return advice.with_advice(attempt, list(request.skip), [()] * len(bottoms))
+    return remarks_on_given(
+        with_skip_advice(attempt, list(request.skip), len(bottoms)), [()] * len(bottoms)
+    )
 
 
 def _choices(pairs: Sequence[str]) -> dict[str, list[Any]]:

@@ -2,20 +2,23 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import layerkit as lk  # which loads lk.cpp only if it is used
 
+from ..inference import Target
 from ..layer import Layer
 from ..net.build import layer_from_message
 from ..prototxt.layer_spec import layer_blocks
 from ..prototxt.parser import parse
 from ..prototxt.source import Source
 from ..pycaffe import PythonLayer
-from ..pycaffe.loading import layer_class, load_module, with_adaptations
+from ..pycaffe.loading import layer_class, layer_classes, load_module, with_adaptations
 from ..registry import layer_types
+from ..support.options import nested
 from ..support.wording import type_suggestion
 from .request import Request
 
@@ -38,6 +41,15 @@ def declared_tops(target: str) -> int | None:
     return len(next(iter(layer_blocks(message)), message).all("top", str)) or None
 
 
+def each_layer(request: Request) -> list[str]:
+    """Name every layer of a Python file as a target. Any other target is one layer."""
+    if request.target.lower().endswith(".py"):
+        names = layer_classes(load_module(request.target, request.python).module)
+        if len(names) > 1:
+            return [f"{request.target}:{name}" for name in names]
+    return [request.target]
+
+
 def load_types(path: Path, request: Request) -> None:
     if path.is_dir() or _CPP.fullmatch(str(path)):
         lk.cpp.register(path, caffe_root=request.caffe_root, proto=request.proto)
@@ -48,41 +60,79 @@ def load_types(path: Path, request: Request) -> None:
 def load_layers(
     request: Request, *targets: str, classes: dict[str, type] | None = None
 ) -> list[Layer]:
-    """--param-str goes to the pycaffe layers and --option to the others. Neither may go unused.
+    """Make each target's layer, with the options as they were given.
 
     `classes` keeps those that are found, so that a file which is loaded again does not run again.
     """
-    classes = {} if classes is None else classes
+    layers = []
+    for found in _load(request, targets, {} if classes is None else classes):
+        layer = with_adaptations(found(**_options(request))) if isinstance(found, type) else found
+        layers.append(_in_phase(layer, request))
+    return layers
+
+
+def load_targets(request: Request, *targets: str) -> list[Target]:
+    """Give each target as inference takes it. A class may still lack an option that it needs."""
+
+    def target_of(found: Layer | type[Layer], text: str) -> Target:
+        if isinstance(found, type):
+            plain = Target.of_class(found, _options(request))
+        else:
+            plain = Target.of(_in_phase(found, request))
+        if is_prototxt(text):  # which says all of its layer's options
+            plain = plain.with_only(())
+
+        def make(added: Mapping[str, Any]) -> Layer:
+            layer = plain.make(added)
+            return _in_phase(with_adaptations(layer) if isinstance(found, type) else layer, request)
+
+        return replace(plain, make=make)
+
+    return list(map(target_of, _load(request, targets, {}), targets))
+
+
+def _load(
+    request: Request, targets: Sequence[str], classes: dict[str, type]
+) -> list[Layer | type[Layer]]:
+    """--param-str goes to the pycaffe layers and --option to the others. Neither may go unused."""
     if request.weights:
         raise ValueError("--weights is for a net: a prototxt that also says what its inputs are")
-    options, unused = (
-        _options(request.option),
-        {"--option": request.option, "--param-str": request.param_str},
-    )
-    layers = []
+    options = _options(request)
+    unused = {"--option": request.option, "--param-str": request.param_str}
+    found: list[Layer | type[Layer]] = []
     for target in targets:
-        layer: Layer
         if cpp := _CPP.fullmatch(target):
             places = {"caffe_root": request.caffe_root, "proto": request.proto}
-            layer, unused["--option"] = lk.cpp.load(cpp[1], cpp[2], **places | options), None
+            found.append(lk.cpp.load(cpp[1], cpp[2], **places | options))
+            unused["--option"] = None
         elif is_prototxt(target):
-            layer = layer_from_message(parse(Source.from_file(target)))
+            found.append(layer_from_message(parse(Source.from_file(target))))
         else:
             cls = classes[target] = classes.get(target) or _find_class(target, request.python)
             if issubclass(cls, Layer):
-                layer, unused["--option"] = with_adaptations(cls(**options)), None
+                is_cpp = hasattr(cls, "_keywords_of")  # a type that --load has added
+                found.append(cls(**options) if is_cpp else cls)
+                unused["--option"] = None
             else:
-                layer, unused["--param-str"] = PythonLayer(cls, request.param_str or ""), None
-        if request.phase is not None:
-            Layer.__init__(layer, phase=request.phase)
-        layers.append(layer)
+                found.append(PythonLayer(cls, request.param_str or ""))
+                unused["--param-str"] = None
     for flag, value in unused.items():
         if value:
             raise ValueError(
                 f"{flag} does not apply to {' or '.join(targets)}: --param-str is for pycaffe "
                 "classes, and --option for layerkit's"
             )
-    return layers
+    return found
+
+
+def _options(request: Request) -> dict[str, Any]:
+    return nested(map(read_option, request.option))
+
+
+def _in_phase(layer: Layer, request: Request) -> Layer:
+    if request.phase is not None:
+        Layer.__init__(layer, phase=request.phase)
+    return layer
 
 
 def is_prototxt(target: str) -> bool:
@@ -116,17 +166,3 @@ def read_option(pair: str) -> tuple[str, Any]:
         return name.strip(), ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return name.strip(), {"true": True, "false": False}.get(text, text)
-
-
-def _options(pairs: Sequence[str]) -> dict[str, Any]:
-    """A dot in a name reaches into a message."""
-    options: dict[str, Any] = {}
-    for name, value in map(read_option, pairs):
-        outer, *_ = *blocks, field = name.split(".")
-        group = options
-        for block in blocks:
-            group = group.setdefault(block, {}) if isinstance(group, dict) else group
-        if not isinstance(group, dict) or field in group:
-            raise ValueError(f"--option {outer} is given twice; for a list, write {outer}=1,2")
-        group[field] = value
-    return options

@@ -11,10 +11,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .. import layer_rules
-from ..layer import BlobCount, Blobs, Flags
+from ..layer import BlobCount, Blobs, Flags, Layer
+from ..support.options import Option, nested
 from ..support.recorder import Recorder, recorders
+from ..traits import Origin
 from .child_layer import ChildLayer, ChildTraits
-from .messages.fields import Fields, layer_fields, open_choices
+from .messages.fields import Fields, layer_fields, open_choices, unset_options
 from .messages.schema import LAYER
 from .process.child import NeedsGpu
 from .process.instance import Instance, Placement, Stage, Table
@@ -51,6 +53,25 @@ class _CppTraits(ChildTraits["CppLayer"]):
     def open_choices(self) -> dict[str, list[Any]]:
         program = self.layer._program
         return open_choices(program.schema, program.blocks, self.layer._fields)
+
+    @property
+    def origin(self) -> Origin:
+        found = self.layer._program.layer_class
+        return Origin(found.type_name, found.code, found.main.path, found.tree.root)
+
+    def unset_options(self) -> Sequence[Option]:
+        program = self.layer._program
+        return unset_options(program.schema, program.blocks, self.layer._fields)
+
+    def with_options(self, options: Mapping[str, Any]) -> Layer:
+        old, program = self.layer, self.layer._program
+        fields = dict(old._fields)
+        added = layer_fields(program.schema, program.blocks, self.name, nested(options.items()))
+        for block, (values,) in added.items():
+            fields[block] = [fields.get(block, [{}])[0] | values]
+        new = CppLayer(program, fields, loss_weight=old.loss_weight, phase=old.phase)
+        new._remarks = old._remarks
+        return new
 
     def implied_tops(self, bottom: Blobs) -> int:
         return len(bottom) if self.layer._has_top_per_bottom else super().implied_tops(bottom)
@@ -96,7 +117,8 @@ class CppLayer(ChildLayer):
         instance = self._program.create(fields, at)
         if recorders() and all(_latest_check.get(self) is not each for each in recorders()):
             # This is the first object of a check.
-            if self not in _latest_check:
+            if not (self in _loud or recorders()[-1].is_trial):
+                _loud.add(self)
                 instance.loud_stages = Stage.setup, Stage.forward, Stage.backward
             _latest_check[self] = recorders()[-1]
             instance.mirror = self._program.create(fields, at._replace(guards_in_front=True))
@@ -132,6 +154,7 @@ class CppLayer(ChildLayer):
 
 # Only the first object of a check has a mirror. This is kept here, so that no rewind forgets it.
 _latest_check: weakref.WeakKeyDictionary[CppLayer, Recorder] = weakref.WeakKeyDictionary()
+_loud: weakref.WeakSet[CppLayer] = weakref.WeakSet()  # those whose prints a check has shown
 
 
 def _count(exact: int, least: int, most: int) -> BlobCount:

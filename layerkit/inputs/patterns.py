@@ -1,4 +1,4 @@
-"""A bottom written as text: a shape, perhaps with a range or as labels, or a file."""
+"""A bottom written as text: a shape, perhaps with the kind of its values, or a file."""
 
 import re
 import textwrap
@@ -15,12 +15,15 @@ from ..support.attempt import Refusal, attempt
 from ..support.wording import first_line, suggestion
 
 _DIM, _BY = r"[0-9]+|[A-Z]", r"\s*[xX,\N{MULTIPLICATION SIGN}]\s*"
-_FORMS = "a shape (2x10x3), a range (2x3:0..1), labels (8:labels=10), or a .npy or .npz file"
+_FORMS = (
+    "a shape (2x10x3), a range (2x3:0..1), labels (8:labels=10), boxes (4x5:rois), "
+    "probabilities (2x3:probabilities), or a .npy or .npz file"
+)
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """A bottom's shape, with the range of its floats or the number of its classes.
+    """A bottom's shape, with the range of its floats, the number of its classes, or a `kind`.
 
     A capital letter stands for a size that a sweep varies.
     """
@@ -28,6 +31,7 @@ class Pattern:
     dims: tuple[int | str, ...]
     bounds: tuple[float, float] | None = None
     classes: int | str | None = None
+    kind: str = ""  # "rois" or "probabilities"
 
     @classmethod
     def parse(cls, text: str, label: str) -> Self:
@@ -42,6 +46,14 @@ class Pattern:
         dims = tuple(map(_dim, re.findall(rf"({_DIM})(?:{_BY}|$)", shape.strip())))
         if not colon:
             return cls(dims)
+        if values == "rois" and (dims[1:2] != (5,) or set(dims[2:]) - {1}):
+            raise ValueError(
+                f"{label} {text!r} must have rows of 5, for a batch index and two corners: 4x5:rois"
+            )
+        if values == "probabilities" and len(dims) < 2:
+            raise ValueError(f"{label} {text!r} has no axis 1, along which to add up to 1")
+        if values in ("rois", "probabilities"):
+            return cls(dims, kind=values)
         if match := re.fullmatch(r"labels=([1-9][0-9]{0,8}|[A-Z])", values):
             return cls(dims, classes=_dim(match[1]))
         try:
@@ -51,6 +63,23 @@ class Pattern:
         if not 0 <= high - low < np.inf:
             raise ValueError(f"{label} {text!r} has a range that does not run from low to high")
         return cls(dims, bounds=(low, high))
+
+    def __str__(self) -> str:
+        """Write it as `parse` reads it."""
+        shape = "x".join(map(str, self.dims)) or "scalar"
+        if self.classes:
+            return f"{shape}:labels={self.classes}"
+        if self.bounds:
+            return f"{shape}:" + "..".join(repr(x).removesuffix(".0") for x in self.bounds)
+        return f"{shape}:{self.kind}" if self.kind else shape
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.bounds or self.classes or self.kind)
+
+    @property
+    def is_integer(self) -> bool:
+        return bool(self.classes) or self.kind == "rois"
 
     @property
     def letters(self) -> list[str]:

@@ -1,13 +1,14 @@
 """PythonLayer: a pycaffe class as a Layer."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import layer_rules
 from ..layer import Blobs, Flags, Layer
+from ..support.options import Option
 from ..support.wording import add_context, counted, listed
-from ..traits import Traits, ignores_blobs
+from ..traits import Origin, Traits, ignores_blobs
 from .blobs import BlobVec, views
 from .errors import without_exit
 from .legacy.script import adaptations_of
@@ -22,6 +23,18 @@ class _PycaffeTraits(Traits["PythonLayer"]):
     @property
     def backward_is_empty(self) -> bool:
         return not self.has_backward or ignores_blobs(getattr(self.layer._cls, "backward", None))
+
+    @property
+    def origin(self) -> Origin:
+        return Origin.of_class(self.layer._cls)
+
+    def unset_options(self) -> Sequence[Option]:
+        return [] if self.layer.param_str else [Option("param_str", str, block="python_param")]
+
+    def with_options(self, options: Mapping[str, Any]) -> Layer:
+        old = self.layer
+        param_str = options.get("param_str", old.param_str)
+        return PythonLayer(old._cls, param_str, loss_weight=old.loss_weight, phase=old.phase)
 
 
 class PythonLayer(Layer):

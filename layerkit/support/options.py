@@ -1,11 +1,22 @@
 """Options that are declared as annotated class attributes, and checked against the annotation."""
 
+import inspect
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    NewType,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 
@@ -17,6 +28,58 @@ NonNegative = Annotated[int, 0]
 # Caffe's BlobShape, given as a sequence or as {"dim": [...]}.
 Dims = NewType("Dims", tuple[int, ...])
 _LARGEST_INT = 2**31 - 1
+
+
+class Option(NamedTuple):
+    """One option of a layer, by the name that `--option` takes. A dot reaches into a block."""
+
+    name: str
+    kind: type  # bool, int, float or str; `object` for any other, such as a filler
+    default: Any = None  # None if it has none of its own
+    choices: tuple[Any, ...] = ()  # of a boolean or an enum
+    is_repeated: bool = False
+    block: str = ""  # the `*_param` block of a prototxt that has it, if that is known
+
+
+def options_of(cls: type[Any], base: type) -> list[Option]:
+    """List what a class takes as keywords: its constructor's own, or else what it declares."""
+    keywords = list(inspect.signature(cls.__init__).parameters.values())[1:]
+    found = [
+        _option(each.name, each.annotation, None if each.default is each.empty else each.default)
+        for each in keywords
+        if each.kind in (each.KEYWORD_ONLY, each.POSITIONAL_OR_KEYWORD)
+        and not hasattr(base, each.name)
+    ]
+    if found or not hasattr(cls, "_check_options"):  # only built-in layers take what they declare
+        return found
+    kind: type = cls
+    declared = declared_options(kind, base).items()
+    return [_option(name, hint, getattr(cls, name, None)) for name, hint in declared]
+
+
+def nested(options: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Turn options whose names have dots into dicts within dicts."""
+    whole: dict[str, Any] = {}
+    for name, value in options:
+        outer, *_ = *blocks, field = name.split(".")
+        group = whole
+        for block in blocks:
+            group = group.setdefault(block, {}) if isinstance(group, dict) else group
+        if not isinstance(group, dict) or field in group:
+            raise ValueError(f"--option {outer} is given twice; for a list, write {outer}=1,2")
+        group[field] = value
+    return whole
+
+
+def _option(name: str, hint: Any, default: Any) -> Option:
+    if hint is inspect.Parameter.empty:
+        hint = int if default is None else type(default)
+    choices, is_repeated = enumerated(hint), False
+    while get_origin(hint) in (Union, UnionType, Annotated, tuple):
+        is_repeated |= get_origin(hint) is tuple
+        hint = get_args(hint)[0]
+    kind = hint if hint in (bool, int, float, str) else str if choices else object
+    return Option(name, kind, None if is_repeated else default, choices, is_repeated)
 
 
 @cache

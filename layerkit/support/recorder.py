@@ -64,6 +64,7 @@ class Recorder:
     survived: set[tuple[str, str]] = field(default_factory=set)  # each code and place, noted once
     fallbacks: dict[tuple[str, str], None] = field(default_factory=dict)  # layer and missing hook
     not_pycaffe: dict[str, str] = field(default_factory=dict)  # each place, and what is wrong there
+    is_trial: bool = False  # the inputs are only a guess: prints are dropped, and time is short
     # Entered around the contract's passes, whose inputs are not moved to take a difference.
     around_pass: Callable[[], AbstractContextManager[object]] | None = None
 

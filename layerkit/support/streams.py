@@ -23,6 +23,7 @@ class Stream(Enum):
     CONTRACT = (3,)
     COMPARISON = (4,)
     COMMAND_LINE = (5,)
+    TRIALS = (5, 1)
 
     def of(self, seed: int) -> np.random.Generator:
         sequence: Any = _Seed((seed, *self.value))  # numpy takes it, though its stubs do not

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from ..blob import Array, Blob, as_array
 from ..checks import is_shape
+from ..inputs.drawing import shape_of_first
 from ..inputs.patterns import Pattern, is_file, read_file
 from ..support.wording import add_context
 from .values import FOR_FLOATS, FOR_LABELS, PLAIN, ValueSetting
@@ -38,7 +39,7 @@ class Bottoms:
         self.letters = list(dict.fromkeys(k for each in self._patterns for k in each.letters))
         self.has_function = any(map(callable, self._items))
         self.values = [PLAIN]  # the settings that make a difference to these bottoms
-        if any(not each.classes for each in self._patterns):
+        if any(not (each.classes or each.kind) for each in self._patterns):
             self.values += FOR_FLOATS
         if any(each.classes for each in self._patterns):
             self.values += FOR_LABELS
@@ -61,8 +62,8 @@ class Bottoms:
         dtype = np.dtype(self._dtype or next(floats, np.float64))
         for i, each in enumerate(arrays):
             if isinstance(each, Pattern):
-                array = values.drawn(each, rng, sizes)
-                arrays[i] = array if each.classes else array.astype(dtype)
+                array = values.drawn(each, rng, sizes, shape_of_first(arrays[:i]))
+                arrays[i] = array if each.is_integer else array.astype(dtype)
         return arrays
 
 

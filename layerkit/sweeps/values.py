@@ -35,8 +35,19 @@ class ValueSetting(NamedTuple):
     kind: ValueKind
     scale: float = 1
 
-    def drawn(self, pattern: Pattern, rng: np.random.Generator, sizes: Mapping[str, int]) -> Array:
-        """Draw a bottom in this setting. One that is about labels leaves floats plain."""
+    def drawn(
+        self,
+        pattern: Pattern,
+        rng: np.random.Generator,
+        sizes: Mapping[str, int],
+        first: Shape = (),
+    ) -> Array:
+        """Draw a bottom in this setting. One that is about labels leaves floats plain.
+
+        `first` is the shape of the first bottom. Boxes and probabilities stay what they are.
+        """
+        if pattern.kind:
+            return draw(pattern, rng, sizes, first)
         if classes := pattern.class_count(sizes):
             return self._labels(rng, pattern.checked_shape(sizes), classes)
         plain = draw(pattern, rng, sizes)

@@ -124,7 +124,6 @@ def test_verdicts(run, command, status, says):
         ("check layers.py:Pik -b 2", "Did you mean 'Pick'"),
         ("check imports.py -b 2", "no_such_module"),
         ("check Relu6 -b 2", "Did you mean 'ReLU'"),
-        ("check ReLU", "needs inputs"),
         ("check ReLU -b 2x", "malformed"),
         ("check ReLU -b 2 --seed -1", "seed must be from 0"),
         ("check ReLU -b 2:1..0", "from low to high"),
@@ -134,8 +133,8 @@ def test_verdicts(run, command, status, says):
         ("check ReLU -b pickled.npy", "pickled"),
         ("check ReLU -b 2 --tops 100000000", "over the limit of 4,096"),
         (
-            "check layers.py:Three -b 2",
-            "the layer needs 3 tops (AssertionError: a, b and c). Add --tops 3",
+            "check layers.py:Three -b 2 --tops 1",
+            "the layer needs 3 tops. Add --tops 3 (AssertionError: a, b and c)",
         ),
         ("compare layers.py:Three Split -b 2 --tops 2", "Add --tops 3"),
         ("check ReLU -b both.npz:z", "has no array 'z'"),

@@ -4,15 +4,17 @@ They come from Python's keywords (`layer_fields`) or from a prototxt (`text_fiel
 that are set are sent: the defaults are in the generated accessors.
 """
 
+import ast
 import numbers
 import struct
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ...prototxt.message import Message
-from ...support.options import checked
+from ...support.options import Option, checked
 from ...support.wording import listed, suggestion
 from .schema import LAYER, NUMBERS, STRINGS, Field, Schema
 
@@ -76,6 +78,36 @@ def open_choices(schema: Schema, blocks: Sequence[str], given: Fields) -> dict[s
             elif constants := schema.enums.get(field.type):
                 found[name] = sorted(constants, key=lambda each: each != field.default)
     return found
+
+
+def unset_options(schema: Schema, blocks: Sequence[str], given: Fields) -> list[Option]:
+    """List the fields of `blocks` that are not `given`. One that several have takes its block."""
+    inner = {block: schema.messages[schema.messages[LAYER][block].type] for block in blocks}
+    options = []
+    for block, fields in inner.items():
+        for name, field in fields.items():
+            if name in given.get(block, [{}])[0]:
+                continue
+            is_shared = sum(name in each for each in inner.values()) > 1
+            option = _as_option(schema, field)
+            options.append(
+                option._replace(name=f"{block}.{name}" if is_shared else name, block=block)
+            )
+    return options
+
+
+def _as_option(schema: Schema, field: Field) -> Option:
+    kind: type = object if field.type in schema.messages else _TYPES.get(field.type, int)
+    choices: tuple[Any, ...] = tuple(schema.enums.get(field.type, ()))
+    default: Any = field.default
+    if choices:
+        kind, default = str, default or choices[0]
+    elif kind is bool:
+        choices, default = (False, True), default == "true"
+    elif default is not None:
+        with suppress(ValueError, SyntaxError):  # as for inf, which stays as it is written
+            default = ast.literal_eval(default)
+    return Option(field.name, kind, default, choices, field.is_repeated)
 
 
 def _checked_message(

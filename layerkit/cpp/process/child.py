@@ -46,6 +46,7 @@ from .arena import Arena
 
 _HEADER = struct.Struct("=qq")
 _TIME_LIMIT = 20  # seconds: far more than an honest pass takes, also on a busy machine
+_TRIAL_TIME_LIMIT = 3  # for guessed inputs, which are small, and may well cause an endless loop
 _MEMORY_LIMIT = 4  # GiB, beyond a layer's bottoms, tops and parameters
 _GRACE = 2  # seconds for a child to say where it is, or to end
 
@@ -290,7 +291,9 @@ def child_of(library: Path, schema: Schema, folder: Path | None = None) -> Child
 def _time_limit(extra: float) -> float:
     """Give the seconds that a request may take: LAYERKIT_TIME_LIMIT, or ours plus `extra`."""
     given = number("LAYERKIT_TIME_LIMIT", "seconds")
-    return _TIME_LIMIT + extra if given is None else given
+    is_trial = any(recorder.is_trial for recorder in recorders())
+    ours = _TRIAL_TIME_LIMIT if is_trial else _TIME_LIMIT
+    return ours + extra if given is None else given
 
 
 def _end(process: subprocess.Popen[bytes], channel: socket.socket) -> None:

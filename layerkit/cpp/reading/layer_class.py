@@ -161,6 +161,11 @@ class LayerClass:
         return any(re.search(rf"\b{word}\b", each.body) for each in methods)
 
     @cached_property
+    def code(self) -> str:
+        """The code of its methods and its bases', without comments and literals."""
+        return "\n".join(method.whole for method in (*self._methods, *self._on_gpu._methods))
+
+    @cached_property
     def blocks(self) -> list[str]:
         """The `*_param` fields of LayerParameter that its methods read."""
         parts = (

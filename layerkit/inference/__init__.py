@@ -1,0 +1,38 @@
+"""Finding a layer's inputs: its bottoms, their kinds of value, its tops and the options it needs.
+
+`infer` is the entry point. Nothing is known of a layer for sure, so a `Guess` at its inputs is
+tried, and mended by what the layer objects to. docs/inputs.md has the rules and their reasons.
+
+    given        what is wrong with inputs that the user gave
+    verdict      checking the guesses that serve, and asking whose fault a failure is
+    search       from templates, through repairs, to guesses that give the layer work
+    repairs      from an objection to other guesses         add a repair here
+    templates    the bottoms to start from                  add a template here
+    trials       running one guess, and probing what forward does with each bottom
+    target       the layer to search for, and what is known of it beforehand
+    examples     its uses in the fork's prototxts and gtest files
+    guess        plain data
+
+The search draws nothing but the bottoms' values, and counts its budget in trials. So it repeats.
+"""
+
+from .given import check_given, remarks_on_given, with_skip_advice
+from .guess import Checked, Guess, NoInputs
+from .search import usable_guesses
+from .target import Target, leader
+from .verdict import Run, infer, infer_or_raise
+
+__all__ = [
+    "Checked",
+    "Guess",
+    "NoInputs",
+    "Run",
+    "Target",
+    "check_given",
+    "infer",
+    "infer_or_raise",
+    "leader",
+    "remarks_on_given",
+    "usable_guesses",
+    "with_skip_advice",
+]

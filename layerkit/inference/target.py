@@ -1,0 +1,91 @@
+"""The layer whose inputs are sought: how to make it, and what is known of it beforehand."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from ..layer import BlobCount, Layer
+from ..layer_rules import count_range
+from ..support.options import Option, nested, options_of
+from ..traits import Origin, traits_of
+from .examples import Example, examples_of
+
+_MOST_BOTTOMS = 3  # to try on a layer that takes any number: a third shows what a pair hides
+_CONSTANT = re.compile(r"(?i)label|target|truth|(?<![a-z])gt(?![a-z])|mask|weight|rois?(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Target:
+    """`make(options)` gives the layer with some of `options` set, on top of the user's own."""
+
+    name: str
+    make: Callable[[Mapping[str, Any]], Layer]
+    options: Sequence[Option]
+    num_bottoms: BlobCount
+    num_tops: BlobCount
+    origin: Origin
+    in_python: bool = False  # messages spell inputs for `lk.check`, and not for the command line
+    is_function: bool = False
+
+    @classmethod
+    def of(cls, layer: Layer, root: Path | None = None, in_python: bool = False) -> Self:
+        """Take a layer that is made already. `root` is the folder in which to look for its uses."""
+        traits = traits_of(layer)
+        origin = traits.origin._replace(root=root) if root else traits.origin
+
+        def make(options: Mapping[str, Any]) -> Layer:
+            return traits.with_options(options) if options else layer
+
+        known = traits.unset_options(), layer.num_bottoms, layer.num_tops, origin
+        return cls(traits.name, make, *known, in_python, traits.is_function)
+
+    @classmethod
+    def of_class(
+        cls, kind: type[Layer], given: Mapping[str, Any], root: Path | None = None
+    ) -> Self:
+        """Take a Layer subclass, which may need more options than are `given` to be made at all."""
+
+        def make(options: Mapping[str, Any]) -> Layer:
+            return kind(**given, **nested(options.items()))
+
+        unset = [each for each in options_of(kind, Layer) if each.name not in given]
+        origin = Origin.of_class(kind)._replace(root=root)
+        return cls(kind.__name__, make, unset, kind.num_bottoms, kind.num_tops, origin)
+
+    def with_only(self, options: Collection[str]) -> Self:
+        """Give a target on which no options may be set but these."""
+        return replace(self, options=[each for each in self.options if each.name in options])
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        return examples_of(self.origin, self.options)
+
+    def highest_index(self, role: str) -> int:
+        """Give the largest n for which the code says bottom[n] or top[n], or -1."""
+        return max(map(int, re.findall(rf"\b{role}\s*\[(\d+)\]", self.origin.code)), default=-1)
+
+    @property
+    def bottom_counts(self) -> range:
+        """The numbers of bottoms to try: those that the layer allows, and that its code may use."""
+        least, most = count_range(self.num_bottoms)
+        used = self.highest_index("bottom") + 1
+        loops = re.search(
+            r"\bbottom\s*\[(?!\d+\])|\b(in|enumerate|zip)\W+bottom\b", self.origin.code
+        )
+        if loops or not used:
+            used = max(used, _MOST_BOTTOMS)
+        return range(int(min(max(least, 1), most)), int(min(max(least, used), most)) + 1)
+
+    def is_called_constant(self, i: int) -> bool:
+        """Whether the code or a prototxt calls bottom `i` a label, a target, a mask or the like."""
+        uses = re.findall(rf"(?m)^.*\bbottom\s*\[{i}\]", self.origin.code)
+        uses += [each.bottoms[i] for each in self.examples if len(each.bottoms) > i]
+        return any(map(_CONSTANT.search, uses))
+
+
+def leader(pair: Sequence[Target]) -> Target:
+    """Choose the one of two compared layers to search for: a function follows the other's lead."""
+    return min(pair, key=lambda each: each.is_function)
