@@ -141,6 +141,22 @@ def deep_pair(layers):
     return net, port.eval()
 
 
+def save_as_onnx(net, path):
+    """Write such a net's graph directly, since torch's export would take most of the time."""
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    nodes, weights = [helper.make_node("Flatten", ["x"], ["flat"])], []
+    for name, blobs in net.params.items():
+        names = [f"{name}/weights", f"{name}/bias"]
+        weights += map(numpy_helper.from_array, (blob.data.astype("f") for blob in blobs), names)
+        nodes.append(helper.make_node("Gemm", [*nodes[-1].output, *names], [name], transB=1))
+        nodes.append(helper.make_node("Tanh", [name], [f"{name}/tanh"]))
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, net.blobs["x"].shape)
+    y = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
+    graph = helper.make_graph(nodes, "deep", [x], [y], weights)
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
+
+
 def cpu_seconds(run, *arguments, **options):
     start = time.process_time()
     result = run(*arguments, **options)
@@ -149,17 +165,17 @@ def cpu_seconds(run, *arguments, **options):
 
 def comparisons(layers, folder):
     """Time each kind of work on a port of this depth."""
-    import torch
 
     def compared(port, verdict):
-        runs = [cpu_seconds(lk.compare, net, port, {}, raise_exception=False) for _ in range(2)]
-        assert runs[0][1].verdict == verdict, runs[0][1]
-        return min(seconds for seconds, _ in runs)
+        seconds, report = cpu_seconds(lk.compare, net, port, {}, raise_exception=False)
+        assert report.verdict == verdict, report
+        assert verdict == "pass" or report.findings[0].blob == f"{layers // 2 + 1}/top[0]", report
+        return seconds
 
     net, port = deep_pair(layers)
-    times = {"copy_weights": min(cpu_seconds(lk.copy_weights, net, port)[0] for _ in range(2))}
+    times = {"copy_weights": cpu_seconds(lk.copy_weights, net, port)[0]}
     path = f"{folder}/{layers}.onnx"
-    torch.onnx.export(port, (torch.zeros(1, 3, 1, 1),), path, dynamo=False)
+    save_as_onnx(net, path)
     times["a right torch port"] = compared(port, "pass")
     times["a right ONNX file"] = compared(path, "pass")
     port[layers // 2 + 1].bias.data += 0.1
@@ -169,6 +185,7 @@ def comparisons(layers, folder):
 
 def depth():
     with tempfile.TemporaryDirectory() as folder:
+        comparisons(4, folder)  # to warm up
         shallow, deep = (comparisons(layers, folder) for layers in (120, 1200))
     rows = ((name, shallow[name], deep[name], deep[name] / shallow[name]) for name in deep)
     print_table(("work", "120 layers, s", "1,200 layers, s", "ratio"), *rows)

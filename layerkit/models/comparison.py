@@ -13,6 +13,7 @@ from ..support.attempt import Refusal, attempt
 from ..support.wording import few
 from . import findings, table
 from .backward import Backward
+from .locate import faded_before
 from .locate_gradient import first_gradient
 from .side import Side, only_copies
 from .trial import Shown, Trial
@@ -88,6 +89,12 @@ class Comparison:
             return None
         backward = Backward(forward, forward.recording.backward)
         shown, differs = list(backward.of_inputs.values()), first_gradient(forward, backward)
+        if differs and differs.blob.startswith("param"):
+            if faded := faded_before(forward, differs.span[0]):
+                trial.differs = faded
+                trial.report(faded)
+                self._take(trial)
+                return backward
         if differs:
             self.findings.append(findings.of_gradient(differs, backward))
             shown = [differs.shown_by]

@@ -87,6 +87,18 @@ def first_top(forward: Forward, excused: Collection[Step]) -> TopDiffers | None:
     return None
 
 
+def faded_before(forward: Forward, step: Step) -> TopDiffers | None:
+    """Find a difference in forward that reaches a layer's bottoms, and fades before the outputs.
+
+    It would make the gradients of that layer's parameters differ, through no fault of its own.
+    """
+    below = forward.unmatched_below(step.sources)
+    if not below:
+        return None
+    found = _span_from(forward, _fusable_chain(forward, below[0]), below)
+    return _narrowed(forward, found) if found.theirs and found.theirs.operator else None
+
+
 def _fusable_chain(forward: Forward, step: Step) -> list[Step]:
     """List `step` and the affine layers right after it, as far as the first matched top."""
     chain = [step]

@@ -56,7 +56,7 @@ class Trial:
         if recording.refusal and not (self.differs and self.differs.theirs):
             raise recording.refusal.error  # no difference before it explains it
         if self.differs:
-            self._report(self.differs)
+            self.report(self.differs)
         else:
             self._require_returned()
         self.idle = {step for step in side.rig.steps if self.forward.is_idle(step)} | self.excused
@@ -80,7 +80,7 @@ class Trial:
         allowed = _MUCH_LARGER * forward.allowed[top]
         return not (isinstance(tops, Refusal) or is_among(tops["top[0]"], bottoms, allowed))
 
-    def _report(self, differs: TopDiffers) -> None:
+    def report(self, differs: TopDiffers) -> None:
         """Report a difference, or why it is none of the port's making."""
         forward = self.forward
         tops = [*(top for step in differs.span for top in step.tops), differs.top]

@@ -69,6 +69,22 @@ def test_a_later_value_is_not_taken_for_a_hidden_top(torch):
     assert blamed(compared(net, module(torch, port))) == [("forward-mismatch", "s/top[0]")]
 
 
+def test_a_difference_that_fades_is_not_blamed_on_a_later_gradient(torch):
+    net = small(dense("a", "x"), layer("t", "TanH", "a", "t"), dense("b", "t"))
+    net.params["b"][0].data[:, 0] = 0  # so the first unit reaches no output
+
+    def port(x, a, shift, b):
+        return (x @ a.T + shift).tanh() @ b.T
+
+    a, b = (net.params[name][0] for name in "ab")
+    net.params["a"][1].data = 1
+    model = module(torch, port, a, np.array([2.0, 1, 1, 1]), b)
+    assert blamed(compared(net, model)) == [("forward-mismatch", "a/top[0]")]
+    net.params["b"][0].data[:, :3] = 0  # and now most units differ, so that no value is near
+    model = module(torch, port, a, np.array([3.0, 3, 3, 1]), b)
+    assert blamed(compared(net, model)) == [("forward-mismatch", "a/top[0]")]
+
+
 def test_a_function_that_shows_nothing_proves_nothing():
     net = small(layer("a", "InnerProduct", "x", "a", "inner_product_param { num_output: 4 }"))
     report = compared(net, np.zeros_like)
