@@ -95,7 +95,12 @@ class ForwardModeTape:
         gaps = []
         for scale in _HALF_SCALES if is_half else _SCALES:
             found = self._tape.push_forward(others | {i: scale * u.reshape(shape)})
-            gaps.append(_flat(found) / scale - u @ rows)
+            gap = _flat(found) / scale - u @ rows
+            if abs(scale) > 1:  # neither overflow nor underflow is the JVP's fault
+                gap[~np.isfinite(gap)] = 0
+            elif is_half:
+                gap[np.abs(gap * scale) < np.finfo(np.float16).tiny] = 0
+            gaps.append(gap)
         worst = np.abs(gaps).argmax(axis=0)  # for each output. NaN counts as the largest.
         return np.outer(u / (u @ u), np.choose(worst, gaps))
 

@@ -31,6 +31,8 @@ _COMMON = Vocabulary(
         "reference-is-another-setup": "So the differences are not taken in float64.",
         "jitters-within": "Two runs of backward differ by up to {size:.1g}, which nondet_tol "
         "allows. The check took that for noise, so it sees less.",
+        "ways-not-tried": "Since it depends on earlier calls, it was not tried with undefined or "
+        "batched gradients, nor with dense tangents. Mend that first, or switch those tests off.",
         "no-entries": "The Jacobian has no entries, since {why}. So no value could be wrong, and "
         "the check only saw that the function runs.",
     },

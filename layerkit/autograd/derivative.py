@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ..adapters.bound import BoundLayer, NoEntries
 from ..adapters.call import Call
+from ..adapters.forward_mode import ForwardModeCall
 from ..checks import (
     Case,
     Details,
@@ -50,7 +51,19 @@ def _check(call: Call, format: str | None, options: Options) -> Report:
         return _without_entries(call, ended.backwards)
     finally:
         call.rewind()
-    return _with_jitter(report, layer)
+    return _with_jitter(_unless_untried(report, call), layer)
+
+
+def _unless_untried(report: Report, call: Call) -> Report:
+    """Withhold a pass if state, which `allow` let through, kept tests that were asked for out."""
+    asks_for_more = (
+        call.extras.undefined or call.extras.batched or isinstance(call, ForwardModeCall)
+    )
+    has_state = any(finding.code == "stateful-forward" for finding in report.findings)
+    if not (report.verdict == "pass" and has_state and asks_for_more):
+        return report
+    doubt = Observation("ways-not-tried").worded_in(call.vocabulary)
+    return rebuilt(report, replace(details_of(report), doubts=[doubt]))
 
 
 def _without_entries(call: Call, backwards: int) -> Report:

@@ -50,6 +50,26 @@ def test_forward_mode_reaches_parameters_and_repeats_a_mask(torch, in_torch, dty
     assert "The gradient of args[0].0.bias is 2 times" in only_finding(report)
 
 
+@pytest.mark.parametrize("factor", [1e3, 1e-4])
+def test_a_tangent_beyond_float16s_range_is_no_fault(in_torch, factor):
+    x = in_torch.leaf(X / 4, "float16")
+    assert lk.gradcheck(lambda x: (factor * 4 * x).cumsum(1), x, **FORWARD).findings == []
+
+
+def test_allowed_state_does_not_pass_over_a_test(torch, in_torch):
+    class Lagging(torch.nn.Module):
+        last = None
+
+        def forward(self, x):
+            lag = 0 if self.last is None else self.last - x.detach()
+            self.last = x.detach().clone()
+            return x.sin() + lag
+
+    case, allow = (Lagging(), in_torch.leaf()), ["stateful-forward"]
+    assert lk.gradcheck(*case, allow=allow, check_undefined_grad=False)
+    assert "undecided: Since it depends on earlier calls" in str(report_on(*case, allow=allow))
+
+
 def test_forward_mode_keeps_strides_and_passes_over_integers(torch, in_torch):
     def function(x):
         assert not x.is_contiguous()
