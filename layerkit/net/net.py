@@ -15,7 +15,7 @@ from ..layer import Layer
 from ..prototxt.net_spec import InputShapes, NetSpec
 from ..prototxt.parser import parse
 from ..prototxt.source import Source
-from ..support.wording import listed, suggestion
+from ..support.wording import few, listed, suggestion
 from .backward_plan import plan_backward
 from .hazards import lost_in_caffe, unsafe_in_caffe
 from .sharing import convert_parameters, share_parameters
@@ -175,7 +175,19 @@ class Net:
             for name in (self.params if self.lacks_weights is None else self.lacks_weights)
             if not loaded.issuperset(map(storage_of, self.params[name]))
         ]
-        return [f"{path} has no weights for {listed(lacking)}."] if lacking else []
+        cautions = [f"{path} has no weights for {listed(lacking)}."] if lacking else []
+        diverged = [
+            f"{name}/param[{i}]"
+            for name, blobs in self.params.items()
+            for i, blob in enumerate(blobs)
+            if storage_of(blob) in loaded and np.isnan(blob.data).any()
+        ]
+        if diverged:
+            cautions.append(
+                f"{path} holds NaN for {few(diverged)}, as after training has diverged. Take an "
+                "earlier snapshot."
+            )
+        return cautions
 
     def _restore_loss_weights(self) -> None:
         """A layer that works in place writes its bottom's gradient over its top's weight."""

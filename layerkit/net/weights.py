@@ -3,8 +3,6 @@
 import os
 from collections.abc import Container
 
-import numpy as np
-
 from ..blob import Blob, storage_of
 from ..prototxt.binary import StoredBlob, read_weights
 from ..support.wording import counted, few
@@ -66,8 +64,6 @@ def _misfit(stored: list[StoredBlob], blobs: list[Blob]) -> str:
             )
         if source.is_raw and not source.values.size:
             return f"param[{i}] is in NVCaffe's raw_data; save it with store_blobs_in_old_format"
-        if np.isnan(source.values).any():
-            return f"param[{i}] holds NaN, as after training has diverged; take an earlier snapshot"
         if source.values.size != blob.count:
             return f"param[{i}] has {counted(source.values.size, 'value')} for shape {blob.shape}"
     return ""

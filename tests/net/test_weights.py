@@ -83,10 +83,6 @@ def test_each_form_of_file(saved, form):
             WHOLE.replace(field(5, bytes(16)), field(12, bytes(16))),
             r": layer 'b': param\[1\] is in NVCaffe's raw_data",
         ),
-        (
-            caffemodel(VALUES | {"b": [normal(4, 3), [0, np.nan, 0, 0]]}),
-            r": layer 'b': param\[1\] holds NaN",
-        ),
         (b"", " has weights for no layer, but the net needs them for a and b"),
         (caffemodel({"c": [normal(2)]}), " has weights for c, but the net needs them for a and b"),
     ],
@@ -111,6 +107,13 @@ def test_a_bad_file_is_named_and_changes_nothing(saved, content, problem):
 def test_a_wrong_kind_of_net_is_named(saved, text, problem):
     with pytest.raises(ValueError, match=problem):
         lk.Net.from_file(saved(text.encode()))
+
+
+def test_weights_that_diverged_are_loaded_with_a_warning(saved):
+    path = saved(caffemodel(VALUES | {"b": [normal(4, 3), [0, np.nan, 0, 0]]}))
+    with pytest.warns(UserWarning, match=r"model.caffemodel holds NaN for b/param\[1\], as after"):
+        net = lk.Net(TEXT, weights=path)
+    assert np.isnan(net.params["b"][1].data[1])
 
 
 def test_weights_are_copied_in_the_files_order(saved):
