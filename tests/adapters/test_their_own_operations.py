@@ -43,6 +43,12 @@ def test_a_bias_that_cancels_is_only_said_to_be_untested(torch, in_torch):
         assert [(f.code, f.blob) for f in report.findings] == [("zero-gradient", "0.bias")]
 
 
+def test_a_gradient_that_is_one_rounding_at_one_grad_output_alone(in_torch):
+    args = [in_torch.leaf(normal(n), "float32") for n in (3, 1)]
+    report = lk.gradcheck(lambda x, b: (x + b) - (x + b).mean(), args)
+    assert [(f.code, f.blob) for f in report.findings] == [("zero-gradient", "b")]
+
+
 def test_jax(jax, in_jax):
     def recur(w, xs):
         step = jax.checkpoint(lambda h, x: (jax.numpy.tanh(w @ h + x), jax.numpy.sort(h + x)))

@@ -63,7 +63,8 @@ def _beyond_rounding(baseline: Baseline) -> tuple[Baseline, list[Observation]]:
     misuses = _misuses(baseline, _SCALES)
     if not misuses:
         return baseline, misuses
-    jitter, blobs = measure_jitter(baseline.harness), baseline.harness.inputs
+    jitter = measure_jitter(baseline.harness, baseline.top_diff.astype(float))
+    blobs = baseline.harness.inputs
     baseline = baseline.with_jitter({b.name: largest(jitter.level[b.span]) for b in blobs})
     return baseline, _misuses(baseline, _MILD_SCALES if jitter.is_half else _SCALES)
 

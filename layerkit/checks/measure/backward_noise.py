@@ -17,6 +17,7 @@ Invariant. Neither looks at forward, and a smooth fault adds to neither. So a ba
 an allowance by being wrong. What it earns by being noisy goes into the bound that a pass states.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -41,17 +42,18 @@ class Jitter(NamedTuple):
     is_half: bool  # backward rounds to float16 or bfloat16, whatever it is run in
 
 
-def measure_jitter(function: Function) -> Jitter:
+def measure_jitter(function: Function, *given: Array) -> Jitter:
     """Scale top diffs, scale their gradients back, and keep each element's largest change.
 
     A scale near 1 cannot mistake a nonlinear backward for a noisy one, but does not move a half
     format. A larger one counts if it acts as rounding does, which commutes with a power of two.
+    Top diffs that are `given` join the drawn ones, at all of which a sum may cancel exactly.
     """
     rng, inputs = Stream.BACKWARD_NOISE.of(function.seed), function.inputs
     near_one = np.linspace(1, REROUNDING, _SAMPLES + 1)[1:].tolist()
     size, fine, coarse, distortion = np.zeros((4, inputs.size))
-    for _ in range(_SAMPLES):
-        top_diff = function.precision.rounded(signed(rng, function.outputs.size))
+    drawn = (signed(rng, function.outputs.size) for _ in range(_SAMPLES))
+    for top_diff in map(function.precision.rounded, chain(drawn, given)):
         gradient = gradient_of(function, top_diff)
         np.fmax(size, np.abs(gradient), out=size)
         for change, scales in (fine, near_one), (coarse, [_ODD_SCALE]), (distortion, [4]):
