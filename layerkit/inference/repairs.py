@@ -64,7 +64,8 @@ def _set_any_option(trial: Trial, target: Target) -> Guesses:
     """Set the options that have no default: all, in pairs, and one by one. Then try the others."""
     options = _settable(target)
     bare = [each for each in options if not each.default and each.kind in (int, float)]
-    for group in ([each for each in bare if not each.is_repeated], *_pairs(bare)):
+    lists = [each for each in bare if each.is_repeated]
+    for group in ([each for each in bare if each not in lists], *_pairs(bare), lists):
         yield _with_first_values(trial.guess, group)
     for option in sorted(options, key=lambda each: each not in bare):
         yield from _with_values(trial.guess, option, [])

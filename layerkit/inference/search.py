@@ -53,6 +53,9 @@ class Search:
                 break
         least_flaw = max((each.kind for each in best.values()), default=None)
         found = {each.guess: each for _, each in sorted(best.items()) if each.kind == least_flaw}
+        # A net may switch a gradient off by an option, and that is no fault of the layer.
+        if any(not each.silent for each in found.values()):
+            found = {k: each for k, each in found.items() if not (each.silent and k.options)}
         # A function's further arguments are as likely to be settings as inputs.
         has_one_use = least_flaw is not Kind.NONE or self._target.is_function
         return list(found.values())[: 1 if has_one_use else None]

@@ -36,8 +36,13 @@ class Target:
         traits = traits_of(layer)
         origin = traits.origin._replace(root=root) if root else traits.origin
 
+        made = {frozenset[tuple[str, Any]](): layer}  # kept, since each new one prints anew
+
         def make(options: Mapping[str, Any]) -> Layer:
-            return traits.with_options(options) if options else layer
+            key = frozenset(options.items())
+            if key not in made:
+                made[key] = traits.with_options(options)
+            return made[key]
 
         known = traits.unset_options(), layer.num_bottoms, layer.num_tops, origin
         return cls(traits.name, make, *known, in_python, traits.is_function)

@@ -280,6 +280,7 @@ def _objection(guess: Guess, error: Exception, kind: Kind) -> Trial:
     return Trial(guess, kind, text, f"{file}:{line}", source)
 
 
+@cache
 def _is_the_users(file: str) -> bool:
     path = Path(file)
     is_library = {"site-packages", "dist-packages"} & set(path.parts)

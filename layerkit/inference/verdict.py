@@ -26,7 +26,7 @@ from ..cuda import CompileError, DeviceUnavailableError
 from ..support.attempt import Refusal, attempt
 from ..support.wording import first_line, listed
 from .guess import Checked, Fixed, Guess, NoInputs
-from .repairs import RANGES, narrowed
+from .repairs import RANGES, narrowed, runs_past_a_list
 from .search import Search
 from .target import Target
 from .trials import Kind, Trial, Trials
@@ -102,7 +102,8 @@ class _Judge:
             result = _remarked(result, f"On the best inputs that were found, {trial.text}.")
         if result.report.verdict == "pass":
             return self._unless_it_crashed_before(result)
-        for rule in (self._of_targets, self._of_constants, self._of_domain, self._of_parameters):
+        of_inputs = self._of_fit, self._of_targets, self._of_constants, self._of_domain
+        for rule in (*of_inputs, self._of_parameters):
             if result.report.verdict == "fail":
                 result = rule(result, trial)
         return result
@@ -121,12 +122,24 @@ class _Judge:
     def crash_on_everything(self) -> Checked | None:
         """Blame a layer of one bottom that crashes at one line, whatever it is given."""
         first, *others = self._trials.done.values()
-        ran = [each for each in others if each.kind is not Kind.REFUSED]
+        ran = [x for x in others if x.kind is not Kind.REFUSED and len(x.guess.bottoms) == 1]
         is_alike = all((each.kind, each.place) == (Kind.CRASHED, first.place) for each in ran)
-        if first.kind is Kind.CRASHED and is_alike and self._target.bottom_counts == range(1, 2):
+        takes_one = self._target.bottom_counts == range(1, 2) or not runs_past_a_list(first)
+        if first.kind is Kind.CRASHED and len(first.guess.bottoms) == 1 and is_alike and takes_one:
             said = f"It crashes there on all {len(ran) + 1} inputs that it accepted."
             return self.summed_up([_remarked(self._checked(first.guess), said)])
         return None
+
+    def _of_fit(self, failed: Checked, trial: Trial) -> Checked:
+        """A later bottom that is read only in part may not fit the others, and is then no test."""
+        name = f"bottom[{trial.bottom}]"
+        if trial.kind is not Kind.UNREAD or not trial.bottom or name not in _blamed(failed.report):
+            return failed
+        return _undecided(
+            failed,
+            f"It fails on {self._spelt(failed.guess)}, but those may not be inputs that it is "
+            f"meant for, since it reads only a part of {name}. Give its inputs.",
+        )
 
     def _of_targets(self, failed: Checked, trial: Trial) -> Checked:
         """A later bottom that gets no gradient may be a target. It takes a name to be sure."""
@@ -149,12 +162,14 @@ class _Judge:
     def _of_constants(self, failed: Checked, trial: Trial) -> Checked:
         """Targets, weights and indices often have rules of their own, which nothing declares."""
         for guess, words in self._stricter(failed, trial):
-            if self._passed(guess):
-                return _undecided(
-                    failed,
-                    f"It is right {words}, and wrong on {self._spelt(failed.guess)}. Give inputs "
-                    "of the kind that it is meant for.",
-                )
+            stricter = self._tried(guess)
+            if stricter is None or stricter.report.mismatches:
+                continue
+            said = f"Its gradient is right {words}, and wrong on {self._spelt(failed.guess)}."
+            if stricter.report.verdict == "pass":
+                return _undecided(failed, f"{said} Give inputs of the kind that it is meant for.")
+            if stricter.report.verdict == "fail" and details_of(stricter.report).bound.resolution:
+                return _remarked(stricter._replace(guess=failed.guess), said)  # its other faults
         return failed
 
     def _stricter(self, failed: Checked, trial: Trial) -> Iterator[tuple[Guess, str]]:
@@ -250,12 +265,16 @@ class _Judge:
     def _checked(self, guess: Guess) -> Checked:
         return Checked(self._run(dict(guess.options), guess.case(self._trials.options)), guess)
 
-    def _passed(self, guess: Guess) -> Checked | None:
-        """Give the result on other inputs, if they give the layer work and it passes."""
+    def _tried(self, guess: Guess) -> Checked | None:
+        """Give the result on other inputs, if the layer takes them and they give it work."""
         if self._trials(guess).kind <= Kind.FLAT:
             return None
         result = attempt(self._checked, guess)
-        return result if isinstance(result, Checked) and result.report.verdict == "pass" else None
+        return result if isinstance(result, Checked) else None
+
+    def _passed(self, guess: Guess) -> Checked | None:
+        result = self._tried(guess)
+        return result if result and result.report.verdict == "pass" else None
 
     def _spelt(self, guess: Guess) -> str:
         return guess.spelt(self._target.in_python)

@@ -1,0 +1,177 @@
+"""Each trap of guessed inputs, on a small layer that would be misjudged without its rule."""
+
+import json
+import pickle
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import layerkit as lk
+from layerkit.checks import Options
+from layerkit.cli import app
+from layerkit.inference import NoInputs, Target, infer, templates, trials
+from tests.helpers import one_line
+from tests.zoo.kit import Formula, Loss, elementwise
+
+
+@pytest.fixture(autouse=True)
+def small_maps(monkeypatch):
+    """A failure is located entry by entry, which is slow on the real first template."""
+    monkeypatch.setattr(templates, "_TEMPLATES", ("2x3x2x2", *templates._TEMPLATES[1:]))
+
+
+def clamped_log():
+    return elementwise(lambda x: np.log(np.maximum(x, 1e-9)), lambda x: 1 / np.maximum(x, 1e-9))
+
+
+def pick(x, labels):
+    return x[np.arange(len(x)), labels.astype(int)]
+
+
+def pick_gradient(dy, x, labels):
+    return dy[:, None] * (np.arange(x.shape[1]) == labels[:, None]), None
+
+
+def squared_error(gradient):
+    return Loss(lambda x, y: ((x - y) ** 2).sum(), gradient)
+
+
+@pytest.mark.parametrize(
+    ("layer", "verdict", "says"),
+    [
+        (elementwise(np.log, np.reciprocal), "pass", '["2x3x2x2:0.1..0.9"]'),
+        (clamped_log(), "pass", "and wrong outside"),
+        (elementwise(np.abs, np.ones_like), "fail", 'right on ["2x3x2x2:0.1..0.9"], and wrong'),
+        (Formula(pick, pick_gradient), "pass", '["4x3", "4:labels=3"]'),
+        (Formula(np.multiply, lambda dy, x, y: (dy * y, 2 * dy * x)), "fail", "of bottom[1]"),
+        (Formula(lambda *xs: sum(xs), lambda dy, *xs: (dy, *[-dy] * 2)), "fail", "of bottom[1]"),
+        (squared_error(lambda dy, x, y: (2 * dy * (x - y), None)), "inconclusive", "For a target"),
+        (squared_error(lambda dy, x, y: (dy * (x - y), None)), "fail", "wrong-scale"),
+        (
+            Formula(lambda x, w: x * w, lambda dy, x, w: (dy * w, dy.sum()), params=[()]),
+            "fail",
+            "Only a parameter is at fault: the gradient of bottom[0] is right",
+        ),
+    ],
+)
+def test_a_failure_is_the_layers_fault(layer, verdict, says):
+    report = lk.check(layer, raise_exception=False)
+    assert report.verdict == verdict and says in one_line(report), report
+
+
+def test_a_python_replay_repeats_the_check():
+    layer = lk.layers.SoftmaxWithLoss()
+    first = json.loads(lk.check(layer, seed=5).to_json())
+    again = json.loads(eval(first["replay"], {"lk": lk, "layer": layer}).to_json())
+    assert all(first[key] == again[key] for key in ("resolution", "checked", "forward_calls"))
+
+
+def test_a_comparison_needs_no_inputs():
+    report = lk.compare(lk.layers.ReLU(), lk.layers.ReLU(negative_slope=1), raise_exception=False)
+    assert report.verdict == "fail" and 'reference, ["2x3x2x2"]' in str(report)
+
+
+def test_giving_up_says_what_was_tried_and_the_objection():
+    def refuse(x):
+        raise ValueError("needs a packed record")
+
+    result = infer(Target.of(Formula(refuse, None)), Options())
+    assert isinstance(result, NoInputs) and pickle.loads(pickle.dumps(result)) == result
+    with pytest.raises(ValueError, match=r"in \d+ guesses, with 1, 2 or 3 .* a packed record"):
+        lk.check(Formula(refuse, None))
+
+
+def test_an_endless_loop_ends_the_search(monkeypatch):
+    def endless(x):
+        while True:
+            pass
+
+    monkeypatch.setattr(trials, "_CPU_SECONDS", 0.02)
+    with pytest.raises(ValueError, match="endless loop"):
+        lk.check(Formula(endless, None))
+
+
+GAIN = """
+import json
+import caffe
+
+class Gain(caffe.Layer):
+    def setup(self, bottom, top):
+        self.gain = json.loads(self.param_str)["gain"]
+        assert bottom[0].shape[1] == 8
+    def reshape(self, bottom, top):
+        top[0].reshape(*bottom[0].shape)
+    def forward(self, bottom, top):
+        mask = bottom[1].data
+        top[0].data[...] = bottom[0].data * self.gain * mask
+    def backward(self, top, propagate_down, bottom):
+        if propagate_down[0]:
+            bottom[0].diff[...] = top[0].diff * abs(self.gain) * bottom[1].data
+"""
+NET = """layer { type: "Python" bottom: "x" bottom: "y" top: "z"
+  python_param { module: "gain" layer: "Gain" param_str: '{"gain": -2}' } }"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    Path("gain.py").write_text(GAIN)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", shlex.split(command))
+        with pytest.raises(SystemExit) as stop:
+            app()
+        return stop.value.code, "".join(capfd.readouterr())
+
+    return run
+
+
+def test_a_file_alone_is_enough_and_its_replay_repeats_the_check(run):
+    first = json.loads(run("layerkit check gain.py --json")[1])
+    assert first["verdict"] == "pass" and first["checked"]["bottom[0]"][1] == 8
+    assert """--param-str '{"gain": 0.5}' --skip 'bottom[1]'""" in first["replay"]
+    again = json.loads(run(first["replay"])[1])
+    assert all(first[key] == again[key] for key in ("resolution", "checked", "replay"))
+
+
+def test_the_options_of_a_net_are_tried(run):
+    Path("train.prototxt").write_text(NET)
+    status, said = run("layerkit check gain.py")
+    assert status == 1 and """--param-str '{"gain": -2}'""" in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "says"),
+    [
+        ("check gain.py -b 2x8 --param-str '{\"gain\":1}'", 2, "reads bottom[1]; give another -b"),
+        ("check SoftmaxWithLoss -b 4x5 -b 4", 2, "given floats. Give it as -b 4:labels=5"),
+        (
+            "check InnerProduct -b 2x4",
+            0,
+            "Replay: layerkit check InnerProduct -b 2x4 -o num_output",
+        ),
+        ("check Convolution -o num_output=2", 0, "against param[0] (2, 3,"),
+        ("layers gain.py", 0, "param_str (no default)"),
+    ],
+)
+def test_what_is_given_is_kept_and_what_is_wrong_with_it_is_named(run, arguments, status, says):
+    code, said = run(f"layerkit {arguments}")
+    assert code == status and says in said, said
+
+
+def test_in_python_an_option_that_is_missing_is_named():
+    class Scaled:
+        def setup(self, bottom, top):
+            self.factor = float(self.param_str)
+
+        def reshape(self, bottom, top):
+            top[0].reshape(*bottom[0].shape)
+
+        def forward(self, bottom, top):
+            top[0].data[...] = self.factor * bottom[0].data
+
+    with pytest.raises(ValueError, match="Scaled needs param_str, as in param_str='3'"):
+        lk.check(lk.pycaffe.PythonLayer(Scaled))
