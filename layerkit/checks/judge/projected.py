@@ -7,7 +7,9 @@ is one, and narrow_format.py then holds the narrow backward against that.
 Measuring the noise costs more calls than a sketch. So the first sketch assumes the least noise that
 the format allows, and is taken again with the measured noise if anything speaks against that.
 
-Invariant. No entry is called wrong on assumed noise: the step search always has it measured.
+Invariants. No entry is called wrong on assumed noise: the step search always has it measured. Blobs
+with kinks are judged together before they pass, since at a tie between two, as in max(a, b), each
+may be right alone and their sum wrong.
 """
 
 from collections.abc import Sequence
@@ -32,9 +34,13 @@ def check_projected(judge: Judge, blobs: Sequence[FlatBlob]) -> Outcome:
     if _rounds_its_outputs(judge.gradients.widest):
         judge.differences.measure_noise()
     outcome = _check_together(judge, blobs) if len(blobs) > 1 else Outcome()
+    were_judged_together = bool(outcome.coverage)
     for blob in blobs:
         if not (outcome.is_faulty(blob) or _is_tight(outcome.coverage[blob.name])):
             outcome.extend(_check_together(judge, [blob]))
+    if len(outcome.kinks) > 1 and not (were_judged_together or outcome.faults):
+        for fault in bound_entries(judge, _sketch(judge, blobs)).outcome.faults:
+            outcome.add(fault)
     if judge.reference_gap:
         sound = {b.name: outcome.coverage[b.name] for b in blobs if not outcome.is_faulty(b)}
         outcome.extend(compare_with_reference(judge, judge.reference_gap, sound))

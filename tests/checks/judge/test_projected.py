@@ -61,6 +61,20 @@ def test_a_tie_whose_gradient_goes_to_every_input():
     assert "is wrong at a tie" in one_line(verdict_on(Formula(function, to_every_maximum), [x]))
 
 
+@pytest.mark.parametrize(
+    ("share", "verdict"),
+    [((1, 1), "fail"), ((0, 0), "fail"), ((1, 0), "pass"), ((0.5, 0.5), "pass")],
+)
+def test_many_ties_between_two_blobs(share, verdict):
+    def gradient(dy, a, b):
+        return dy * ((a > b) + share[0] * (a == b)), dy * ((b > a) + share[1] * (a == b))
+
+    inputs = np.maximum(np.random.default_rng(0).normal(size=(2, 160, 192)), 0)
+    report = verdict_on(Formula(np.maximum, gradient), list(inputs))
+    assert report.verdict == verdict
+    assert ("is wrong at a tie" in one_line(report)) == (verdict == "fail")
+
+
 @pytest.mark.parametrize("gap", [0, 1e-12, 1e-8])
 def test_every_output_on_a_tie(gap, seeds):
     x = np.repeat(normal(100, 100), 4, axis=1) * (1 + gap * normal(100, 400))
