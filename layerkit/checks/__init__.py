@@ -25,6 +25,7 @@ docs/architecture.md follows one check from its call to its report.
 from .allow import allowing, doubts_if_cut_short
 from .case import Case, Mode, Options, checked_seed, is_shape
 from .compare import compare_layers, comparison_report
+from .explain.causes import names_a_cause
 from .flat import FlatLayout, Slot, disagree, largest, looks_like_labels
 from .gradient_checker import GradientChecker
 from .judge.against_reference import Compared
@@ -97,6 +98,7 @@ __all__ = [
     "largest",
     "looks_like_labels",
     "name_of",
+    "names_a_cause",
     "precision_of",
     "recorded",
     "remarks_on",

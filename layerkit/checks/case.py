@@ -78,6 +78,7 @@ class Case:
     drawn: Sequence[int]  # the bottoms that were given as shapes
     options: Options
     strides: Mapping[int, tuple[int, ...]]  # in elements, of the bottoms that were not contiguous
+    explains: bool = True  # if not, a failure gets only the causes that cost no experiment
 
     @classmethod
     def of(cls, bottom: Any, options: Options, rng: np.random.Generator | None = None) -> Self:

@@ -17,7 +17,7 @@ from .allow import allowing, doubts_if_cut_short
 from .case import Case
 from .contract.no_backward import declined_backward
 from .explain.causes import explain_differences
-from .flat import FlatLayout, Slot
+from .flat import Array, FlatLayout, Slot
 from .judge.against_reference import Compared, Comparer, Comparison, Side
 from .observation import Notes, Observation, recorded
 from .report.details import Details, Mismatch, Tested, badness
@@ -32,6 +32,7 @@ class _OnDevice(NamedTuple):
     comparison: Comparison
     blobs: Tested
     skipped: dict[str, str]
+    values: dict[str, Array]  # of the bottoms and parameters
 
 
 def compare_layers(layer: Layer, reference: Layer, case: Case) -> Report:
@@ -43,7 +44,7 @@ def compare_layers(layer: Layer, reference: Layer, case: Case) -> Report:
         with borrowed(layer), borrowed(reference), recording() as recorder, suppress(Crash):
             results.append(_compare_on(device, layer, reference, case))
             compared, notes, agree_at_one = results[-1].comparison
-            seen = [*explain_differences(compared, agree_at_one), *notes.seen]
+            seen = [*explain_differences(compared, agree_at_one, results[-1].values), *notes.seen]
         seen += recorded(recorder)
         is_cut_short |= recorder.has_crashed
         if len(case.devices) > 1:
@@ -119,7 +120,7 @@ def _compare_on(device: str, layer: Layer, reference: Layer, case: Case) -> _OnD
     if differing and attempt(draw_differently, leader, follower, numbers) is True:
         doubt = Observation("draws-differ", *(top.name for top in differing))
         comparison = Comparison([], Notes(doubts=[doubt]))
-    return _OnDevice(comparison, Tested(first.inputs, all_tops), skipped)
+    return _OnDevice(comparison, Tested(first.inputs, all_tops), skipped, first.values)
 
 
 def _without_backward(*sides: Running) -> list[Observation]:

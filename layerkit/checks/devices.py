@@ -13,7 +13,6 @@ import numpy as np
 from ..support.recorder import Crash, recording
 from .allow import allowing
 from .examination import Examination, examine
-from .explain.causes import explain_faults
 from .flat import disagree
 from .measure.differences import Differences
 from .observation import Observation, has_error, recorded
@@ -78,9 +77,7 @@ def _examine_on(device: str, subject: Subject, first: Examination | None) -> Dev
     harness = subject.first_harness(device)
     difference = _difference(first.harness, harness) if first else None
     exam = examine(subject, harness, first.jacobian if first and not difference else None)
-    vocabulary = subject.traits.vocabulary
-    causes = explain_faults(exam.outcome.faults, harness.inputs, harness.outputs, vocabulary)
-    return DeviceResult(device, [*exam.notes.seen, *causes], exam, difference)
+    return DeviceResult(device, [*exam.notes.seen, *exam.explained.findings], exam, difference)
 
 
 def _same_gradient(first: DeviceResult, other: DeviceResult) -> bool:

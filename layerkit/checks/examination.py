@@ -23,6 +23,7 @@ from .contract.no_backward import absent_backward, declined_backward, probe_forw
 from .contract.shapes import ShapeProbe
 from .contract.top_diff import probe_top_diff
 from .contract.variants import VariantProbe
+from .explain.causes import Explained, Explainer
 from .judge.blob_factor import at_a_top_diff_of_one
 from .judge.faults import WrongEntries
 from .judge.outcome import Outcome
@@ -45,6 +46,7 @@ class Examination:
     jacobian: Jacobian | None = None  # the numerical one, as far as it was measured
     outcome: Outcome = field(default_factory=Outcome)  # of judging the values
     is_cut_short: bool = False  # by an error, so that the values have no verdict
+    explained: Explained = field(default_factory=Explained)  # the causes of the outcome's faults
 
 
 def examine(subject: Subject, harness: Harness, jacobian: Jacobian | None = None) -> Examination:
@@ -101,7 +103,11 @@ def _examine_both_passes(
 
     judgement = judge_values(subject, baseline, method, spoilt, jacobian)
     outcome = judgement.outcome
-    misuses = [m.followed_by(at_a_top_diff_of_one(judgement.judge, m.blobs)) for m in misuses]
+    explainer = Explainer(judgement.judge, harness.values, subject.case.explains)
+    for k, misuse in enumerate(misuses):
+        at_one = at_a_top_diff_of_one(judgement.judge, misuse.blobs)
+        misuses[k] = misuse.followed_by(explainer.at_a_top_diff_of_one(at_one))
+    explained = explainer.explain(outcome.faults, subject.traits.vocabulary)
     notes = Notes(misuses) + notes + judgement.notes + _stale_where_zero(stale, outcome)
     if not (spoilt or subject.habits.remembers):
         notes += _probe_variants(subject, baseline, method, judgement)
@@ -111,7 +117,7 @@ def _examine_both_passes(
     is_void = bool(changed) and not subject.habits.remembers
     if is_void:
         notes = Notes([Observation("forward-remembers", *changed)], remarks=notes.remarks)
-        outcome = Outcome()
+        outcome, explained = Outcome(), Explained()
 
     elif subject.traits.handles_blobs:
         wrong = [*spoilt, *(fault.blob.name for fault in outcome.faults)]
@@ -126,7 +132,8 @@ def _examine_both_passes(
     if harness.precision.is_half and not judgement.judge.gradients.reference:
         doubt = Observation("no-reference-for-half", format=harness.precision.name)
         notes = replace(notes, doubts=[doubt])  # it is behind any other
-    return Examination(harness, method, notes, baseline, judgement.jacobian, outcome, is_void)
+    jacobian = judgement.jacobian
+    return Examination(harness, method, notes, baseline, jacobian, outcome, is_void, explained)
 
 
 def _not_finite(subject: Subject, harness: Harness) -> Observation:

@@ -135,6 +135,7 @@ def _evidence(exam: Examination, mismatches: list[Mismatch], weight: float) -> E
         return None
     inputs, outputs = exam.harness.inputs, exam.harness.outputs
     evidence = Evidence(outputs, inputs, weight, projected=not _entries_visited(exam))
+    evidence.spread = exam.explained.spread
     for each in exam.outcome.entries:
         evidence.add(Block(each.rows, each.columns, each.given, each.numerical, each.wrong))
     if mismatches:

@@ -74,24 +74,9 @@ def _tied(elements: tuple[str, ...]) -> str:
     return f"{shown}, ..." if len(elements) > _TIED_SHOWN else shown
 
 
-def _meaning(meaning: Any) -> str:
-    """Word an explain.factors.Meaning, as in "it is divided by the batch size, 4"."""
-    parts = ["the sign is wrong"] if meaning.is_negative else []
-    for verb, sizes in (("multiplied", meaning.multipliers), ("divided", meaning.divisors)):
-        if sizes:
-            parts.append(f"it is {verb} by {', or by '.join(_size(*size) for size in sizes)}")
-    return ", and ".join(parts)
-
-
-def _size(size: int, names: tuple[str, ...]) -> str:
-    if size != 2:
-        return f"{' or '.join(names)}, {size}"
-    # 2 is a slip of its own, as in the derivative of a square.
-    return f"2, which is also {' or '.join(names)}" if names else "2"
-
-
 # The facts that are not printed as they are, by their names.
 _FORMS: dict[str, Callable[[Any], str]] = {
+    "along": lambda axes: f"{'axis' if len(axes) == 1 else 'axes'} {listed(map(str, axes))}",
     "axes": lambda axes: " and ".join(map(str, axes)),
     "clauses": "; ".join,
     "counts": _counts,
@@ -101,7 +86,6 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "flags": few,
     "inputs": lambda count: counted(count, "input"),
     "layers": listed,
-    "meaning": _meaning,
     "missing": listed,
     "names": few,
     "refusal": lambda error: error.first_line,

@@ -20,6 +20,7 @@ class Stream(Enum):
     BREAKING_TIES = (2, 4)
     PROJECTIONS = (2, 5)
     ZERO_GRADIENTS = (2, 6)
+    EXPLANATIONS = (2, 20)
     CONTRACT = (3,)
     COMPARISON = (4,)
     COMMAND_LINE = (5,)

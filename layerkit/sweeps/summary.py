@@ -18,6 +18,7 @@ from ..checks import (
     build_report,
     details_of,
     lacks_backward,
+    names_a_cause,
 )
 from ..support.wording import counted, few, listed
 from .bugs import Bug
@@ -28,6 +29,8 @@ from .trials import Trial, Trials, TrialStatus
 Replay = Callable[[Mapping[str, Any]], str]  # writes the call that runs a case again
 
 _ENOUGH = 0.25  # of the cases: a layer may well refuse half, for a sign or a size of 1
+_TELLING = 128  # elements: a case of this size has enough entries to confirm a cause
+_EXPLAINED_CODES = "wrong-gradient", "wrong-scale", "missing-gradient", "ignores-top-diff"
 _NUMBERS_SHOWN = 12  # inputs that are no more than these are printed
 
 
@@ -89,7 +92,7 @@ class Summary:
         """Describe a bug: its finding, its conditions, its smallest case and how to replay that."""
         only = bug.only
         report = self.trials.run(bug.point).report
-        finding, parts = bug.finding, []
+        finding, parts = self._explained(bug), []
         for seen in () if report is None else details_of(report).observations:
             if seen.code == "device-mismatch" and seen != bug.finding:
                 finding = finding.preceded_by(seen)
@@ -106,6 +109,23 @@ class Summary:
         alone["cases"] = None if bug.point.at(self._space.values) else 1  # plain values come first
         finding = finding.followed_by(*map(Observation.saying, parts))
         return Failure(finding, case, only, replay(alone))
+
+    def _explained(self, bug: Bug) -> Observation:
+        """Give a bug's finding with its cause, which the cases that were tried went without.
+
+        The smallest case often has too few entries to confirm one. Then a larger one may.
+        """
+        if bug.finding.code not in _EXPLAINED_CODES:
+            return bug.finding
+        finding = self.trials.explained(bug.point, bug.symptom) or bug.finding
+        elements = self._space.elements
+        larger = min(bug.evidence.failing, key=lambda at: abs(elements(at) - _TELLING))
+        if elements(bug.point) < min(elements(larger), _TELLING / 2):
+            other = self.trials.explained(larger, bug.symptom)
+            if other and other != finding and names_a_cause(other):
+                where = Observation.saying(f"In a larger case, {self._described(larger)}:")
+                return finding.followed_by(other.preceded_by(where))
+        return finding
 
     def _bound(self) -> Bound:
         uncovered = sum(details_of(report).bound.uncovered for report in self._passes)

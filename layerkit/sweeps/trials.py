@@ -113,8 +113,16 @@ class Trials:
         options = replace(self._options, seed=space.seed_at(point))
         if options.mode == "auto" and space.elements(point) > _LARGE and not point.at(space.values):
             options = replace(options, mode="projected")
-        case = Case.of(space.arrays_at(point), options)
+        case = replace(Case.of(space.arrays_at(point), options), explains=False)
         return as_checked(layer, case), case
+
+    def explained(self, point: Point, symptom: Symptom) -> Observation | None:
+        """Check a case that failed again, with the experiments that name a cause."""
+        layer, case = self.subject(point)
+        report = attempt(check_layer, layer, replace(case, explains=True))
+        if isinstance(report, Refusal):
+            return None
+        return Trial(TrialStatus.FAILED, report=report).symptoms.get(symptom)
 
     def _layer(self, point: Point) -> Layer | Refusal:
         numbers = tuple(map(point.at, self.space.options))

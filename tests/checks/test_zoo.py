@@ -10,6 +10,7 @@ from tests.zoo import (
     hidden_in_noise,
     masks,
     noisy,
+    realistic,
     right,
     wrong_contract,
     wrong_values,
@@ -25,6 +26,7 @@ GROUPS = (
     wrong_where_hidden,
     flags,
     masks,
+    realistic,
 )
 CASES = [case for group in GROUPS for case in group.CASES]
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

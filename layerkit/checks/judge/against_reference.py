@@ -84,6 +84,7 @@ class Compared:
     theirs: Array
     wrong: Array
     factor: float | None  # ours over theirs, if that is all the difference
+    slack: Array | float = 0  # the gap that two right implementations may have
 
 
 class Comparison(NamedTuple):
@@ -183,14 +184,16 @@ class Comparer:
         """Mark the elements that do not agree."""
 
         def beyond(precision: Precision) -> Array:
-            relative, floor = precision.between_ports
-            allowed = max(relative, self._rtol) * np.abs(theirs) + floor * largest(theirs)
-            return disagree(ours, theirs, allowed + noise)
+            return disagree(ours, theirs, self._allowed(theirs, precision) + noise)
 
         wrong = beyond(self._layer.function.precision)
         if wrong.any() and not beyond(FLOAT32).any() and self._sides_in_float32():
             return np.zeros_like(wrong)
         return wrong
+
+    def _allowed(self, theirs: Array, precision: Precision) -> Array:
+        relative, floor = precision.between_ports
+        return np.asarray(max(relative, self._rtol) * np.abs(theirs) + floor * largest(theirs))
 
     def _sides_in_float32(self) -> list[str]:
         if self._in_float32 is None:
@@ -206,7 +209,8 @@ class Comparer:
             ratio = ours[k] / theirs[k]
             if np.isfinite(ratio) and ratio and not self._differ(ours / ratio, theirs).any():
                 factor = float(ratio)
-        return Compared(blob, ours, theirs, wrong, factor)
+        precision = FLOAT32 if self._in_float32 else self._layer.function.precision
+        return Compared(blob, ours, theirs, wrong, factor, self._allowed(theirs, precision))
 
 
 def _are_only_near(tops: list[Compared]) -> bool:

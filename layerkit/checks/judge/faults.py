@@ -26,8 +26,7 @@ _SAME_NORM = 2  # rearranged values keep their norm, and noisy estimates of it a
 _SURE_AT_A_KINK = 64  # a derivative this many times its interval's radius is usable there too
 _BEST_FIT = 2**-30  # no entry is taken to be known better, so that none takes all the weight
 _SAME_FACTOR = 1 / 8  # of a factor's distance from 1: two estimates of it must agree this well
-_SLIGHT = 2**-8  # a larger relative error is no solver's, and no reason to advise an rtol
-_SPARSE = 0.25  # a gradient with a larger share of zeros has them by nature
+SLIGHT = 2**-8  # a larger relative error is no solver's, and no reason to advise an rtol
 
 
 class Factor(NamedTuple):
@@ -100,14 +99,6 @@ class WrongEntries:
     def without(self, explained: Array) -> "WrongEntries":
         """Give the fault that is left once some entries are explained."""
         return replace(self, wrong=self.wrong & ~explained, judged=self.judged & ~explained)
-
-    def pattern(self, marked: Array) -> tuple[Array, Array] | None:
-        """Give two masks like `gradients`: the marked entries, and those that have a gradient.
-
-        None if too little is known to speak of a pattern.
-        """
-        numerical = self.entries.numerical
-        return marked, marked | (np.abs(numerical.middle) > numerical.radius)
 
     def fits(self, gradients: Array) -> bool:
         """True if these values, in place of backward's, would be right."""
@@ -203,13 +194,6 @@ class LocatedEntry(WrongEntries):
     def gradients_of(self, other: WrongEntries) -> Array:
         return self.test.gradient[None, other.blob.span]
 
-    def pattern(self, marked: Array) -> tuple[Array, Array] | None:
-        """Only a missing gradient has a pattern here: the zeros in the test's gradient."""
-        zeros, offset = self.gradients == 0, self.entries.columns[0] - self.blob.span.start
-        if self.zero.all() and zeros[0, offset] and (zeros.all() or zeros.mean() < _SPARSE):
-            return zeros, np.ones_like(zeros)
-        return None
-
     def fits(self, gradients: Array) -> bool:
         whole = self.test.gradient.copy()
         whole[self.blob.span] = gradients[0]
@@ -249,7 +233,7 @@ def is_slight(fault: Fault) -> bool:
         return False
     computed = fault.entries.computed
     error = fault.entries.numerical.distance(computed)
-    return bool((error <= _SLIGHT * np.abs(computed))[fault.wrong].all())
+    return bool((error <= SLIGHT * np.abs(computed))[fault.wrong].all())
 
 
 def is_small(fault: Fault) -> bool:
@@ -257,5 +241,5 @@ def is_small(fault: Fault) -> bool:
     if isinstance(fault, WrongEntries):
         entries = fault.entries
         error = largest(entries.numerical.distance(entries.computed)[fault.wrong])
-        return error <= _SLIGHT * max(largest(entries.computed), entries.elsewhere)
-    return isinstance(fault, WrongInSum) and abs(fault.factor.value - 1) <= _SLIGHT
+        return error <= SLIGHT * max(largest(entries.computed), entries.elsewhere)
+    return isinstance(fault, WrongInSum) and abs(fault.factor.value - 1) <= SLIGHT

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..flat import Array, FlatLayout
+from ..flat import Array, FlatBlob, FlatLayout
 from ..intervals import Intervals
 
 ENTRIES_KEPT = 2**22  # more than a picture has pixels
@@ -48,6 +48,18 @@ class StepCurve:
     allowed: float | None  # the error that Caffe's rule accepts
 
 
+@dataclass(frozen=True)
+class Spread:
+    """How the errors are spread over one blob. Each array has an element for each entry."""
+
+    blob: FlatBlob
+    offsets: Array  # of the entry's input
+    errors: Array
+    wrong: Array
+    name: str  # of the values
+    values: Array  # those that explain where the errors are, or else the blob's own
+
+
 class Entry(NamedTuple):
     output: str
     input: str
@@ -62,6 +74,7 @@ class Evidence:
     weight: float = 1  # the factor from the blocks' values to the report's
     blocks: list[Block] = field(default_factory=list)
     curve: StepCurve | None = None
+    spread: Spread | None = None
     projected: bool = False  # then the blocks hold only what a search for a fault visited
     threshold: float | None = None  # of Caffe's rule, if that was the judge
 

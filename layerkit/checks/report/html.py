@@ -7,6 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from . import text
+from .svg import spread_svg
 
 if TYPE_CHECKING:
     from .report import Report
@@ -21,6 +22,8 @@ def report_html(report: Report) -> str:
     details = report._details
     parts = [_element("p", text.headline(report), f"{_LINE};font-weight:bold")]
     parts += [_element("p", line, _LINE) for line in text.cause_lines(report)]
+    if (evidence := details.tested.evidence) and evidence.spread:
+        parts.append(f"<div>{spread_svg(evidence.spread)}</div>")
     if rows := text.entry_rows(report):
         parts += [_element("p", text.count_line(report), _LINE), _table(rows)]
     if details.parts:

@@ -88,8 +88,9 @@ class Report:
         """A matplotlib Figure of the evidence, also saved if `path` is given. No display is needed.
 
         It shows estimated against computed, the error against the step for the worst mismatch,
-        and the two Jacobians with their difference. For a net, these are of its first layer with
-        the net's verdict. It needs the `plot` extra.
+        and the two Jacobians with their difference. Wrong values are also shown where they lie in
+        their blob, and against the value that explains them. For a net, these are of its first
+        layer with the net's verdict. It needs the `plot` extra.
         """
         from .plot.figure import draw
 

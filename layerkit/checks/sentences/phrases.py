@@ -1,5 +1,7 @@
 """The words for doubts and remarks, and the parts from which findings are put together."""
 
+from .causes import CAUSES
+
 _NOT_FINITE = "forward is not finite on the given inputs: {element} is {value}. "
 _TOO_NOISY = (
     "The effect of {blob} on {the tops} is too small beside their rounding error to test its "
@@ -91,53 +93,6 @@ _ABSENCES = {
     "backward-declines": "that method only raises {refusal}",
 }
 
-# How a gradient is wrong. These go on from "The gradient of bottom[0] ".
-_CAUSES = {
-    "not-a-number": "is NaN or infinite at {inputs}, such as {element}, although forward is "
-    "finite. Look for a division by zero, a log of zero or an overflow, even in a branch that is "
-    "thrown away.",
-    "wrong-at-tie": "is wrong at a tie. When {tied} move together, {output} has slope "
-    "{estimated:.6g}, but their gradients add up to {computed:.6g}. Give the gradient to one of "
-    "the tied inputs, or share it among them: not to each in full, nor to none.",
-    "not-additive": "is not linear in {the top diff}: for a dense one, it is not the sum of the "
-    "parts' gradients. {add-the-parts}",
-    "wrong-in-sum": "is off by {error:.2g} in sum, though no one entry shows it.",
-    "scaled": "is {factor:.6g} times the true one.",
-    "scaled-with-meaning": "is {factor:.6g} times the true one: {meaning}.",
-    "permuted": "has the right values in the wrong places.",
-    "misplaced": "has the right values in the wrong places: {how}.",
-    "missing": "is zero, or never written, where the true one is not: {where}.",
-    "wrong-entry": "is wrong {where}: {computed:.6g} for {true:.6g}.",
-    "wrong-entries": "is wrong, by up to {share:.2g} of its largest entry: {where}.",
-    "should-be-zero": "is wrong, since it should be 0: {where}.",
-}
-
-_MISPLACEMENTS = {
-    "swapped": "those of {blobs} are swapped",
-    "transposed": "transposed on axes {axes}",
-    "flipped": "flipped along axis {axes}",
-    "flipped-on-axes": "flipped along axes {axes}",
-    "shifted": "shifted by one along axis {axis}",
-    "shifted-flat": "shifted by one element",
-    "misread-top-diff": "{the diff} of {blob} is read {how}",
-    "transposed-map": "it is that of the transposed map, as with W in place of W.T",
-}
-
-_PLACES = {
-    "everywhere": "everywhere",
-    "off-the-diagonal": "off the diagonal, where an input affects other outputs than its own",
-    "on-the-diagonal": "on the diagonal",
-    "from-one-top": "in all that comes from {blob}",
-    "at-element": "at {element}",
-    "at-first-element": "at the first element, {element}",
-    "at-last-element": "at the last element, {element}",
-    "at-index": "at index {index} of axis {axis}",
-    "at-last-index": "at index {index} of axis {axis} (the last, on the border)",
-    "on-the-border": "on the border of the last two axes, as at {element}",
-    "at-several": "at {count:,} of {inputs}, from {first} to {last}",
-    "at-least-at": "at {element}, and perhaps elsewhere",
-}
-
 # What goes before or after a finding's own sentence.
 _ADDITIONS = {
     "allowed": "This is an error that was allowed.",
@@ -153,7 +108,6 @@ _ADDITIONS = {
     "same-holds": "The same holds for {blobs}.",
     "that-of": "That of {blob} {how}",
     "for-one-top": "That holds for what comes from {blob}.",
-    "lacks-a-term-too": "The entries that it does give lack a term too.",
     "slight": "So slight an error may be a term that backward takes for a constant. If forward "
     "iterates, or backward approximates on purpose, give an rtol.",
     "right-at-one": "With a {top diff} of 1 it is right, so nothing else is wrong with its values.",
@@ -200,9 +154,7 @@ PHRASES = {
     **_DOUBTS,
     **_REMARKS,
     **_ABSENCES,
-    **_CAUSES,
-    **_MISPLACEMENTS,
-    **_PLACES,
+    **CAUSES,
     **_ADDITIONS,
     **_COMPARISONS,
     **_ADVICE,

@@ -113,7 +113,7 @@ def test_every_report_is_drawn_after_a_pickle(kind):
     make, expected = KINDS[kind]
     figure = pickle.loads(pickle.dumps(make())).plot()
     assert isinstance(figure, Figure)
-    assert "".join("-" if "No data" in texts(axes) else "x" for axes in figure.axes) == expected
+    assert "".join("-" if "No data" in texts(axes) else "x" for axes in figure.axes[:5]) == expected
     assert figure._repr_png_().startswith(b"\x89PNG")
 
 
@@ -126,7 +126,7 @@ def test_kernel_fault(emulator):
 @pytest.mark.parametrize("run", [check, caffe])
 def test_a_factor_of_two(run):
     x = np.array([1.0, -2, 3])
-    scatter, sweep, computed, estimated, difference = run(Halved(), x).plot().axes
+    scatter, sweep, computed, estimated, difference = run(Halved(), x).plot().axes[:5]
     dots = np.asarray(scatter.collections[-1].get_offsets())
     assert dots == pytest.approx(np.c_[3 * x**2, 6 * x**2], rel=1e-3)
     assert legend(scatter)[-4:] == ["6 accepted", "3 mismatched", "slope 1: equal", "slope 2"]
@@ -149,7 +149,7 @@ def test_the_band_is_what_the_threshold_accepts(size):
 
 
 def test_small_jacobians_show_their_numbers():
-    computed, estimated, difference = caffe(Halved(), np.array([1.0, -2])).plot().axes[2:]
+    computed, estimated, difference = caffe(Halved(), np.array([1.0, -2])).plot().axes[2:5]
     assert (texts(computed), texts(estimated)) == ("3 0 0 12", "6 0 0 24")
     assert [frame.get_xy() for frame in difference.patches] == [(0, 0), (1, 1)]
     assert not texts(KINDS["caffe pass"][0]().plot().axes[2])
@@ -183,7 +183,7 @@ def test_one_wrong_entry_stays_visible(run, limit, monkeypatch):
 
 
 def test_entries_that_are_not_finite_are_counted_and_marked():
-    scatter, _, computed, estimated, _ = KINDS["nan"][0]().plot().axes
+    scatter, _, computed, estimated, _ = KINDS["nan"][0]().plot().axes[:5]
     assert "5 not finite, not drawn" in legend(scatter)
     assert np.nonzero(computed.images[1].get_array() == 1)[1].tolist() == [1] * 5
     assert len(estimated.images) == 1

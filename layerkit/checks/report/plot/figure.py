@@ -25,12 +25,14 @@ class ReportFigure(Figure):
 
 
 def draw(report: Report) -> Figure:
-    figure = ReportFigure(figsize=(10, 7.6), layout="constrained")
-    grid = figure.add_gridspec(2, 1, height_ratios=(5, 4), hspace=0.06)
+    evidence = report._details.tested.evidence
+    spread = evidence.spread if evidence else None
+    heights = (5, 4, 4) if spread else (5, 4)
+    figure = ReportFigure(figsize=(10, 10.8 if spread else 7.6), layout="constrained")
+    grid = figure.add_gridspec(len(heights), 1, height_ratios=heights, hspace=0.06)
     upper, lower = grid[0].subgridspec(1, 2, wspace=0.06), grid[1].subgridspec(1, 3)
     scatter, curve = (figure.add_subplot(upper[i]) for i in range(2))
     maps = [figure.add_subplot(lower[i]) for i in range(3)]
-    evidence = report._details.tested.evidence
     first, second = names = report._details.tested.columns
     titles = f"{second} against {first}", _curve_title(report), *names, f"{first} - {second}"
     for axes, title in zip((scatter, curve, *maps), titles, strict=True):
@@ -52,6 +54,10 @@ def draw(report: Report) -> Figure:
             panels.no_data(curve, "a comparison takes no steps.")
         else:
             panels.no_data(curve, "steps are varied only for an entry that is a mismatch.")
+        if spread:
+            last = grid[2].subgridspec(1, 2, wspace=0.06)
+            panels.wrong_in_blob(figure.add_subplot(last[0]), spread)
+            panels.error_by_value(figure.add_subplot(last[1]), spread)
     return figure
 
 

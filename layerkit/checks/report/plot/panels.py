@@ -12,7 +12,8 @@ from matplotlib.image import AxesImage
 
 from ....support.wording import counted
 from ...flat import Array, FlatLayout, largest
-from ..evidence import Evidence, StepCurve
+from ..evidence import Evidence, Spread, StepCurve
+from ..spread import blob_map, dots, dots_title, map_title
 from .points import Points, bounded, cells, common_ratio, distinct, most_accepted
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text with users' names
@@ -87,6 +88,31 @@ def error_by_step(axes: Axes, curve: StepCurve) -> None:
         axes.axvline(curve.step, color=_GUIDE, ls=":", label="the checker's step")
     if curve.allowed:
         axes.axhline(curve.allowed, color=_GUIDE, ls="--", label="the most that it accepts")
+    axes.grid(alpha=0.25)
+    axes.legend(fontsize="small")
+
+
+def wrong_in_blob(axes: Axes, spread: Spread) -> None:
+    along, (height, width), errors = blob_map(spread)
+    colours = colormaps["Oranges"].with_extremes(bad="white", under=(_RIGHT, 0.3))
+    shades = np.where(errors == 0, -1, 0.35 + 0.5 * errors / (largest(errors) or 1))
+    extent = -0.5, width - 0.5, height - 0.5, -0.5
+    style: dict[str, Any] = {"aspect": "auto", "origin": "upper", "interpolation": "nearest"}
+    axes.imshow(shades, colours, vmin=0, vmax=1, extent=extent, **style)
+    for axis, number in zip((axes.xaxis, axes.yaxis), along[::-1], strict=False):
+        axis.set_label_text(f"axis {number}")
+    axes.locator_params(integer=True, min_n_ticks=1)
+    title = f"{map_title(spread)}\norange: wrong; blue: right; white: zero, or not sampled"
+    axes.set_title(title, fontsize="medium", **LITERAL)
+
+
+def error_by_value(axes: Axes, spread: Spread) -> None:
+    for wrong, label, colour, marker in (False, "right", _RIGHT, "."), (True, "wrong", _WRONG, "x"):
+        values, errors = map(bounded, dots(spread, wrong))
+        axes.scatter(values, errors, 24, colour, marker=marker, lw=1.2, label=label)
+    axes.set_title(dots_title(spread), fontsize="medium", **LITERAL)
+    axes.set_xlabel(spread.name, **LITERAL)
+    axes.set_ylabel("computed - true")
     axes.grid(alpha=0.25)
     axes.legend(fontsize="small")
 

@@ -1,0 +1,109 @@
+"""The entries of one blob's Jacobian that an explanation rests on, and the values around them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..flat import Array, FlatBlob, FlatLayout
+
+SHARP = 16  # an entry tells two values apart if they differ by this many times its slack
+_CANCELLED = 2**-40  # of the true entry: a value below this counts as zero
+_MOST_ENTRIES = 2**15  # of the wrong ones, and of the others: more would only take time
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The blob whose gradient is wrong, and all that the function read and gave."""
+
+    blob: FlatBlob
+    values: Mapping[str, Array]  # every bottom and parameter by name, labels too
+    outputs: FlatLayout
+    y: Array
+    top: FlatBlob | None = None  # the one from which all rows come, if there is one
+
+    @property
+    def x(self) -> Array:
+        return self.values[self.blob.name]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Entries that are wrong or not zero. Each array has one element for each.
+
+    Attributes:
+        rows: positions in the flat tops.
+        columns: offsets in the blob.
+        slack: how far a right value may lie from `true`, by error bound and tolerance.
+        is_sample: there are other entries, which the table lacks.
+    """
+
+    scene: Scene
+    rows: Array
+    columns: Array
+    computed: Array
+    true: Array
+    slack: Array
+    wrong: Array
+    is_sample: bool = False
+
+    @classmethod
+    def of_grid(
+        cls, scene: Scene, rows: Array, columns: Array, *grids: Array, is_sample: bool = False
+    ) -> "Table":
+        """Take `computed`, `true`, `slack` and `wrong` as (rows, columns). NaN is unknown."""
+        computed, true, slack, wrong = np.broadcast_arrays(*grids)
+        known = np.isfinite(computed + true + slack)
+        kept = [np.flatnonzero(known & each) for each in (wrong, ~wrong & (np.abs(true) > slack))]
+        for k, entries in enumerate(kept):
+            if len(entries) > _MOST_ENTRIES:
+                is_sample = True
+                kept[k] = np.random.default_rng(0).choice(entries, _MOST_ENTRIES, replace=False)
+        i, j = np.unravel_index(np.sort(np.concatenate(kept)), computed.shape)
+        slack = np.maximum(slack[i, j], np.finfo(np.float32).tiny ** 2)
+        values = computed[i, j].astype(float), true[i, j].astype(float), slack, wrong[i, j]
+        return cls(scene, rows[i], columns[j], *values, is_sample)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Array) -> "Table":
+        arrays = self.rows, self.columns, self.computed, self.true, self.slack, self.wrong
+        rows, columns, computed, true, slack, wrong = (each[chosen] for each in arrays)
+        return Table(self.scene, rows, columns, computed, true, slack, wrong, self.is_sample)
+
+    def of_the_wrong_top(self) -> "Table":
+        """Keep only the entries of one top, if all the wrong ones come from it."""
+        for top in self.scene.outputs:
+            within = (top.span.start <= self.rows) & (self.rows < top.span.stop)
+            if within[self.wrong].all():
+                return replace(self[within], scene=replace(self.scene, top=top))
+        return self
+
+    @cached_property
+    def error(self) -> Array:
+        return np.asarray(self.computed - self.true)
+
+    @cached_property
+    def is_zero(self) -> Array:
+        """Marks the entries for which backward gives zero, or as good as zero."""
+        return np.asarray(np.abs(self.computed) <= _CANCELLED * np.abs(self.true))
+
+    @cached_property
+    def right(self) -> Array:
+        """Marks the entries that would have shown even the slightest of the errors, and do not.
+
+        An error that fades into the noise leaves none, and so is never taken to end somewhere.
+        """
+        size = np.maximum(np.abs(self.true), np.abs(self.computed))
+        slightest = (np.abs(self.error) / size)[self.wrong].min(initial=1)
+        return np.asarray(~self.wrong & (SHARP * self.slack < slightest * size))
+
+    @cached_property
+    def on_diagonal(self) -> Array | None:
+        """Marks the entries between an input and its own output, if inputs have their own."""
+        top = self.scene.top
+        if top is None or not top.count == self.scene.blob.count > 1:
+            return None
+        return np.asarray(self.rows - top.span.start == self.columns)
