@@ -119,7 +119,9 @@ class Summary:
             return bug.finding
         finding = self.trials.explained(bug.point, bug.symptom) or bug.finding
         elements = self._space.elements
-        larger = min(bug.evidence.failing, key=lambda at: abs(elements(at) - _TELLING))
+        alike = (at for at, trial in self._ran.items() if bug.symptom in trial.symptoms)
+        failing = [*bug.evidence.failing, *filter(bug.explains, alike)]
+        larger = min(failing, key=lambda at: abs(elements(at) - _TELLING))
         if elements(bug.point) < min(elements(larger), _TELLING / 2):
             other = self.trials.explained(larger, bug.symptom)
             if other and other != finding and names_a_cause(other):

@@ -197,7 +197,7 @@ def _difference(kind: str, compared: Compared, values: Mapping[str, Array]) -> O
     if not is_finite:  # only the place can be told
         ours, theirs = np.where(wrong, 0, ours), np.where(wrong, 1, theirs)
     slack = np.nan_to_num(compared.slack)
-    grids = (np.atleast_2d(each) for each in (ours, theirs, slack, wrong))
+    grids = (np.atleast_2d(each) for each in (ours, theirs, slack, slack, wrong))
     with np.errstate(all="ignore"):
         table = Table.of_grid(scene, np.zeros(1, int), np.arange(blob.count), *grids)
         account = account_for(table, None)
@@ -229,7 +229,7 @@ def _table_of(fault: WrongEntries, scene: Scene, lab: Lab | None) -> Table | Non
     if not isinstance(fault, LocatedEntry):
         # At a kink, any value between the two slopes is true.
         slack = np.where(fault.judged, numerical.radius + entries.tolerance, np.nan)
-        grids = entries.computed, numerical.middle, slack, fault.wrong
+        grids = entries.computed, numerical.middle, numerical.radius, slack, fault.wrong
         table = Table.of_grid(scene, entries.rows, columns, *grids)
     elif lab:
         table = lab.first_sample(int(entries.rows[0]), int(columns[0]))

@@ -33,7 +33,7 @@ _FACTORS_SHOWN = 4
 def true_is_zero(table: Table, lab: Lab | None) -> Observation | None:
     """Forward does not depend on these inputs at all."""
     is_sharp = SHARP * table.slack < np.abs(table.computed)
-    if (np.abs(table.true) <= table.slack).all() and is_sharp.mean() >= 1 / 2:
+    if (np.abs(table.true) <= table.bound).all() and is_sharp.mean() >= 1 / 2:
         return Observation("should-be-zero")
     return None
 
@@ -44,7 +44,7 @@ def backward_is_zero(table: Table, lab: Lab | None) -> Observation | None:
 
 
 def eps_is_mishandled(table: Table, lab: Lab | None) -> Observation | None:
-    """Forward is a normalisation, and the error goes as 1 / x or 1 / x^2, as that of an eps does."""
+    """Forward is a normalisation, and the error goes as 1 / x or 1 / x^2, as an eps does."""
     if lab is None:
         return None
     worst = int(np.argmax(np.abs(table.error) / table.slack))
@@ -108,8 +108,8 @@ HYPOTHESES: list[Hypothesis] = [
     eps_is_mishandled,
     one_ratio,
     formulas.ratio_is_a_value,
-    formulas.both_sides_are_formulas,
     formulas.error_is_constant,
+    formulas.both_sides_are_formulas,
     coupling.coupling_is_scaled,
     ratio_for_each,
     coupling.error_is_a_row_term,

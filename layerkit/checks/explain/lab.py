@@ -21,6 +21,7 @@ from ..flat import Array, FlatBlob, largest
 from ..judge.entries import Judge
 from ..judge.sketch import random_test
 from ..measure.stencil import Stencil
+from ..precision import FLOAT64
 from ..run.function import Function, OneAtATime, OneHot, Shifted, gradient_of
 from .table import Scene, Table
 
@@ -116,7 +117,8 @@ class Lab:
         most = int(_FIRST_SHARE * self._budget.calls / pair)
         row, column = row or 0, int(np.abs(x).argmax()) if column is None else column
         self.measure([column], [row])
-        reasons = [*_lines_through(blob, column), [x.argmin(), x.argmax(), np.abs(x).argmin()]]
+        extremes = x.argmin(), x.argmax(), np.abs(x).argmin()
+        reasons = [*_lines_through(blob, column), [int(k) for k in extremes]]
         if row in self._rows:
             reasons += [self._rows[row].strongest(_FEW), self._rows[row].any_of(2 * _FEW, self.rng)]
         at_random = self.rng.choice(blob.count, min(most, blob.count), replace=False)
@@ -138,8 +140,8 @@ class Lab:
         rows: list[int] = []
         columns: list[int] = []
         for k in self.rng.permutation(np.flatnonzero(table.wrong))[:count]:
-            rows += self._columns[table.columns[k]].any_of(_FEW - 1, self.rng)
-            columns += self._rows[table.rows[k]].any_of(2, self.rng)
+            rows += self._columns[int(table.columns[k])].any_of(_FEW - 1, self.rng)
+            columns += self._rows[int(table.rows[k])].any_of(2, self.rng)
         return self.measure(columns, rows)
 
     def measure(self, columns: Iterable[int] = (), rows: Iterable[int] = ()) -> Table:
@@ -188,8 +190,10 @@ class Lab:
             return False
         function, differences = self.function, self._judge.differences
         position = self.scene.blob.span.start + column
-        step = differences.precision.first_step * self._scale[column]
-        step = min(step, differences.max_step[position])
+        scale = self._scale[column]
+        if differences.precision is not FLOAT64:  # noise would drown a small input's own step
+            scale = max(scale, differences.typical[position])
+        step = min(differences.precision.first_step * scale, differences.max_step[position])
         ends = function.precision.rounded(function.x[position] + np.array([step, -step]))
         changes = function.evaluate(OneAtATime(np.full(2, position), ends)) - function.y
         above, below = changes.sum(axis=1, keepdims=True) if self._is_summed else changes
@@ -224,30 +228,31 @@ class Lab:
         judge, blob = self._judge, self.scene.blob
         rows, columns = np.fromiter(self._rows, int), np.fromiter(self._columns, int)
         if not (len(rows) and len(columns)):
-            nothing = np.zeros((0, 0))
-            return Table.of_grid(self.scene, rows, columns, nothing, nothing, nothing, nothing > 0)
+            zeros = np.zeros((0, 0))
+            return Table.of_grid(self.scene, rows, columns, zeros, zeros, zeros, zeros, zeros > 0)
         computed = np.array([line.at(columns)[0] for line in self._rows.values()])
-        true, slack = np.stack([line.at(rows) for line in self._columns.values()], axis=2)
+        true, bound = np.stack([line.at(rows) for line in self._columns.values()], axis=2)
         noise = judge.differences.noise.level
         noise = noise.sum(keepdims=True) if self._is_summed else noise[rows]
-        slack += _NOISE_GAIN * noise[:, None] / np.array([*self._steps.values()])
+        bound += _NOISE_GAIN * noise[:, None] / np.array([*self._steps.values()])
         greatest = max(largest(line.values) for line in self._rows.values())
-        slack += np.fmax(
+        bound += _TRUNCATION * np.abs(true)
+        slack = bound + np.fmax(
             max(judge.floor, _CANCELLATION) * greatest,
             judge.gradients.noise.allowance(blob.span.start + columns, greatest),
         )
-        rtol = max(judge.gradients.user_rtol, self.function.precision.rtol, _TRUNCATION)
+        rtol = max(judge.gradients.user_rtol, self.function.precision.rtol)
         slack += rtol * np.fmax(np.abs(computed), np.abs(true))
         wrong = np.abs(computed - true) > slack
         is_whole = len(columns) == blob.count and len(rows) >= self.scene.outputs.size
-        grids = computed, true, slack, wrong
+        grids = computed, true, bound, slack, wrong
         return Table.of_grid(self.scene, rows, columns, *grids, is_sample=not is_whole)
 
 
 def _lines_through(blob: FlatBlob, offset: int) -> list[list[int]]:
     """Give offsets along each axis through an element: the ends, its neighbours, and the middle."""
     lines, stride = [], blob.count
-    for size, index in zip(blob.shape, np.unravel_index(offset, blob.shape), strict=True):
+    for size, index in zip(blob.shape, map(int, np.unravel_index(offset, blob.shape)), strict=True):
         stride //= size
         indices = dict.fromkeys([0, size - 1, index + 1, index - 1, 1, size - 2, size // 2])
         lines.append([int(offset + (k - index) * stride) for k in indices if 0 <= k < size])

@@ -35,7 +35,8 @@ class Table:
     Attributes:
         rows: positions in the flat tops.
         columns: offsets in the blob.
-        slack: how far a right value may lie from `true`, by error bound and tolerance.
+        bound: the error bound of `true`.
+        slack: how far a right value may lie from `true`: that, and backward's tolerance.
         is_sample: there are other entries, which the table lacks.
     """
 
@@ -44,6 +45,7 @@ class Table:
     columns: Array
     computed: Array
     true: Array
+    bound: Array
     slack: Array
     wrong: Array
     is_sample: bool = False
@@ -52,8 +54,10 @@ class Table:
     def of_grid(
         cls, scene: Scene, rows: Array, columns: Array, *grids: Array, is_sample: bool = False
     ) -> "Table":
-        """Take `computed`, `true`, `slack` and `wrong` as (rows, columns). NaN is unknown."""
-        computed, true, slack, wrong = np.broadcast_arrays(*grids)
+        """Take the arrays from `computed` to `wrong` as (rows, columns). NaN is unknown."""
+        computed, true, bound, slack, wrong = np.broadcast_arrays(*grids)
+        # A huge entry widens the tolerance of all. One that is seen to be closer counts as that.
+        slack = np.where(wrong, slack, np.minimum(slack, bound + 2 * np.abs(computed - true)))
         known = np.isfinite(computed + true + slack)
         kept = [np.flatnonzero(known & each) for each in (wrong, ~wrong & (np.abs(true) > slack))]
         for k, entries in enumerate(kept):
@@ -62,16 +66,15 @@ class Table:
                 kept[k] = np.random.default_rng(0).choice(entries, _MOST_ENTRIES, replace=False)
         i, j = np.unravel_index(np.sort(np.concatenate(kept)), computed.shape)
         slack = np.maximum(slack[i, j], np.finfo(np.float32).tiny ** 2)
-        values = computed[i, j].astype(float), true[i, j].astype(float), slack, wrong[i, j]
-        return cls(scene, rows[i], columns[j], *values, is_sample)
+        computed, true, bound = (each[i, j].astype(float) for each in (computed, true, bound))
+        return cls(scene, rows[i], columns[j], computed, true, bound, slack, wrong[i, j], is_sample)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, chosen: Array) -> "Table":
-        arrays = self.rows, self.columns, self.computed, self.true, self.slack, self.wrong
-        rows, columns, computed, true, slack, wrong = (each[chosen] for each in arrays)
-        return Table(self.scene, rows, columns, computed, true, slack, wrong, self.is_sample)
+        names = "rows", "columns", "computed", "true", "bound", "slack", "wrong"
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
     def of_the_wrong_top(self) -> "Table":
         """Keep only the entries of one top, if all the wrong ones come from it."""
@@ -98,6 +101,9 @@ class Table:
         """
         size = np.maximum(np.abs(self.true), np.abs(self.computed))
         slightest = (np.abs(self.error) / size)[self.wrong].min(initial=1)
+        is_off = np.abs(self.error) > np.maximum(2 * self.bound, slightest * size / SHARP**2)
+        if (is_off & ~self.wrong).any():
+            return np.zeros(len(self), bool)
         return np.asarray(~self.wrong & (SHARP * self.slack < slightest * size))
 
     @cached_property

@@ -131,7 +131,7 @@ _PLACES = {
     "in-some": "in some entries",
     "in-the-others": "in the others",
     "at-several": "at {count:,} of {inputs}, from {first} to {last}",
-    "at-some-sampled": "at {count:,} of {inputs} that were sampled, such as {first}",
+    "at-some-sampled": "at {count:,} of {inputs} that were measured, such as {first}",
     "at-least-at": "at {element}, and perhaps elsewhere",
 }
 
