@@ -115,6 +115,10 @@ class Traits(Generic[Kind]):
     def vocabulary(self) -> Vocabulary:
         return Vocabulary()
 
+    def constants(self) -> Mapping[str, Any]:
+        """Give the arrays and numbers that it reads and that are no blobs, to explain faults by."""
+        return {}
+
     def shared_top_diffs(self, tops: int) -> Sequence[int]:
         """List the tops whose diffs are still needed after backward."""
         return self.weighted_tops

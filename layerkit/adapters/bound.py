@@ -146,6 +146,7 @@ def name_by_signature(call: Call, keywords: Sequence[str]) -> dict[str, str]:
             names[f"args[{i}]"] = each.name
     taken = {"output", "grad_output", *(x.name for x in call.inputs)}
     renamed = {}
+    call.own_names = {old: new for old, new in names.items() if new not in taken}
     for x in call.arguments:
         if x.name in names and names[x.name] not in taken:
             renamed[x.name] = names[x.name]

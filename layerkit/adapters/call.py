@@ -138,6 +138,7 @@ class Call:
     parameters: Sequence[Input] = ()
     state: Sequence[dict[str, Any]] = ()  # the user's attributes, for a check to restore
     outputs: Sequence[Output] = ()  # once such a call is checked
+    own_names: Mapping[str, str] = {}  # of the arguments, by the function's signature
     extras = Extras()
     order = 1  # with 2, the function is the backward or the JVP of the user's
     will_differentiate = False  # whether order 2 is to follow
@@ -148,6 +149,10 @@ class Call:
     def caller(self, request: Request) -> Caller:
         """Prepare calls with these settings, doing once the work that they share."""
         raise NotImplementedError
+
+    def constants(self) -> dict[str, Any]:
+        """Give the arguments that are no inputs, such as labels, if they are arrays or floats."""
+        return {}
 
     def rewind(self) -> None:
         """Undo what calls have done to the arguments that are no inputs."""

@@ -53,6 +53,10 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
     def vocabulary(self) -> Vocabulary:
         return self.layer._call.vocabulary
 
+    def constants(self) -> Mapping[str, Any]:
+        call = self.layer._call
+        return {call.own_names.get(name, name): x for name, x in call.constants().items()}
+
     @property
     def draws_parameters(self) -> bool:
         return True

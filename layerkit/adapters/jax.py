@@ -62,10 +62,20 @@ class BoundJaxCall(JaxCall):
                 )
         self.arguments = [self.input_from(name, x) for name, x in named if _is_float(x)]
         self.unchecked = [name for name, x in named if _is_foreign_float(x)]
+        self._constants = {name: x for name, x in named if not _is_float(x)}
         # What holds no input stays whole, so that it reaches the function as it is.
         self._leaves, self._tree = jax.tree.flatten(
             given, is_leaf=lambda tree: not any(map(_is_float, jax.tree.leaves(tree)))
         )
+
+    def constants(self) -> dict[str, Any]:
+        named = self._constants.items()
+        return {
+            name: x
+            for name, x in named
+            if isinstance(x, float | np.ndarray)
+            or (isinstance(x, jax.Array) and not jnp.issubdtype(x.dtype, jax.dtypes.prng_key))
+        }
 
     def apply(self, arrays: list[Any]) -> Any:
         inputs = iter(arrays)

@@ -24,6 +24,7 @@ from .contract.shapes import ShapeProbe
 from .contract.top_diff import probe_top_diff
 from .contract.variants import VariantProbe
 from .explain.causes import Explained, Explainer
+from .flat import Array
 from .judge.blob_factor import at_a_top_diff_of_one
 from .judge.faults import WrongEntries
 from .judge.outcome import Outcome
@@ -103,7 +104,7 @@ def _examine_both_passes(
 
     judgement = judge_values(subject, baseline, method, spoilt, jacobian)
     outcome = judgement.outcome
-    explainer = Explainer(judgement.judge, harness.values, subject.case.explains)
+    explainer = Explainer(judgement.judge, partial(_values, harness), subject.case.explains)
     for k, misuse in enumerate(misuses):
         at_one = at_a_top_diff_of_one(judgement.judge, misuse.blobs)
         misuses[k] = misuse.followed_by(explainer.at_a_top_diff_of_one(at_one))
@@ -134,6 +135,13 @@ def _examine_both_passes(
         notes = replace(notes, doubts=[doubt])  # it is behind any other
     jacobian = judgement.jacobian
     return Examination(harness, method, notes, baseline, jacobian, outcome, is_void, explained)
+
+
+def _values(harness: Harness) -> dict[str, Array]:
+    """Give all the real numbers that the layer is known to read, by name."""
+    constants = {name: np.asarray(x) for name, x in harness.traits.constants().items()}
+    real = {name: x.astype(float) for name, x in constants.items() if x.dtype.kind in "biuf"}
+    return harness.values | {name: x for name, x in real.items() if name not in harness.values}
 
 
 def _not_finite(subject: Subject, harness: Harness) -> Observation:

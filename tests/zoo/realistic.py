@@ -47,6 +47,10 @@ def blur(x, mode="constant"):
     return sum(padded[:, i : i + h, j : j + w] for i in range(3) for j in range(3))
 
 
+def mixing(x):
+    return 2 + np.sin(np.arange(x.shape[1] ** 2)).reshape(x.shape[1], -1)
+
+
 def bugs(n, d):
     def some_ignored(rng):
         return np.where(np.arange(n) % 3 == 1, -100, rng.integers(d, size=n))
@@ -80,7 +84,7 @@ def bugs(n, d):
         ),
         "tanh-slope-of-y": (
             elementwise(np.tanh, lambda x: 1 - np.tanh(x)),
-            [x], wrong, "1 - top[0]", "1 - top[0]^2",
+            [x], wrong, "1 - top[0]", "top[0]^2",
         ),
         "swish-as-a-gate": (
             elementwise(lambda x: x * f.sigmoid(x), f.sigmoid),
@@ -163,6 +167,19 @@ def bugs(n, d):
         "padding-counted": (
             Formula(lambda x: blur(x) / blur(np.ones_like(x)), lambda g, x: blur(g) / 9),
             [image], wrong, "top[0] on the border",
+        ),
+        "padding-on-one-side": (
+            Formula(
+                lambda x: np.diff(x**2, append=0),
+                lambda g, x: -2 * x * np.diff(g, append=0),
+            ),
+            [x], wrong, "a neighbouring output",
+        ),
+        "causal-mask-forgotten": (
+            Formula(
+                lambda x: np.sin(x) @ np.triu(mixing(x)), lambda g, x: np.cos(x) * (g @ mixing(x).T)
+            ),
+            [x], wrong, "not zero, though the true one is",
         ),
         "edge-padding-as-zeros": (
             Formula(lambda x: blur(x, "edge"), lambda g, x: blur(g)), [image], wrong, "border",

@@ -6,9 +6,11 @@ Constants are the rest: tensors that need no gradient, or that the function mere
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from ...running.state import undo_all
@@ -155,6 +157,14 @@ class BoundTorchCall(TorchCall):
         self._named_constants = {name: saved[id(x)] for name, x in named if id(x) in saved}
         self._undo = [partial(_restore, *each) for each in saved.values()]
         self._undo += [partial(g.set_state, g.get_state()) for g in default_generators()]
+
+    def constants(self) -> dict[str, Any]:
+        named = [*leaves("args", self._given[0]), *leaves("kwargs", self._given[1])]
+        found: dict[str, Any] = {name: x for name, x in named if isinstance(x, float | np.ndarray)}
+        for name, (_, _, values) in self._named_constants.items():
+            with suppress(TypeError, RuntimeError):  # numpy has no such dtype or layout
+                found[name] = to_array(values)
+        return found
 
     def changed_constants(self) -> list[str]:
         named = self._named_constants.items()

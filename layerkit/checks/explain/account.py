@@ -9,7 +9,7 @@ from ..flat import Array, largest
 from ..observation import Observation
 from ..report.evidence import Spread
 from .features import features_of
-from .hypotheses import first_that_holds
+from .hypotheses import LAST_RESORTS, first_that_holds
 from .lab import Lab
 from .places import Place, describe, find_place, one_element
 from .table import SHARP, Table
@@ -35,7 +35,11 @@ class Account(NamedTuple):
             return Observation("wrong-entries", where=where, share=share)
         if what.kind == "is-zero":
             return Observation("missing", where=where)
-        if what.kind == "should-be-zero" and where.kind == "everywhere" and table.wrong.all():
+        if (
+            what.kind == "should-be-zero"
+            and where.kind.endswith("everywhere")
+            and table.wrong.all()
+        ):
             return Observation("forward-is-flat", table.scene.blob.name)
         kind = "wrong-throughout" if where.kind.endswith("everywhere") else "wrong-there"
         return Observation(kind, where=where, what=what)
@@ -63,11 +67,12 @@ def account_for(whole: Table, lab: Lab | None, is_thorough: bool = True) -> Acco
     place, where = None, _plain_place(whole, table)
     if where is None:
         place, table = find_place(table, lab)
-        where = describe(place) if place else _plain_place(whole, table) or _count(table)
+        where = describe(place, table) if place else _plain_place(whole, table) or _count(table)
         if place and not place.is_exact:
             where = Observation("in-part", where=where)
     wrong = table[table.wrong]
     what = first_that_holds(wrong, lab) or _in_two_parts(wrong)
+    what = what or first_that_holds(wrong, lab, LAST_RESORTS)
     return Account(table, where, what, place)
 
 
@@ -78,7 +83,8 @@ def _plain_place(whole: Table, table: Table) -> Observation | None:
     if (wrong == live).all():
         if len(table) < len(whole) and table.scene.top:
             return Observation("from-one-top", table.scene.top.name)
-        return Observation("everywhere")
+        is_all = not len(table.quiet) or table.is_zero[wrong].all()
+        return Observation("everywhere" if is_all else "nonzero-everywhere")
     if diagonal is not None:
         for kind, side in (("on-the-diagonal", diagonal), ("off-the-diagonal", ~diagonal)):
             if (wrong == (live & side)).all() and len(np.unique(table.columns[wrong])) > 1:

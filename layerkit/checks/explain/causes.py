@@ -5,7 +5,7 @@ accepted only if the mended gradient lies within the error bounds of the numeric
 fault gets an account of where it lies and what is wrong there.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ from ..observation import Observation
 from ..report.evidence import Spread
 from .account import Account, account_for
 from .factors import meaning_of
-from .hypotheses import eps_is_mishandled
+from .hypotheses import eps_is_mishandled, keeps_one_output
 from .lab import CALLS, Budget, Lab
 from .rearrangements import is_permutation, mending_rearrangement
 from .table import Scene, Table
@@ -59,11 +59,13 @@ class Explained(NamedTuple):
 class Explainer:
     """Explains the faults that one judge found.
 
-    values: every bottom and parameter, by name.
+    values: gives every bottom and parameter by name. It is called only for a fault.
     is_thorough: if not, no experiment is run, and only factors and misplacements are named.
     """
 
-    def __init__(self, judge: Judge, values: Mapping[str, Array], is_thorough: bool) -> None:
+    def __init__(
+        self, judge: Judge, values: Callable[[], Mapping[str, Array]], is_thorough: bool
+    ) -> None:
         self._judge, self._values, self._is_thorough = judge, values, is_thorough
         self._calls = CALLS
         self._spreads: list[Spread] = []
@@ -99,7 +101,7 @@ class Explainer:
         return Observation("explained-at-one", *verdict.blobs, how=account.how)
 
     def _scene(self, blob: FlatBlob) -> Scene:
-        return Scene(blob, self._values, self._judge.outputs, self._judge.differences.y)
+        return Scene(blob, self._values(), self._judge.outputs, self._judge.differences.y)
 
     def _diagnose(self, fault: Fault, faults: Sequence[Fault], budget: Budget) -> list[Cause]:
         blob, scene = fault.blob, self._scene(fault.blob)
@@ -150,6 +152,8 @@ class Explainer:
         if wrong.is_zero.all():
             account = account._replace(what=Observation("is-zero"))
         advice = [Observation("from-a-sample")] if table.is_sample else []
+        if wrong.is_zero.all() and keeps_one_output(table):
+            advice.insert(0, Observation("one-output-kept"))
         if _is_missing(wrong):
             return Cause("missing-gradient", fault.blob, account.how, account.where, tuple(advice))
         is_small = (np.abs(wrong.error) - wrong.slack <= SLIGHT * np.abs(wrong.computed)).all()
@@ -294,7 +298,7 @@ def _is_missing(wrong: Table) -> bool:
     diagonal = wrong.on_diagonal
     if diagonal is None or 2 * wrong.is_zero.sum() < len(wrong):
         return bool(wrong.is_zero.all())
-    return bool((wrong.is_zero | diagonal).all())
+    return bool((wrong.is_zero | (diagonal & (np.abs(wrong.true) > wrong.bound))).all())
 
 
 def _one_entry(fault: WrongEntries) -> Cause:

@@ -36,6 +36,7 @@ class Feature:
     cost: float
     axis: int = 0
     stride: int = 0
+    side: str = ""  # of a border
     source: Lookup | None = None
 
     def offsets(self, table: Table) -> Array:
@@ -64,9 +65,14 @@ def _of_position(blob: FlatBlob, is_output: bool) -> Iterator[Feature]:
     def index(axis: int, period: int = 0) -> Lookup:
         return lambda offsets: np.unravel_index(offsets, shape)[axis] % (period or shape[axis])
 
-    def depth(offsets: Array) -> Array:
-        indices = zip(np.unravel_index(offsets, shape)[-2:], shape[-2:], strict=True)
-        return np.asarray(np.min([np.minimum(k, size - 1 - k) for k, size in indices], axis=0))
+    def from_first(offsets: Array) -> Array:
+        return np.asarray(np.minimum(*np.unravel_index(offsets, shape)[-2:]))
+
+    def from_last(offsets: Array) -> Array:
+        return from_first(blob.count - 1 - offsets)
+
+    def from_either(offsets: Array) -> Array:
+        return np.asarray(np.minimum(from_first(offsets), from_last(offsets)))
 
     axes = [axis for axis, size in enumerate(shape) if size > 1]
     for axis in axes:
@@ -77,7 +83,8 @@ def _of_position(blob: FlatBlob, is_output: bool) -> Iterator[Feature]:
     if len(axes) > 1:
         yield Feature("offset", blob.name, blob, is_output, lambda offsets: offsets, 4 + extra)
     if len(shape) > 1 and min(shape[-2:]) > 2:
-        yield Feature("border", blob.name, blob, is_output, depth, 3 + extra)
+        for side, at in ("first", from_first), ("last", from_last), ("all", from_either):
+            yield Feature("border", blob.name, blob, is_output, at, 3 + extra, side=f"{side}-sides")
 
 
 def _of_values(scene: Scene) -> Iterator[Feature]:
@@ -92,9 +99,10 @@ def _of_values(scene: Scene) -> Iterator[Feature]:
             other = _broadcast(name, values.reshape(aligned), blob, False, is_label)
             yield from other
             yield from _with_another(blob, x, other[0], aligned)
-        if top and top.count > 1 and top.shape != blob.shape:
+        if top and top.count > 1:
             for aligned in _alignments(values.shape, top.shape):
-                yield from _broadcast(name, values.reshape(aligned), top, True, is_label)
+                other = _broadcast(name, values.reshape(aligned), top, True, is_label)
+                yield from (replace(feature, cost=feature.cost + 1) for feature in other)
 
 
 def _value_and_size(

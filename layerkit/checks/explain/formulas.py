@@ -13,7 +13,7 @@ from .table import Table
 
 Terms = dict[str, Array]  # by how each is written. The constant is "".
 
-_MOST_TERMS = 40
+_MOST_TERMS = 48
 _EXACT = 2**-10  # of the error: with more slack, two smooth terms would fit much that they are not
 _FITTED_ON = 12  # entries at most, and never more than half
 
@@ -23,7 +23,7 @@ def ratio_is_a_value(table: Table, lab: Lab | None) -> Observation | None:
     for name, values in _terms(table).items():
         for kind, times in (("times-value", values), ("over-value", 1 / values)):
             if name and (fit := fit_ratio(table, times=times)) and fit.value:
-                name = f"({name})" if " " in name and name[-1] not in ")|" else name
+                name = f"({name})" if " / " in name or " * " in name else name
                 written = name if fit.value == 1 else f"{fit.value:.6g} * {name}"
                 if kind == "over-value" and fit.value != 1:
                     written = f"({1 / fit.value:.6g} * {name})"
@@ -67,18 +67,24 @@ def _terms(table: Table) -> Terms:
     plain: Terms = {}
     for feature in features_of(scene):
         if feature.kind in ("value", "label"):
-            name = feature.name
-            if name in plain:  # the same blob, broadcast another way
-                name = f"{name} (along axis {feature.axis})"
-            plain[name] = feature.on(table)
+            name, values = feature.name, feature.on(table)
+            if name in plain and not np.array_equal(plain[name], values):  # broadcast another way
+                name = (
+                    f"{name}[at the output]"
+                    if feature.is_output
+                    else f"{name}[axis {feature.axis}]"
+                )
+            plain[name] = values
     x, name = plain[scene.blob.name], scene.blob.name
     terms |= {f"({key})" if " - " in key else key: values for key, values in plain.items()}
     sigmoid = 1 / (1 + np.exp(-x))
     if scene.top and scene.top.name in plain:
         top, y = scene.top.name, plain[scene.top.name]
         terms |= {f"{top}^2": y * y, f"(1 - {top})": 1 - y, f"{top} / {name}": y / x}
+        terms |= {f"(1 - {top}^2)": 1 - y * y, f"{top} * (1 - {top})": y * (1 - y)}
     terms |= {f"{name}^2": x * x, f"sign({name})": np.sign(x), f"1 / {name}": 1 / x}
     terms |= {f"exp({name})": np.exp(x), f"sigmoid({name})": sigmoid}
+    terms |= {f"sigmoid'({name})": sigmoid * (1 - sigmoid), f"tanh({name})": np.tanh(x)}
     terms[f"{name} * sigmoid'({name})"] = x * sigmoid * (1 - sigmoid)
     terms[f"{name} * normal_pdf({name})"] = x * np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
     terms |= {f"sqrt({name})": np.sqrt(x), f"(1 - {name})": 1 - x}

@@ -9,16 +9,16 @@ It gives an observation that goes on from "There it ", or None. To add one:
    hypothesis explains an error with no pattern.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..flat import Array, largest
+from ..flat import Array, Shape, largest
 from ..observation import Observation
 from . import coupling, formulas
 from .factors import with_meaning
 from .features import features_of
-from .fitting import Fit, fit_multiple, fit_ratio
+from .fitting import Fit, fit_multiple, fit_ratio, is_confirmed
 from .lab import Lab
 from .table import SHARP, Table
 
@@ -28,6 +28,9 @@ _RESCALING = 4  # a power of two, so that the inputs keep their digits
 _INVARIANT = 1 / 8  # of the largest output: a normalisation changes by less when x is rescaled
 _SAME_POWER = 0.2  # an exponent that is measured is within this of a whole number
 _FACTORS_SHOWN = 4
+_SHIFTED_ENTRIES = 2**11  # on which each shift is tried
+_MANY = 1 / 8  # of the wrong entries
+_ONE_SIDED = 16  # entries that all lie on one side of the diagonal do not do so by chance
 
 
 def true_is_zero(table: Table, lab: Lab | None) -> Observation | None:
@@ -102,6 +105,66 @@ def _groupings(table: Table) -> Iterator[tuple[Observation, Array]]:
     yield Observation("each-input"), table.columns
 
 
+def outputs_are_shifted(table: Table, lab: Lab | None) -> Observation | None:
+    """Each entry is the true one of a neighbouring output, as when the padding differs."""
+    top = table.scene.top
+    if top is None or top.count == 1:
+        return None
+    shape, count = np.array(top.shape)[:, None], table.scene.blob.count
+    index = np.array(np.unravel_index(table.rows - top.span.start, top.shape))
+    known = dict(zip((table.rows * count + table.columns).tolist(), table.true, strict=True))
+    for shift in _shifts(top.shape):
+        moved = index + np.array(shift)[:, None]
+        inside = ((moved >= 0) & (moved < shape)).all(axis=0) & ~table.is_zero
+        part = table[np.flatnonzero(inside)[:_SHIFTED_ENTRIES]]
+        rows = part.rows + int(np.dot(shift, top.count // np.cumprod(top.shape)))
+        if lab and lab.has_sampled:
+            true = lab.true_at(rows, part.columns)
+        else:
+            true = np.array([known.get(key, np.nan) for key in rows * count + part.columns])
+        part, true = part[~np.isnan(true)], true[~np.isnan(true)]
+        is_most = 2 * len(part) >= min(np.count_nonzero(~table.is_zero), _SHIFTED_ENTRIES)
+        allowed = 2 * np.full(len(part), table.slack.max())
+        if is_most and is_confirmed(part, part.computed - true, allowed, np.zeros(0, int)):
+            return Observation("shifted-outputs", top.name, shift=str(list(shift)))
+    return None
+
+
+def _shifts(shape: Shape) -> list[tuple[int, ...]]:
+    """List the shifts by a step or two along one axis, or along the last two together."""
+    axes = [(axis,) for axis, size in enumerate(shape) if size > 1]
+    if len(shape) > 1:
+        axes.append((len(shape) - 2, len(shape) - 1))
+    return [
+        tuple(step * (axis in moved) for axis in range(len(shape)))
+        for step in (1, -1, 2, -2)
+        for moved in axes
+    ]
+
+
+def gradient_leaks(table: Table, lab: Lab | None) -> Observation | None:
+    """Many entries are between an output and an input that it does not depend on."""
+    top, blob = table.scene.top, table.scene.blob
+    leaks = (np.abs(table.true) <= table.bound) & (SHARP * table.slack < np.abs(table.computed))
+    if top is None or leaks.mean() < _MANY or leaks.sum() < 2:
+        return None
+    offsets = table.rows[leaks] - top.span.start, table.columns[leaks]
+    example = {"output": top.element(offsets[0][0]), "element": blob.element(offsets[1][0])}
+    if top.shape == blob.shape and leaks.sum() >= _ONE_SIDED:
+        ours, theirs = (np.array(np.unravel_index(each, blob.shape)) for each in offsets)
+        for axis in np.flatnonzero((theirs > ours).all(axis=1)):
+            return Observation("leaks-forward", axis=axis, **example)
+    return Observation("leaks", **example)
+
+
+def keeps_one_output(table: Table) -> bool:
+    """Test that inputs with several outputs each get the gradient of one alone."""
+    _, column, entries = np.unique(table.columns, return_inverse=True, return_counts=True)
+    kept = np.bincount(column, ~table.is_zero)[entries > 1]
+    is_own = table.on_diagonal is not None and (table.on_diagonal == ~table.is_zero).all()
+    return bool(not is_own and kept.max(initial=0) == 1 and kept.sum() >= max(3, len(kept) / 2))
+
+
 HYPOTHESES: list[Hypothesis] = [
     true_is_zero,
     backward_is_zero,
@@ -112,12 +175,17 @@ HYPOTHESES: list[Hypothesis] = [
     formulas.both_sides_are_formulas,
     coupling.coupling_is_scaled,
     ratio_for_each,
+    outputs_are_shifted,
     coupling.error_is_a_row_term,
     formulas.error_is_a_formula,
     formulas.backward_is_a_formula,
 ]
+# These say less, and are tried once no two parts of a table have a hypothesis each.
+LAST_RESORTS: list[Hypothesis] = [gradient_leaks]
 
 
-def first_that_holds(table: Table, lab: Lab | None) -> Observation | None:
+def first_that_holds(
+    table: Table, lab: Lab | None, hypotheses: Sequence[Hypothesis] = HYPOTHESES
+) -> Observation | None:
     """Try the hypotheses on a table of wrong entries."""
-    return next(filter(None, (hypothesis(table, lab) for hypothesis in HYPOTHESES)), None)
+    return next(filter(None, (hypothesis(table, lab) for hypothesis in hypotheses)), None)

@@ -181,6 +181,17 @@ class Lab:
         floor = max(test.floor, judge.gradients.noise.share_along(direction))
         return replace(test, floor=floor).excess(judge.gradients.user_rtol) > 1
 
+    def true_at(self, rows: Array, columns: Array) -> Array:
+        """Look up entries of any rows, in columns that were measured."""
+        true = np.full(len(rows), np.nan)
+        for column, line in self._columns.items():
+            true[columns == column] = line.at(rows[columns == column])[0]
+        return true
+
+    @property
+    def has_sampled(self) -> bool:
+        return bool(self._columns)
+
     def _crosses(self, row: int) -> bool:
         """True if backward gives a row some gradient in a column that was measured."""
         return bool(self._rows[row].at(np.fromiter(self._columns, int))[0].any())

@@ -168,7 +168,7 @@ def _hull(feature: Feature, values: Array, others: Array) -> Test:
     below, above = others[others < low].max(initial=-np.inf), others[others > high]
     test = Test(feature, below, low, high, above.min(initial=np.inf))
     if feature.kind in _BY_VALUE and low < high:  # it goes on where nothing is known against it
-        low, high = low if below > -np.inf else below, high if len(above) else np.inf
+        low, high = low if below > -np.inf else below, high if test.above < np.inf else np.inf
     return replace(test, low=low, high=high)
 
 
@@ -273,8 +273,18 @@ def _is_narrow(start: float, end: float) -> bool:
     return end - start <= _NARROW * (min(abs(start), abs(end)) if start * end > 0 else 1)
 
 
-def describe(place: Place) -> Observation:
-    first, *others = map(describe_test, place.tests)
+def _without_quiet(test: Test, table: Table) -> Test:
+    """Close an open range of values where the inputs beyond it have no gradient, rightly."""
+    if test.feature.is_output or test.is_negated or test.feature.kind not in _BY_VALUE:
+        return test
+    wrong, quiet = test.feature.on(table)[table.wrong], test.feature.at(table.quiet)
+    if ((wrong.min() <= quiet) & (quiet <= wrong.max())).any():
+        return test
+    return _hull(test.feature, wrong, np.r_[quiet, test.below, test.above])
+
+
+def describe(place: Place, table: Table) -> Observation:
+    first, *others = (describe_test(_without_quiet(test, table)) for test in place.tests)
     return Observation("both-places", one=first, other=others[0]) if others else first
 
 
@@ -288,7 +298,9 @@ def describe_test(test: Test) -> Observation:
     if feature.kind == "at-label":
         return Observation("at-label" if low != test.is_negated else "off-label", name)
     if feature.kind == "border":
-        where = Observation("in-the-border" if high else "on-the-border", depth=high + 1)
+        where = Observation(f"at-{feature.side}", depth=high + 1)
+        if high:
+            where = Observation("deep", where=where, depth=high + 1)
     elif feature.kind == "phase":
         where = Observation("at-phase", axis=feature.axis, stride=feature.stride, index=low)
     else:

@@ -38,6 +38,7 @@ class Table:
         bound: the error bound of `true`.
         slack: how far a right value may lie from `true`: that, and backward's tolerance.
         is_sample: there are other entries, which the table lacks.
+        quiet: the offsets of the inputs that were measured, and have only zeros on both sides.
     """
 
     scene: Scene
@@ -48,7 +49,8 @@ class Table:
     bound: Array
     slack: Array
     wrong: Array
-    is_sample: bool = False
+    is_sample: bool
+    quiet: Array
 
     @classmethod
     def of_grid(
@@ -59,6 +61,7 @@ class Table:
         # A huge entry widens the tolerance of all. One that is seen to be closer counts as that.
         slack = np.where(wrong, slack, np.minimum(slack, bound + 2 * np.abs(computed - true)))
         known = np.isfinite(computed + true + slack)
+        quiet = columns[(known & (computed == 0) & ~wrong & (np.abs(true) <= bound)).all(axis=0)]
         kept = [np.flatnonzero(known & each) for each in (wrong, ~wrong & (np.abs(true) > slack))]
         for k, entries in enumerate(kept):
             if len(entries) > _MOST_ENTRIES:
@@ -67,7 +70,8 @@ class Table:
         i, j = np.unravel_index(np.sort(np.concatenate(kept)), computed.shape)
         slack = np.maximum(slack[i, j], np.finfo(np.float32).tiny ** 2)
         computed, true, bound = (each[i, j].astype(float) for each in (computed, true, bound))
-        return cls(scene, rows[i], columns[j], computed, true, bound, slack, wrong[i, j], is_sample)
+        values = computed, true, bound, slack, wrong[i, j]
+        return cls(scene, rows[i], columns[j], *values, is_sample, quiet)
 
     def __len__(self) -> int:
         return len(self.rows)

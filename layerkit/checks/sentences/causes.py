@@ -52,6 +52,13 @@ _WHAT = {
     "row-term-missing": "lacks a term that is one number for each row along {along}, {term}",
     "row-term-scaled": "has a wrong weight on a term that is one number for each row along "
     "{along}, {term}. That term is {times}",
+    "shifted-outputs": "is {the true one} of a neighbouring output, {shift} further on in "
+    "{blob}, as when backward has another padding or offset than forward",
+    "leaks": "gives a gradient to inputs that the output does not depend on, as to {element} from "
+    "{output}",
+    "leaks-forward": "gives a gradient to inputs that the output does not depend on, as to "
+    "{element} from {output}. They all lie after the output along axis {axis}, as when a causal "
+    "mask is left out",
     "two-parts": "is of two kinds: {here}, it {one}; {there}, it {other}",
 }
 _PARTS = {
@@ -97,6 +104,7 @@ _MISPLACEMENTS = {
 
 _PLACES = {
     "everywhere": "everywhere",
+    "nonzero-everywhere": "wherever it is not 0",
     "nearly-everywhere": "nearly everywhere",
     "off-the-diagonal": "off the diagonal, where an input affects other outputs than its own",
     "on-the-diagonal": "on the diagonal",
@@ -111,8 +119,10 @@ _PLACES = {
     "at-indices": "at indices {low} to {high} of axis {axis}",
     "at-last-indices": "at the last {count:,} indices of axis {axis}, from {low} on",
     "at-phase": "where the index of axis {axis} is {index} modulo {stride}",
-    "on-the-border": "on the border of the last two axes",
-    "in-the-border": "on the border of the last two axes, {depth} deep",
+    "at-all-sides": "on the border of the last two axes",
+    "at-first-sides": "on the border at the start of either of the last two axes",
+    "at-last-sides": "on the border at the end of either of the last two axes",
+    "deep": "{where}, {depth} deep",
     "above": "where {blob} > {low:.6g}",
     "below": "where {blob} < {high:.6g}",
     "within-range": "where {low:.6g} < {blob} < {high:.6g}",
@@ -136,6 +146,8 @@ _PLACES = {
 }
 
 CAUSES = {
+    "one-output-kept": "Each input gets the gradient of only one of the outputs that it affects, "
+    "as when = stands for +=, or a broadcast is not summed.",
     "from-a-sample": "That is from a sample of the entries.",
     "explained-at-one": "Even with a {top diff} of 1, the gradient of {blob} {how}",
     "unlike-there": "differs from the reference's {where}, and there it {what}",
