@@ -123,7 +123,7 @@ def outputs_are_shifted(table: Table, lab: Lab | None) -> Observation | None:
         else:
             true = np.array([known.get(key, np.nan) for key in rows * count + part.columns])
         part, true = part[~np.isnan(true)], true[~np.isnan(true)]
-        is_most = 2 * len(part) >= min(np.count_nonzero(~table.is_zero), _SHIFTED_ENTRIES)
+        is_most = 2 * len(part) >= min(int((~table.is_zero).sum()), _SHIFTED_ENTRIES)
         allowed = 2 * np.full(len(part), table.slack.max())
         if is_most and is_confirmed(part, part.computed - true, allowed, np.zeros(0, int)):
             return Observation("shifted-outputs", top.name, shift=str(list(shift)))
@@ -132,7 +132,7 @@ def outputs_are_shifted(table: Table, lab: Lab | None) -> Observation | None:
 
 def _shifts(shape: Shape) -> list[tuple[int, ...]]:
     """List the shifts by a step or two along one axis, or along the last two together."""
-    axes = [(axis,) for axis, size in enumerate(shape) if size > 1]
+    axes: list[Shape] = [(axis,) for axis, size in enumerate(shape) if size > 1]
     if len(shape) > 1:
         axes.append((len(shape) - 2, len(shape) - 1))
     return [

@@ -43,6 +43,16 @@ def test_it_says_what_the_text_says_and_names_stay_text(kind):
     report = REPORTS[kind]()
     report = amended(report, replay=NAME)
     page = ElementTree.fromstring(report._repr_html_())
+    for picture in page.findall("div"):
+        assert {each.tag for each in picture.iter()} == {
+            "div",
+            "svg",
+            "g",
+            "rect",
+            "circle",
+            "text",
+        }
+        page.remove(picture)
     assert {element.tag for element in page.iter()} == {"div", "p", "table", "tr", "th", "td"}
     assert NAME in page[0].text
     assert " ".join(page.itertext()).split() == str(report).split()
