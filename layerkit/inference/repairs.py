@@ -137,7 +137,7 @@ def _fill_param_str(trial: Trial, target: Target) -> Guesses:
 def _add_tops(trial: Trial, target: Target) -> Guesses:
     said = f"{trial.text} {trial.source}"
     if trial.kind is Kind.IDENTITY:
-        counts = [2]
+        counts = [2] if target.may_use_more_tops else []
     elif runs_past_a_list(trial) or re.search(r"\btops?\b(?!\s*\[0\])", said):
         counts = [target.highest_index("top") + 1, *_literals(trial), len(trial.guess.bottoms)]
         counts += [(trial.guess.tops or 1) + 1]

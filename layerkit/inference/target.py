@@ -84,6 +84,12 @@ class Target:
             used = max(used, _MOST_BOTTOMS)
         return range(int(min(max(least, 1), most)), int(min(max(least, used), most)) + 1)
 
+    @property
+    def may_use_more_tops(self) -> bool:
+        """False if the code names top[0] and no other: a second would be left unwritten."""
+        loops = re.search(r"\btop\s*\[(?!\d+\])|\b(in|enumerate|zip)\W+top\b", self.origin.code)
+        return bool(loops) or self.highest_index("top") != 0
+
     def is_called_constant(self, i: int) -> bool:
         """Whether the code or a prototxt calls bottom `i` a label, a target, a mask or the like."""
         uses = re.findall(rf"(?m)^.*\bbottom\s*\[{i}\]", self.origin.code)
