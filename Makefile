@@ -9,7 +9,7 @@ STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_r
 # `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
 extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
 
-.PHONY: demo test test-standin test-nvcc test-gpu test-compiler test-sweeps test-verdicts test-notebook smoke benchmark lint clean
+.PHONY: demo test test-standin test-nvcc test-gpu test-compiler test-sweeps test-verdicts test-audit test-notebook smoke benchmark lint clean
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
@@ -18,6 +18,9 @@ demo: $(VENV)/has-layerkit
 ifeq ($(shell uname)$(if $(shell command -v g++),+gcc),Linux+gcc)
 	@printf '\n6. A C++ layer is checked as it is, without Caffe. The first build takes a moment.\n'
 	$(BIN)/layerkit check examples/cpp/channel_gate_layer.cpp --bottom 2x3x2x2 || [ $$? = 1 ]
+	@printf '\n7. One command audits a whole fork, with no inputs given. It writes build/audit.html too.\n'
+	@mkdir -p build
+	$(BIN)/layerkit audit examples/fork --html build/audit.html || [ $$? = 1 ]
 endif
 
 test: $(call extras,test)
@@ -46,6 +49,10 @@ test-sweeps: $(call extras,test)
 test-verdicts: $(call extras,test)
 	$(BIN)/python -m pytest -n auto --seeds 5 tests/checks/test_zoo.py tests/checks/test_bound.py
 
+# The audit of examples/fork, which builds its C++ layers.
+test-audit: $(call extras,test)
+	LAYERKIT_REQUIRE=cuda-emulated $(BIN)/python -m pytest tests/audits/run_example.py
+
 test-notebook: $(call extras,test notebook)
 	$(BIN)/python -m pytest tests/run_notebook.py
 
@@ -53,7 +60,7 @@ smoke: $(call extras,smoke)
 	UV=$(BIN)/uv .ci/smoke
 
 benchmark: $(call extras,peers)
-	for name in checkers cpp layers nets startup sweep; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in audit checkers cpp layers nets startup sweep; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 lint: $(call extras,lint)
 	$(BIN)/ruff check .

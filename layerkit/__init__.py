@@ -7,6 +7,7 @@ from .support.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from . import adapters, cpp, cuda, fillers, layers, pycaffe
+    from .api.audit import audit
     from .api.check import check
     from .api.compare import compare
     from .api.copy_weights import copy_weights
@@ -34,6 +35,7 @@ __all__ = [
     "PythonLayer",
     "Report",
     "adapters",
+    "audit",
     "check",
     "compare",
     "copy_weights",
@@ -62,6 +64,7 @@ _HOMES = {
     "Net": "net",
     "PythonLayer": "pycaffe",
     "Report": "checks",
+    "audit": "api.audit",
     "check": "api.check",
     "compare": "api.compare",
     "copy_weights": "api.copy_weights",

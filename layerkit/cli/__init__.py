@@ -219,6 +219,38 @@ def sweep(
 
 
 @app.command()
+def audit(
+    path: Annotated[Path, Argument(help="A Caffe fork, or any folder of C++ and Python layers.")],
+    inputs: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A line for each check: a type, then check's arguments."),
+    ] = None,
+    save_inputs: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the inputs, in the form of --inputs.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="TYPE", help="Check just this one; may be repeated.")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option("--jobs", "-j", help="Layers to check at once. By default, the cores.")
+    ] = None,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the report as one HTML page.")
+    ] = None,
+    seed: Seed = 1701,
+    allow: Allow = None,
+    caffe_root: CaffeRoot = None,
+    proto: Proto = None,
+    json: Json = False,
+) -> None:
+    """Check all of a fork's own layers, and find those of Caffe's that it has changed."""
+    arguments = dict(locals())
+    from .audit_command import audit_folder
+
+    raise typer.Exit(audit_folder(arguments))
+
+
+@app.command()
 def test(
     file: Annotated[Path, Argument(help="A layer's gtest file, such as test_relu_layer.cpp.")],
     pattern: Annotated[

@@ -14,8 +14,8 @@ from .bottoms import Bottom, read_bottoms
 from .plot_file import checked_plot_file
 from .request import Request
 
-_EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
-_BAD_INPUT = 2
+EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
+BAD_INPUT = 2
 _CAFFE_DEFAULT = 1e-2  # the step and the threshold of most of Caffe's own tests
 
 
@@ -29,15 +29,15 @@ def run(command: Callable[[Request], Report], request: Request) -> int:
             report = command(request)
     except (Exception, SystemExit) as error:  # a layer's exit(0) must not look like a pass
         console.explain_failure(error)
-        return _BAD_INPUT
+        return BAD_INPUT
     print(report.to_json() if request.json else report)
     if plot:
         try:
             report.plot(plot)
         except Exception as error:  # uncaught, its status of 1 would look like a fail
             console.explain_failure(error)
-            return _BAD_INPUT
-    return _EXIT_STATUS[report.verdict]
+            return BAD_INPUT
+    return EXIT_STATUS[report.verdict]
 
 
 def check(request: Request) -> Report:
@@ -69,6 +69,14 @@ def sweep(request: Request) -> Report:
     from .sweep import sweep_target  # and coverage.py with it, which no other command needs
 
     return sweep_target(request, _options(_with_tops(request)))
+
+
+def validate(request: Request) -> None:
+    """Refuse what is wrong with a check's arguments whatever the layer, without loading it."""
+    _caffe_checker(request)
+    Case.of(_bottoms(request), replace(_options(request), device="cpu"))
+    for pair in request.option:
+        targets.read_option(pair)
 
 
 def _with_tops(request: Request) -> Request:

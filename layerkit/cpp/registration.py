@@ -1,6 +1,8 @@
 """C++ layers as types that a prototxt may name. Each is compiled when one first does."""
 
 from collections.abc import Collection
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ..layer import Layer
@@ -12,7 +14,8 @@ from .layer import CppLayer
 from .messages.fields import Fields, text_fields
 from .messages.schema import LAYER
 from .program import Program, named_file_as_compiled
-from .reading.finding import type_names
+from .reading.finding import class_of_type, type_names
+from .stock import changes_of
 
 
 def register_types(fork: Fork) -> list[str]:
@@ -35,6 +38,12 @@ class _Programs:
         self._fork = fork
         self._built: dict[str, Program] = {}
 
+    def changed_source(self, type_name: str) -> Path | None:
+        """Give the source of a stock layer, if the fork has changed it. Nothing is built."""
+        found = class_of_type(self._fork.tree, type_name)
+        changes = changes_of(self._fork, found) if found else None
+        return found.main.path if found and changes and changes.is_changed else None
+
     def __getitem__(self, type_name: str) -> Program:
         if type_name not in self._built:
             self._fork = self._fork.refreshed()
@@ -50,6 +59,11 @@ def _layer_type(name: str, programs: _Programs) -> type[Layer]:
     class Original(Layer):
         def __new__(cls, _fields: Fields | None = None, **options: Any) -> Any:
             return CppLayer(programs[name], _fields, **options)
+
+        @staticmethod
+        @cache
+        def _changed_source() -> Path | None:
+            return programs.changed_source(name)
 
         @staticmethod
         def _keywords_of(text: Message, general: Collection[str]) -> dict[str, Any]:

@@ -145,7 +145,7 @@ class Net:
             for blob in blobs
             if blob not in given and blob.count and blob.data.min() == blob.data.max()
         }
-        cautions = [caution for layer in spec.layers for caution in layer.cautions()]
+        cautions = list(dict.fromkeys(each for layer in spec.layers for each in layer.cautions()))
         hazards = (*unsafe_in_caffe(self.steps), *lost_in_caffe(self.steps))
         cautions += [problem for _, problem in hazards]
         for caution in cautions + ([] if weights is None else self._load(weights)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from ..layer import Layer
 from ..registry import fork_type
@@ -68,12 +69,19 @@ class LayerSpec:
         return True
 
     def cautions(self) -> Iterator[str]:
-        """Say what the text asks for in vain."""
+        """Say what the text asks for in vain, or may not get."""
         if self._unused_blocks:
             blocks = listed(self._unused_blocks)
             yield f"{self.message.where()}: {self.type} ignores {blocks}, as in Caffe."
         if self.is_sink:
             yield f"{self.message.where()}: layerkit's {self.type} writes no file."
+        in_fork: Any = fork_type(self.type) if self.is_builtin else None
+        if source := in_fork and in_fork._changed_source():
+            yield (
+                f"the fork has changed {self.type}, and the built-in layer is used, which may give "
+                f"other numbers. For the fork's, give {source} to layerkit.cpp.register or to "
+                "--load. `layerkit audit` shows how they differ."
+            )
 
     def params(self) -> list[ParamSpec]:
         return v1_param_specs(self.message) if self._is_v1 else param_specs(self.message)

@@ -1,0 +1,107 @@
+"""The layers of a Caffe tree or a loose folder. Nothing is compiled, and nothing is run."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..cpp.fork import Fork
+from ..cpp.reading.layer_class import LayerClass
+from ..cpp.reading.tree import HEADER_SUFFIXES, SOURCE_SUFFIXES
+from ..cpp.stock import changes_of
+from ..native.lexer import decode
+from ..support.wording import suggestion
+from .python_layers import python_layers
+from .rows import Found
+
+_MAY_BE_A_LAYER = re.compile(r"\b(Forward_[cg]pu|REGISTER_LAYER_\w+)\b")
+_COPIES = {"build", "distribute", "__pycache__", "site-packages", "node_modules"}  # of other files
+
+
+def layers_in(path: Path, caffe_root: Path | None, proto: Path | None) -> list[Found]:
+    """List the C++ and Python layers under a folder, or in one file, by type."""
+    files = list(_files_under(path)) if path.is_dir() else [path]
+    scripts = [file for file in files if file.suffix.lower() == ".py"]
+    native = [file for file in files if file.suffix.lower() in (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)]
+    found = [*_cpp_layers(path, native, caffe_root, proto), *python_layers(scripts)]
+    unique = {(each.name, each.source): each for each in found}
+    return sorted(unique.values(), key=lambda each: (each.type.lower(), each.source))
+
+
+class Names:
+    """What the user may call each layer: its type, its class, or `file:Class` within the fork."""
+
+    def __init__(self, layers: Sequence[Found], path: Path) -> None:
+        self._root = path if path.is_dir() else path.parent
+        self._layers: dict[str, list[Found]] = {}
+        for each in layers:
+            for name in {each.type, each.name, self._in_full(each)}:
+                self._layers.setdefault(name, []).append(each)
+
+    def named(self, name: str, place: str) -> list[Found]:
+        """Give the layers of that name. An error starts with `place`."""
+        if name not in self._layers:
+            hint = suggestion(name, self._layers)
+            raise ValueError(f"{place}: {self._root} has no layer {name!r}.{hint}")
+        return self._layers[name]
+
+    def of(self, layer: Found) -> str:
+        """Give the shortest name that no other layer has."""
+        return layer.type if len(self._layers[layer.type]) == 1 else self._in_full(layer)
+
+    def _in_full(self, layer: Found) -> str:
+        return f"{os.path.relpath(layer.source, self._root)}:{layer.name}"
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    """List a folder's files, but for tests, hidden ones, and what a build or pip put there."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _COPIES)
+        files = (Path(parent, name) for name in sorted(names))
+        yield from (f for f in files if not f.name.startswith((".", "test_")) and f.is_file())
+
+
+def _cpp_layers(
+    path: Path, files: Sequence[Path], caffe_root: Path | None, proto: Path | None
+) -> Iterator[Found]:
+    """Read the fork at `path`, and then one more for each folder of layers that it leaves out."""
+    seen, within = set[Path](), set(files)
+    for file in files:
+        if file not in seen and _MAY_BE_A_LAYER.search(decode(file.read_bytes())):
+            fork = Fork(file.parent if path.is_dir() else file, caffe_root, proto)
+            seen.update(Fork(file).tree.own_code_files)  # a folder within may have namesakes
+            for each in _of_fork(fork):
+                if each.source in within or not path.is_dir():
+                    yield each
+
+
+def _of_fork(fork: Fork) -> Iterator[Found]:
+    """Yield the classes that a net can use: the registered ones, and those that are no base."""
+    registered = set(fork.type_names())
+    classes = {each.name: each for each in fork.layer_classes() if each.is_in_tree}
+    for name in {f"{each}Layer" for each in registered} - classes.keys():
+        # An #ifdef may hide it. Its check then names the flag.
+        hidden = tuple(file.in_any_branch for file in LayerClass(fork.tree, name).sources)
+        if hidden:
+            classes[name] = LayerClass(fork.tree, name, hidden)
+    bases = {base.name for each in classes.values() for base in each.lineage[1:]}
+    in_file = Counter(file.path for each in classes.values() for file in each.sources)
+    for each in classes.values():
+        has_forward = each.implements("Forward_cpu") or each.implements("Forward_gpu")
+        is_usable = each.type_name in registered or (has_forward and each.name not in bases)
+        if is_usable:
+            has_kernels = each.implements("Forward_gpu") or each.implements("Backward_gpu")
+            yield Found(
+                each.name,
+                each.type_name,
+                each.main.path,
+                each.implements("Backward_cpu") or each.implements("Backward_gpu"),
+                has_kernels and len(each.gpu_only_passes) < 2,  # or "cpu" is the emulator already
+                changes_of(fork, each),
+                is_alone=in_file[each.main.path] == 1,
+            )
