@@ -101,7 +101,7 @@ class _Judge:
         if trial.kind is not Kind.NONE:
             result = _remarked(result, f"On the best inputs that were found, {trial.text}.")
         if result.report.verdict == "pass":
-            return self._unless_it_crashed_before(result)
+            return self._unless_other_sizes_fail(result)
         of_inputs = self._of_fit, self._of_targets, self._of_constants, self._of_domain
         for rule in (*of_inputs, self._of_parameters):
             if result.report.verdict == "fail":
@@ -244,8 +244,8 @@ class _Judge:
             f"{self._spelt(Guess(skip=tuple(wrong)))}.",
         )
 
-    def _unless_it_crashed_before(self, passed: Checked) -> Checked:
-        """A crash that other sizes avoid is a bug, or else a CHECK that is missing."""
+    def _unless_other_sizes_fail(self, passed: Checked) -> Checked:
+        """A crash or an unread end that other sizes avoid is a bug, or a missing CHECK."""
 
         def but_for_sizes(guess: Guess) -> tuple[object, ...] | None:
             is_alike = len(set(guess.bottoms)) == 1 and guess.bottoms[0].is_plain
@@ -253,13 +253,17 @@ class _Judge:
 
         for trial in self._trials.done.values():
             same = but_for_sizes(trial.guess)
-            if trial.kind is Kind.CRASHED and same and same == but_for_sizes(passed.guess):
-                said = (
-                    f"It passes on {self._spelt(passed.guess)}. It does not refuse "
-                    f"{self._spelt(trial.guess)}, but crashes: {trial.text.rstrip('.')}. Give "
-                    "inputs of the sizes that it is meant for."
-                )
-                return _undecided(self._checked(trial.guess), said)
+            is_suspect = trial.kind in (Kind.CRASHED, Kind.UNREAD) and trial.guess != passed.guess
+            if is_suspect and same and same == but_for_sizes(passed.guess):
+                other = attempt(self._checked, trial.guess)
+                if isinstance(other, Checked) and other.report.verdict == "fail":
+                    said = (
+                        f"It passes on {self._spelt(passed.guess)}. It fails on "
+                        f"{self._spelt(trial.guess)}, which it does not refuse: "
+                        f"{trial.text.rstrip('.')}. Give inputs of the sizes that it is meant for."
+                    )
+                    return _undecided(other, said)
+                break
         return passed
 
     def _checked(self, guess: Guess) -> Checked:
@@ -287,7 +291,7 @@ def _blamed(report: Report) -> set[str]:
 
 
 def _is_flat_where_wrong(report: Report) -> bool:
-    return all(each.estimated == 0 for each in report.mismatches)
+    return all(each.estimated == 0 and np.isfinite(each.computed) for each in report.mismatches)
 
 
 def _remarked(result: Checked, remark: str) -> Checked:
