@@ -84,8 +84,8 @@ _TABLE: dict[str, tuple[Any, ...]] = {
     # The error allowed in an entry, relative to its blob's largest: what cancellation leaves.
     "floor":         (2**-49,    2**-18,    2**-9,     2**-6),
     # The relative gap between backward and its float64 reference that is put down to rounding
-    # unseen. A fault that only the narrower format has must be larger.
-    "own_fault":     (2**-22,    2**-12,    2**-7,     2**-4),
+    # unseen. A fault that only the narrower format has must be larger. float64 has no reference.
+    "own_fault":     (0,         2**-12,    2**-7,     2**-4),
     # A perturbation that survives rounding and so breaks a tie, yet hardly changes a smooth
     # gradient.
     "tie_nudge":     (2**-36,    2**-18,    2**-7,     2**-5),

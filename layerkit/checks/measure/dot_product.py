@@ -21,13 +21,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..flat import Array, FlatLayout, largest, typical
-from ..precision import Precision
+from ..precision import FLOAT64, Precision
 from .stencil import Estimate
 
 OUTLIER = 16  # an error bound this many times another has a cause of its own, such as a kink
 _BIAS = 1 / 8  # the share of an error bound that may be systematic
 _THREADED = 10_000  # elements, from which BLAS uses threads
-_SAFE_SQUARE = 1e-200  # a sum of squares between this and its inverse has lost no term
 _MOST_WEIGHT = 2**16  # the most by which a top diff favours an output with a tight bound
 
 
@@ -117,7 +116,7 @@ def dot(a: Array, b: Array) -> float:
 def norm(values: Array) -> float:
     """Give the 2-norm, even where the squares leave float64's range."""
     square = dot(values, values)
-    if _SAFE_SQUARE < square < 1 / _SAFE_SQUARE:
+    if FLOAT64.tiny < square < math.inf:  # a square that underflowed is then off by one rounding
         return math.sqrt(square)
     scale = largest(values)
     return scale * float(np.linalg.norm(values / scale)) if scale else 0.0
