@@ -6,13 +6,8 @@ import pytest
 from layerkit.checks.measure.differences import Differences
 from layerkit.checks.precision import FLOAT32, FLOAT64
 from tests.checks.closed_form import ClosedForm
+from tests.checks.measure.functions import Stored, known_noise
 from tests.helpers import normal
-
-
-@pytest.fixture(autouse=True)
-def quiet_numpy():
-    with np.errstate(all="ignore"):
-        yield
 
 
 def diagonal(forward, x):
@@ -57,3 +52,76 @@ def test_noise_is_the_rounding_of_the_largest_term(offset):
 )
 def test_ripples_and_kinks_are_not_taken_for_rounding(forward, precision):
     assert Differences(ClosedForm(forward, normal(50))).precision is precision
+
+
+def alone(differences):
+    return differences.columns(np.arange(1), np.zeros(1))[0]
+
+
+def along(differences):
+    return differences.along(np.ones(1), wanted=0, step=1)
+
+
+def test_a_tiny_input_is_perturbed_in_proportion_to_itself():
+    differences = Differences(ClosedForm(np.log, np.r_[np.full(50, 1e-15), np.ones(51)]))
+    u = differences.random_direction(np.random.default_rng(0), differences.inputs, True)
+    assert np.isfinite(differences.at(differences.x - np.abs(u) / 2)).all()
+
+
+def test_the_perturbation_of_a_negligible_input_survives_a_sum_with_a_typical_one():
+    differences = Differences(ClosedForm(lambda x: x + 1.5, np.r_[[1e-300] * 50, np.ones(51)]))
+    u = differences.random_direction(np.random.default_rng(0), differences.inputs, True)
+    assert differences.at(differences.x + u) - differences.y == pytest.approx(u, rel=1 / 8, abs=0)
+
+
+@pytest.mark.parametrize(("search", "forward"), [(alone, np.floor), (along, np.sin)])
+def test_no_search_takes_a_label_nearer_to_another(search, forward):
+    function = Stored(FLOAT64, forward, [60_000])
+    search(Differences(function, known_noise(1e-12)))
+    assert function.perturbations.max() <= 0.5
+
+
+@pytest.mark.parametrize("search", [alone, along])
+def test_an_input_that_only_looks_like_a_label_gets_all_the_room_that_a_label_has(search):
+    function = Stored(FLOAT64, lambda x: x / 3, [60_000])
+    intervals = search(Differences(function, known_noise(1e-9)))
+    assert not intervals.distance(1 / 3) and intervals.radius < 5e-7
+
+
+@pytest.mark.parametrize(
+    ("search", "roundings"), [(alone, 4), (lambda each: each.along(np.ones(1)), 16)]
+)
+def test_a_search_that_never_settles_stops_before_its_steps_are_mostly_rounding(search, roundings):
+    function = Stored(FLOAT64, lambda x: np.cbrt(x - 1), [1])
+    search(Differences(function, known_noise(0)))
+    assert function.perturbations.min() >= roundings * np.spacing(1.0)
+
+
+@pytest.mark.parametrize(
+    ("search", "roundings"), [(alone, 100), (lambda each: each.along(np.ones(1)), 400)]
+)
+def test_a_search_gets_clear_of_a_kink_some_hundred_roundings_away(search, roundings):
+    kink = 1 + roundings * FLOAT32.eps
+    function = Stored(FLOAT32, lambda x: np.maximum(x - kink, 0), [1])
+    intervals = search(Differences(function, known_noise(0, precision=FLOAT32)))
+    assert intervals.low == intervals.high == 0
+
+
+def test_a_step_curve_shows_rounding_at_one_end_and_truncation_at_the_other():
+    function = Stored(FLOAT64, np.log, [3.3])
+    curve = Differences(function).step_curve(0, np.ravel, 1 / 3.3)
+    errors = np.abs(curve.estimates * 3.3 - 1)
+    assert 1e-6 < errors[0] < 1e-3 and 0.01 < errors[-1] < 0.05
+
+
+def test_a_step_curve_has_a_point_in_most_decades_for_some_twenty_calls():
+    function = Stored(FLOAT64, np.log, [3.3])
+    curve = Differences(function).step_curve(0, np.ravel, 1 / 3.3)
+    assert np.diff(np.log10(curve.steps)).max() < 1.5 and len(function.points) < 25
+
+
+def test_the_distant_search_goes_nearly_to_zero_and_not_past_it():
+    function = Stored(FLOAT64, np.sin, normal(20))
+    assert Differences(function).with_distant_quantisation() is None
+    least = (np.array(function.points) / function.x).min(axis=0)
+    assert (least > 0).all() and (least < 0.05).all()
