@@ -20,6 +20,9 @@ from .precision import NOISE_MARGIN
 from .run.harness import Harness
 from .run.subject import Subject
 
+# Two roundings to float32, as when a kernel takes its scale as a float. Caffe's Dropout does.
+_FLOAT_CONSTANT = 2**-23
+
 
 @dataclass(frozen=True)
 class DeviceResult:
@@ -68,6 +71,7 @@ def all_findings(results: list[DeviceResult]) -> list[Observation]:
         for seen in result.seen
         if key(seen) not in shared
     ]
+    common += [each.difference for each in results if each.difference and _is_rounding(each)]
     if forwards := _forwards_differ(results):
         return [forwards, *common, *own]
     return [_backwards_differ(results), *common, *own] if has_error(own) else [*common, *own]
@@ -75,7 +79,7 @@ def all_findings(results: list[DeviceResult]) -> list[Observation]:
 
 def _examine_on(device: str, subject: Subject, first: Examination | None) -> DeviceResult:
     harness = subject.first_harness(device)
-    difference = _difference(first.harness, harness) if first else None
+    difference = _difference(first.harness, harness, device) if first else None
     exam = examine(subject, harness, first.jacobian if first and not difference else None)
     return DeviceResult(device, [*exam.notes.seen, *exam.explained.findings], exam, difference)
 
@@ -90,7 +94,7 @@ def _same_gradient(first: DeviceResult, other: DeviceResult) -> bool:
 def _forwards_differ(results: list[DeviceResult]) -> Observation | None:
     """Report the first device with other tops. The one whose two passes disagree is to blame."""
     first = results[0]
-    other = next((result for result in results if result.difference), None)
+    other = next((each for each in results if each.difference and not _is_rounding(each)), None)
     if other is None:
         return None
     wrong = [result.device for result in (first, other) if has_error(result.seen)]
@@ -103,6 +107,10 @@ def _forwards_differ(results: list[DeviceResult]) -> Observation | None:
     return Observation("forwards-differ", **devices, where=other.difference, conclusion=conclusion)
 
 
+def _is_rounding(result: DeviceResult) -> bool:
+    return result.difference is not None and result.difference.kind == "devices-round-apart"
+
+
 def _backwards_differ(results: list[DeviceResult]) -> Observation:
     wrong = [result.device for result in results if has_error(result.seen)]
     right = [result.device for result in results if result.device not in wrong]
@@ -111,7 +119,7 @@ def _backwards_differ(results: list[DeviceResult]) -> Observation:
     return seen.followed_by(Observation("right-on", devices=right)) if right else seen
 
 
-def _difference(first: Harness, other: Harness) -> Observation | None:
+def _difference(first: Harness, other: Harness, device: str) -> Observation | None:
     """Say where the tops differ by more than another order of the same sums explains."""
     if other.top_shapes != first.top_shapes:
         ours, theirs = str(other.top_shapes), str(first.top_shapes)
@@ -124,6 +132,8 @@ def _difference(first: Harness, other: Harness) -> Observation | None:
     wrong = disagree(other.y, first.y, allowed)
     if not wrong.any():
         return None
+    if not disagree(other.y, first.y, allowed + _FLOAT_CONSTANT * np.abs(first.y)).any():
+        return Observation("devices-round-apart", device=device)
     excess = np.nan_to_num(np.abs(other.y - first.y) - allowed, nan=np.inf)
     worst = int(np.argmax(np.where(wrong, excess, -np.inf)))
     element = first.outputs.element(worst)

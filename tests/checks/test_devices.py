@@ -67,6 +67,13 @@ def test_it_says_which_device_is_wrong(options, errors, says, dtype, gpu_device)
     assert codes(report) == errors and says.format(gpu_device) in one_line(report)
 
 
+@pytest.mark.parametrize(("gap", "errors"), [(5e-8, []), (1e-6, ["device-mismatch"])])
+def test_a_constant_that_a_kernel_takes_as_a_float_is_no_mismatch(gap, errors, gpu_device):
+    layer = GpuSquare(forward=1 + gap, backward=1 + gap)
+    report = verdict_on(layer, [(2, 3)], device=["cpu", gpu_device])
+    assert codes(report) == errors and ("by a float32 rounding" in one_line(report)) != bool(errors)
+
+
 def test_the_numeric_side_is_taken_once(gpu_device):
     calls = [
         lk.check(GpuSquare(), [(10, 10)], device=d, mode="exhaustive").forward_calls

@@ -144,6 +144,9 @@ FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
         "inside. The check allowed for that noise, so it sees less.",
         "nonlinear-at-extremes": "In float32, the gradient of {blobs} does not follow a "
         "{top diff} that is {very large or very small}. In float64 it does.",
+        "devices-round-apart": "forward on {device} differs from the first device's by a float32 "
+        "rounding, as when a kernel takes a constant as a float. Each backward was held against "
+        "its own forward.",
         "compared-in-float32": "{layers} rounds to float32 inside, so that is the precision "
         "compared.",
         "step-drowns": _STEP
