@@ -94,7 +94,7 @@ def _of_fork(fork: Fork) -> Iterator[Found]:
     for each in classes.values():
         has_forward = each.implements("Forward_cpu") or each.implements("Forward_gpu")
         is_usable = each.type_name in registered or (has_forward and each.name not in bases)
-        if is_usable:
+        if is_usable and each.type_name != "Python":  # which only calls the Python layers
             has_kernels = each.implements("Forward_gpu") or each.implements("Backward_gpu")
             yield Found(
                 each.name,
@@ -104,4 +104,5 @@ def _of_fork(fork: Fork) -> Iterator[Found]:
                 has_kernels and len(each.gpu_only_passes) < 2,  # or "cpu" is the emulator already
                 changes_of(fork, each),
                 is_alone=in_file[each.main.path] == 1,
+                is_declared=each.declaration is not None,
             )

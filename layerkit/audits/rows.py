@@ -23,6 +23,7 @@ class Found:
     has_kernels: bool = False
     changes: Changes | None = None  # None unless it is one of Caffe's own
     is_alone: bool = False  # its source names it without the class
+    is_declared: bool = True  # false if its header is not there, as in a patch for Caffe
 
     @property
     def is_changed(self) -> bool:

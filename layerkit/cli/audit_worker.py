@@ -96,8 +96,12 @@ def _without_report(task: Task, error: BaseException, replay: str) -> Row:
             _plain(task)
         except (Exception, SystemExit):
             status = "not-built"
-    where = f"With {task.line.place}: " if task.line and status == "no-inputs" else ""
-    return Row(task, status, reason=where + _reason(error), replay=replay)
+    reason = _reason(error)
+    if task.line and status == "no-inputs":
+        reason = f"With {task.line.place}: {reason}"
+    elif task.layer.changes and not task.layer.is_declared:
+        reason = f"It is a part of a layer of Caffe's. Name the rest with --caffe-root. {reason}"
+    return Row(task, status, reason=reason, replay=replay)
 
 
 def _reason(error: BaseException) -> str:
