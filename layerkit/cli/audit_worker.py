@@ -108,7 +108,9 @@ def _reason(error: BaseException) -> str:
     is_worded = type(error) in (ValueError, CompileError, DeviceUnavailableError, LoadError)
     text = str(error) if is_worded else f"{type(error).__name__}: {error}"
     lines = [*text.strip().splitlines(), *getattr(error, "__notes__", ())]
-    return "\n".join(lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], "..."])
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 2 : -1] = ["..."]  # the last says what to do
+    return "\n".join(lines)
 
 
 def _plain(task: Task) -> Target:
