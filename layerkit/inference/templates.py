@@ -23,6 +23,7 @@ _TEMPLATES = (
     "2x12x6x6",  # for a layer that needs square maps, or sizes that divide
     "4x3",
     "4x3 4x1:labels=3",
+    "4x3 3",  # rows and a bias
     "4x3 4",  # rows and a weight for each
     "4x3 4:labels=3 3x3",  # scores, labels and a cost for each pair of classes
     "4x3 3x5",  # the factors of a matrix product

@@ -29,11 +29,13 @@ from .guess import Checked, Fixed, Guess, NoInputs
 from .repairs import RANGES, narrowed, runs_past_a_list
 from .search import Search
 from .target import Target
+from .templates import templates
 from .trials import Kind, Trial, Trials
 
 Run = Callable[[Mapping[str, Any], Case], Report]  # the check, with these options added
 
 _MOST_CHECKS = 5  # of different uses of one layer
+_SLIGHT = 1e-5  # a relative error that a solver's tolerance leaves where it converges slowly
 _ORDER = "fail", "pass", "inconclusive"  # which use's report is given
 
 
@@ -102,7 +104,13 @@ class _Judge:
             result = _remarked(result, f"On the best inputs that were found, {trial.text}.")
         if result.report.verdict == "pass":
             return self._unless_other_sizes_fail(result)
-        of_inputs = self._of_fit, self._of_targets, self._of_constants, self._of_domain
+        of_inputs = (
+            self._of_fit,
+            self._of_targets,
+            self._of_broadcasting,
+            self._of_constants,
+            self._of_domain,
+        )
         for rule in (*of_inputs, self._of_parameters):
             if result.report.verdict == "fail":
                 result = rule(result, trial)
@@ -159,6 +167,23 @@ class _Judge:
             return failed
         return _undecided(failed, advice) if trial.is_loss else _remarked(failed, advice)
 
+    def _of_broadcasting(self, failed: Checked, _: Trial) -> Checked:
+        """A forward that broadcasts takes bottoms of one shape, though it may be meant for none."""
+        guess = failed.guess
+        is_alike = len(guess.bottoms) > 1 and len(set(guess.bottoms)) == 1
+        if not is_alike or "bottom[0]" in _blamed(failed.report) or not failed.report.mismatches:
+            return failed
+        for bottoms in templates(len(guess.bottoms)):
+            other = replace(guess, bottoms=bottoms)
+            is_broadcast = len(set(bottoms)) > 1 and all(each.is_plain for each in bottoms)
+            if is_broadcast and self._trials(other).kind is Kind.NONE and self._passed(other):
+                return _undecided(
+                    failed,
+                    f"It is right on {self._spelt(other)}, and wrong on {self._spelt(guess)}. Give "
+                    "inputs of the shapes that it is meant for.",
+                )
+        return failed
+
     def _of_constants(self, failed: Checked, trial: Trial) -> Checked:
         """Targets, weights and indices often have rules of their own, which nothing declares."""
         for guess, words in self._stricter(failed, trial):
@@ -214,6 +239,11 @@ class _Judge:
         if not passed:
             return failed
         said = f"It is right on {self._spelt(passed.guess)}, and wrong outside"
+        errors = (
+            abs(x.computed - x.estimated) / abs(x.estimated or 1) for x in failed.report.mismatches
+        )
+        if not is_domain and all(error < _SLIGHT for error in errors):
+            return _undecided(failed, f"{said}, but only slightly, as if forward iterates.")
         if not is_domain:
             return _remarked(failed, f"{said}.")
         said += f", as on {self._spelt(guess)}"

@@ -45,7 +45,7 @@ def test_no_verdict_is_wrong(case, monkeypatch):
         assert verdict != ("pass" if case.errors else "fail")
 
 
-@pytest.mark.parametrize("name", ["writes-only-twelve", "masked-by-multiplying"])
-def test_inputs_that_hide_a_bug_give_no_pass(name, monkeypatch):
+@pytest.mark.parametrize("name", ["writes-only-twelve", "masked-by-multiplying", "long-bias-sum"])
+def test_inputs_that_would_mislead_give_no_verdict(name, monkeypatch):
     (case,) = (each for each in CASES if each.name == name)
     assert verdict_without_inputs(case, monkeypatch) == "inconclusive"
