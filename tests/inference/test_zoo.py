@@ -22,7 +22,11 @@ NEED_SPECIAL_VALUES = {
     ],
     "huge values": ["softplus-slope-overflows", "float32-overflow"],
     "tiny values": ["wrong-only-at-tiny-inputs", "float32-underflow"],
-    "the ignored label": ["ignored-label-gets-a-gradient"],
+    "the ignored label": [
+        "ignored-label-gets-a-gradient",
+        "ignored-labels-count",
+        "divided-by-all-labels",
+    ],
 }
 SPECIAL = {name for names in NEED_SPECIAL_VALUES.values() for name in names}
 
