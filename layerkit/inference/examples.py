@@ -51,8 +51,10 @@ def examples_of(origin: Origin, options: Sequence[Option]) -> list[Example]:
 
 
 def _project_of(path: Path) -> Path:
-    """Give the repository that a file lies in, or else its folder."""
-    return next((each for each in path.parents if (each / ".git").exists()), path.parent)
+    """Give the repository or the Caffe tree that a file lies in, or else its folder."""
+    marks = ".git", "src/caffe/layers"
+    projects = (each for each in path.parents if any((each / mark).exists() for mark in marks))
+    return next(projects, path.parent)
 
 
 def _files_under(root: Path) -> list[Path]:
