@@ -190,3 +190,16 @@ def test_outputs_that_stay_infinite_in_both_are_left_out():
     lk.compare(masking(1), masking(1), [(2, 3)])
     with pytest.raises(lk.GradientError, match="backward-mismatch"):
         lk.compare(masking(2), masking(1), [(2, 3)])
+
+
+@pytest.mark.parametrize(("factor", "found"), [(1, set()), (1.02, {"forward-mismatch"})])
+def test_a_forward_in_float16_is_allowed_only_a_few_of_its_roundings(factor, found):
+    def slope(dy, x):
+        return dy * (1 - np.tanh(x) ** 2)
+
+    def in_float16(x):
+        return np.float32(np.float16(factor * np.tanh(np.float32(np.float16(x)))))
+
+    layers = FunctionLayer(in_float16, slope), FunctionLayer(np.tanh, slope)
+    report = compared(*layers, [(2000,)], dtype=np.float32)
+    assert {finding.code for finding in report.findings} == found

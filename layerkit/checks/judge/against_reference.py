@@ -54,10 +54,12 @@ class Side:
         self.activate()
         return Differences(self.function)
 
-    def noise(self, top: str) -> Array | float:
-        """Measure the rounding noise of each element of a top, if any input can be perturbed."""
-        is_measurable = top in self.outputs and self.function.x.size
-        return self.differences.noise.level[self.outputs[top].span] if is_measurable else 0
+    def rounding(self, top: str) -> Array | float:
+        """Measure how far rounding may leave each element of a top off, if it has any input."""
+        if not (top in self.outputs and self.function.x.size):
+            return 0
+        noise = self.differences.noise
+        return noise.precision.roundings * noise.level[self.outputs[top].span]
 
     def is_finite(self, top: str) -> bool:
         """Say whether a top is finite, but for the outputs that its function leaves out."""
@@ -139,8 +141,8 @@ class Comparer:
         ours, theirs = self._layer.tops[top.name].ravel(), self._reference.tops[top.name].ravel()
         wrong = self._differ(ours, theirs)
         if wrong.any():
-            noise = self._layer.noise(top.name) + self._reference.noise(top.name)
-            wrong = self._differ(ours, theirs, NOISE_MARGIN * noise)
+            rounding = self._layer.rounding(top.name) + self._reference.rounding(top.name)
+            wrong = self._differ(ours, theirs, rounding)
         return self._with_factor(top, ours, theirs, wrong)
 
     def _compare_gradients(self, inputs: list[FlatBlob], outputs: list[FlatBlob]) -> Comparison:
