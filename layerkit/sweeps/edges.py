@@ -11,8 +11,8 @@ from ..checks import Case, Function, OneAtATime, Report, Subject
 from ..layer import Layer
 from ..running.state import borrowed
 
-_STEPS = np.array([2.0**-20, 2.0**-8])  # float32 holds the shorter beside 1
-_STEEPER = 4  # a square root is 64 times as steep over the shorter step, and a line as steep
+_STEPS = np.array([2.0**-20, 2.0**-14])  # float32 holds the shorter beside 1
+_STEEPER = 1.25  # even x log x is 20/14 times as steep over the shorter step, and a line as steep
 
 
 def is_on_an_edge(layer: Layer, case: Case, report: Report) -> bool:

@@ -14,8 +14,12 @@ def test_a_power_just_below_one_has_an_infinite_derivative():
     assert ends_steeply(lambda x: x**0.8)
 
 
+def test_so_has_an_entropy():
+    assert ends_steeply(lambda x: -x * np.log(np.where(x == 0, 1, x)))
+
+
 def test_a_curve_that_saturates_quickly_has_a_finite_one():
-    assert not ends_steeply(lambda x: x / (x + 0.002))
+    assert not ends_steeply(lambda x: x / (x + 0.0003))
 
 
 def test_a_faint_root_shows_beside_a_line():
