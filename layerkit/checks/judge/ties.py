@@ -32,7 +32,6 @@ from ..precision import FLOAT32
 from ..run.function import gradient_of
 
 _RANDOM_NUDGES = 5  # in the search for ties: each changes the gradient of most tied inputs
-_JUMP = 2**-8  # of a gradient: a nudge changes no smooth one by that much
 _NEGLIGIBLE = 2**-16  # of the largest term, in sums that may round to float32
 _FURTHER = 4  # times a nudge: where the gradient is looked at again
 _STAYS = 1 / 64  # of its jump: beyond a tie, the gradient changes by less on the way there
@@ -69,13 +68,15 @@ class Ties:
     def tied(self) -> Array:
         """Marks the inputs whose gradient jumps when all inputs are nudged, and then stays.
 
-        A gradient that is only steep, or noisy, goes on changing with a longer nudge.
+        A gradient that is only steep goes on changing with a longer nudge. A jump within backward's
+        noise, as far as that has been measured, does not count.
         """
         function, x = self._gradients.widest, self._differences.x
         top_diff = signed(self._differences.rng(Stream.FINDING_TIES), function.outputs.size)
         here = gradient_of(function, top_diff)
         tied = np.zeros(len(here), bool)
-        least = function.inputs.largest(here) * _NEGLIGIBLE + np.abs(here) * _JUMP
+        sizes = function.inputs.largest(here)
+        least = np.fmax(sizes * _NEGLIGIBLE, self._gradients.noise.allowance(slice(None), sizes))
         for nudged in self._broken(self._differences.precision.tie_nudge, _RANDOM_NUDGES):
             near = gradient_of(function, top_diff, nudged)
             jump = np.abs(near - here)

@@ -27,15 +27,18 @@ def is_accepted(judge, column, value):
     return judge.ties.occurs_nearby(direction, np.array([0]), np.array([value]), 0, FLAT)[0]
 
 
-def test_a_median_that_is_a_small_part_of_the_gradient_is_a_tie():
+@pytest.mark.parametrize("part", [0.006, 0.003, 1e-4])
+def test_a_median_that_is_a_small_part_of_the_gradient_is_a_tie(part):
     def backward(v, x):
-        return v + 0.006 * to_the_median(v, x)
+        return v + part * to_the_median(v, x)
 
-    assert not faults(lambda x: x.sum() + 0.006 * median(x), np.full(3, 1.5), backward)
+    assert not faults(lambda x: x.sum() + part * median(x), np.full(3, 1.5), backward)
 
 
-def test_a_gradient_that_flips_by_a_few_float16_roundings_is_no_tie():
-    judge = judge_with(lambda x: x, [1.5], lambda v, x: v * (1 + 0.003 * (x > 1.5)))
+def test_a_gradient_that_flips_by_a_float16_rounding_is_no_tie():
+    halfway = np.full(4, 1 + 2**-11)
+    judge = judge_with(lambda x: x * x / 2, halfway, lambda v, x: np.float16(v * np.float16(x)))
+    judge.gradients.noise.measure()
     assert not judge.ties.tied.any()
 
 
