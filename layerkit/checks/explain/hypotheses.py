@@ -79,11 +79,26 @@ def one_ratio(table: Table, lab: Lab | None) -> Observation | None:
 def ratio_for_each(table: Table, lab: Lab | None) -> Observation | None:
     """computed / true is one number for each label, channel, sample, row, output or input."""
     for each, groups in _groupings(table):
-        if (fit := fit_ratio(table, groups)) and len(fit.values) > 1:
+        if (fit := fit_ratio(table, groups)) and _differ_in_earnest(table, each, groups, fit):
             pairs = zip(fit.values[:, None], fit.bounds[:, None], strict=True)
             factors = list(dict.fromkeys(f"{Fit(*pair).value:.4g}" for pair in pairs))
             return Observation("ratio-for-each", each=each, names=factors[:_FACTORS_SHOWN])
     return None
+
+
+def _differ_in_earnest(table: Table, each: Observation, groups: Array, fit: Fit) -> bool:
+    """Test that two different factors each hold for several elements.
+
+    Otherwise one odd element, such as a corner, would pass for a whole index of an axis.
+    """
+    if each.kind in ("each-output", "each-input"):
+        return len(fit.values) > 1
+    group = np.unique(groups, return_inverse=True)[1]
+    top = table.scene.top
+    members = table.rows if top and each.blob == top.name else table.columns
+    is_shared = np.bincount(np.unique([group, members], axis=1)[0]) > 1
+    low, high = (fit.values - fit.bounds)[is_shared], (fit.values + fit.bounds)[is_shared]
+    return bool(low.max(initial=-np.inf) > high.min(initial=np.inf))
 
 
 def _groupings(table: Table) -> Iterator[tuple[Observation, Array]]:

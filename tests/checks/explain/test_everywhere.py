@@ -68,6 +68,16 @@ def test_an_error_that_fades_is_given_no_edge():
     assert report.verdict == "fail" and "wrong where" not in one_line(report)
 
 
+def test_one_odd_element_is_no_factor_for_each_index():
+    def slope(x):
+        factors = np.full(x.shape, 0.5)
+        factors[0, 1:], factors[0, 0] = 1, 0.25
+        return np.exp(x) * factors
+
+    report = verdict_on(elementwise(np.exp, slope), [X])
+    assert report.verdict == "fail" and "for each" not in one_line(report)
+
+
 def test_what_an_eps_leaves_is_no_factor():
     def forward(x):
         return (x - f.row_mean(x)) / (x.std(1, keepdims=True) + 1e-9)
