@@ -81,8 +81,9 @@ _TABLE: dict[str, tuple[Any, ...]] = {
     # The error allowed in an entry, relative to itself. In float64 it is 2 eps of float32, since
     # Caffe keeps its constants in float32 even there.
     "rtol":          (2**-22,    2**-19,    2**-9,     2**-6),
-    # The error allowed in an entry, relative to its blob's largest: what cancellation leaves.
-    "floor":         (2**-49,    2**-18,    2**-9,     2**-6),
+    # The error allowed in an entry, relative to its blob's largest: what cancellation leaves. In
+    # float64 it also covers a saturated 1 - y^2 times the large factor that a GELU's backward has.
+    "floor":         (2**-45,    2**-18,    2**-9,     2**-6),
     # The relative gap between backward and its float64 reference that is put down to rounding
     # unseen. A fault that only the narrower format has must be larger. float64 has no reference.
     "own_fault":     (0,         2**-12,    2**-7,     2**-4),

@@ -131,3 +131,18 @@ def test_a_loss_on_two_blobs_needs_no_more_calls():
 
     report = verdict_on(Formula(lambda a, b: np.abs(a - b).sum(), gradients), [(500, 1000)] * 2)
     assert report.verdict == "pass" and calls(report) <= 100, report
+
+
+@pytest.mark.parametrize("shape", [(40,), (128, 384)])
+def test_a_gelu_passes_where_its_tanh_is_within_a_rounding_of_minus_one(shape):
+    c, a = np.sqrt(2 / np.pi), 0.044715
+
+    def gradient(dy, x):
+        t = np.tanh(c * (x + a * x**3))
+        return dy * (1 + t + x * (1 - t * t) * c * (1 + 3 * a * x * x)) / 2
+
+    x = 2 * normal(*shape)
+    x.flat[:30] = np.linspace(-7.3, -6.9, 30)
+    layer = Formula(lambda x: x * (1 + np.tanh(c * (x + a * x**3))) / 2, gradient)
+    for seed in range(3):
+        assert verdict_on(layer, [x], seed=seed).verdict == "pass"
