@@ -111,7 +111,7 @@ def test_the_earth_movers_distance_has_noise_and_a_fault_in_it(torch, in_torch):
     report = report_on(distance, clouds, loss_weight=1)
     fault, noise = report.findings
     assert (fault.code, noise.code) == ("wrong-gradient", "low-precision")
-    assert "at 3 of 24 inputs, from args[0][1, 2, 0] to args[0][1, 2, 2]" in fault.message
+    assert "at the 3 elements from args[0][1, 2, 0] to args[0][1, 2, 2]" in fault.message
     assert fault.message.count("a term that backward takes for a constant") == 1
     assert "forward is as noisy as if it rounded to float32 inside" in noise.message
     found = [(m.computed, m.estimated) for m in report.mismatches if m.blob_id == 0]

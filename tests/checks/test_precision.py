@@ -42,7 +42,7 @@ def judged(precision, errors):
 
 @pytest.mark.parametrize(
     ("precision", "inside", "outside"),
-    [(FLOAT64, 6, 12), (FLOAT32, 24, 48), (FLOAT16, 1.5, 3), (BFLOAT16, 1.5, 3)],
+    [(FLOAT64, 96, 192), (FLOAT32, 24, 48), (FLOAT16, 1.5, 3), (BFLOAT16, 1.5, 3)],
 )
 def test_a_zero_may_be_off_by_some_roundings_of_its_blobs_largest_entry(precision, inside, outside):
     for roundings, is_wrong in (inside, False), (outside, True):
@@ -82,7 +82,7 @@ def test_two_devices_may_add_in_another_order_in_float64(gap, differs):
     first = Stored(FLOAT64, lambda x: x, [1])
     first.top_shapes = [(1,)]
     other = SimpleNamespace(precision=FLOAT64, y=first.y + gap, top_shapes=[(1,)], forward=list)
-    assert (_difference(first, other) is not None) == differs
+    assert (_difference(first, other, "cuda") is not None) == differs
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,15 @@
 """Findings are facts until the report words them, in the vocabulary of the kind of layer."""
 
+import inspect
 import pickle
+import re
 from string import Formatter
 
 import numpy as np
 import pytest
 
 from layerkit.adapters import vocabulary as of_adapters
+from layerkit.autograd import derivative
 from layerkit.checks import Observation, sentence
 from layerkit.checks.sentences.findings import FINDINGS
 from layerkit.checks.sentences.phrases import PHRASES
@@ -30,7 +33,8 @@ def test_every_phrase_that_a_sentence_names_exists():
 def test_a_vocabulary_fills_only_slots_that_exist(own):
     codes = {f"advice-on-{code}" for _, code in FINDINGS}
     names = {name for name in own.phrases if not name.endswith("-refused")}
-    assert names <= {*SENTENCES, *SLOTS, *codes}
+    of_gradcheck = re.findall(r'"([a-z]+(?:-[a-z]+)+)"', inspect.getsource(derivative))
+    assert names <= {*SENTENCES, *SLOTS, *codes, *of_gradcheck}
 
 
 def test_a_noun_stands_for_itself_unless_the_vocabulary_has_another():
