@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -116,7 +117,11 @@ def test_ctrl_c_leaves_no_process_and_shows_the_rows_so_far(tmp_path):
     write(fork, "Second", f"{start}; {note}; time.sleep(100)")
     write(fork, "Third")
     command = *COMMAND, fork, "--jobs", "1", "--save-inputs", tmp_path / "saved"
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    heeds_ctrl_c = partial(
+        signal.signal, signal.SIGINT, signal.SIG_DFL
+    )  # a background job does not
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes, preexec_fn=heeds_ctrl_c) as process:
         assert process.stderr.readline() == b"[1/3] First: fail\n"
         while not pids.is_symlink() and process.poll() is None:
             time.sleep(0.02)
