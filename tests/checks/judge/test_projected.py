@@ -1,10 +1,12 @@
 """Layers with a million inputs, and kinks among them."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from layerkit.checks import Case, Options, check_layer
 from tests.helpers import DTYPES, codes, normal, one_line, verdict_on
 from tests.zoo.kit import Formula
 
@@ -48,8 +50,11 @@ def test_one_element_in_a_million(name, dtype):
         values.flat[spoilt] *= 1.01
         return values
 
-    report = verdict_on(Formula(function, off_by_one_percent), [x])
-    assert codes(report) == ["wrong-gradient"] and calls(report) <= 400, report
+    case = replace(Case.of([x], Options()), explains=False)  # causes have a budget of their own
+    report = check_layer(Formula(function, off_by_one_percent), case)
+    to_locate, for_backwards_noise = 400, 56  # the jitter takes 28 passes of each kind
+    assert codes(report) == ["wrong-gradient"], report
+    assert calls(report) <= to_locate + for_backwards_noise, report
     (entry,) = report.mismatches
     assert entry.feat_id == spoilt and entry.computed / entry.estimated == pytest.approx(1.01)
 
