@@ -11,7 +11,8 @@ from ..report.evidence import Spread
 from .features import features_of
 from .hypotheses import LAST_RESORTS, first_that_holds
 from .lab import Lab
-from .places import Place, describe, find_place, one_element
+from .place_words import describe, one_element
+from .places import Place, find_place
 from .table import SHARP, Table
 
 _NEARLY_ALL = 0.9
@@ -32,7 +33,8 @@ class Account(NamedTuple):
         if what is None:
             error = largest(table.error[table.wrong])
             share = error / (largest(table.true) or error)
-            return Observation("wrong-entries", where=where, share=share)
+            kind = "wrong-sampled-entries" if table.is_sample else "wrong-entries"
+            return Observation(kind, where=where, share=share)
         if what.kind == "is-zero":
             return Observation("missing", where=where)
         if (

@@ -29,6 +29,7 @@ from ..judge.faults import (
 from ..judge.ties import BadTie
 from ..observation import Observation
 from ..report.evidence import Spread
+from . import misplacement
 from .account import Account, account_for
 from .factors import meaning_of
 from .hypotheses import eps_is_mishandled, keeps_one_output
@@ -159,7 +160,9 @@ class Explainer:
         is_small = (np.abs(wrong.error) - wrong.slack <= SLIGHT * np.abs(wrong.computed)).all()
         if is_slight(fault) and is_small and account.what is None:
             advice.append(Observation("slight"))
-        return Cause("wrong-gradient", fault.blob, account.how, advice=tuple(advice))
+        is_moved = account.what and account.what.kind in misplacement.KINDS
+        code = "misplaced-gradient" if is_moved else "wrong-gradient"
+        return Cause(code, fault.blob, account.how, advice=tuple(advice))
 
 
 def names_a_cause(finding: Observation) -> bool:

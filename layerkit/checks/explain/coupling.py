@@ -85,10 +85,15 @@ def _weight(table: Table, basis: Array, groups: Array, fit: Fit) -> Fit | None:
     """
     if table.on_diagonal is None:
         return None
-    x, weights = table.scene.x.flat[table.columns].astype(float), []
+    x, shape = table.scene.x.flat[table.columns].astype(float), table.scene.blob.shape
+    lines = group_of(table.columns, shape, tuple(_varying(table.columns, groups, shape)))
+    line_of = dict(zip(groups, lines, strict=True))
+    by_row: dict[int, list[float]] = {}  # the weights that each row's outputs show
     keys, counts = np.unique(groups[~table.on_diagonal], return_counts=True)
     errors = dict(zip(np.unique(groups), fit.values, strict=True))
-    for key in keys[np.argsort(-counts)[:_ROWS_FITTED]]:
+    keys = keys[np.argsort(-counts)]
+    fullest = np.sort(np.unique([line_of[key] for key in keys], return_index=True)[1])  # one a row
+    for key in dict.fromkeys([*keys[fullest[:_ROWS_FITTED]], *keys[:_ROWS_FITTED]]):
         row = (groups == key) & ~table.on_diagonal
         other = np.ones(row.sum()) if np.ptp(basis) else x[row] - _row_mean(table, row)
         terms = np.stack([basis[row], other], axis=1)
@@ -96,11 +101,15 @@ def _weight(table: Table, basis: Array, groups: Array, fit: Fit) -> Fit | None:
             found = np.linalg.lstsq(terms, table.true[row], rcond=None)[0]
             if (np.abs(terms @ found - table.true[row]) > 4 * table.slack[row].max()).any():
                 return None
-            weights.append(1 + errors[key] / found[0])
-    if len(weights) < 2:
+            by_row.setdefault(line_of[key], []).append(1 + errors[key] / found[0])
+    weights = [weight for each in by_row.values() for weight in each]
+    if len(weights) < 2 or len(by_row) < min(2, len(fullest)):
         return None
     middle = np.median(weights)
     spread = np.median(np.abs(np.array(weights) - middle))
+    # The outputs of one row agree even on a weight that is the row's own, such as its norm.
+    of_rows = np.array([np.median(each) for each in by_row.values()])
+    spread = max(spread, np.median(np.abs(of_rows - np.median(of_rows))))
     bound = 8 * spread + 2**-20
     is_one = bound <= _SAME_WEIGHT * abs(middle - 1) and np.ptp(weights) < abs(middle - 1) / 16
     return Fit(np.array([middle]), np.array([bound])) if is_one else None

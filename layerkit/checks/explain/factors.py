@@ -14,7 +14,9 @@ from .table import Scene
 _NAMES_OF_A_SIZE = 3  # in a small blob, many sizes are equal
 _PRINTED = 1e-5  # factors closer than this print alike
 _WELL_KNOWN = 1e-3  # a factor that is known less well could be many of the rarer numbers
-_LEAST_N = 6  # below it, n / (n - 1) is a number that has many other causes
+_LEAST_N = 12  # a fraction of smaller whole numbers, as 6 / 5 is, has many other causes
+_LEAST_SQUARE = 16  # up to it, the root of a square is just a small whole number
+_OF_A_SIZE = ("size", "two", "two-and-size", "root-of-size")
 _LEAST_SIZE = 5  # in part of a blob, a smaller factor equals a size by chance too often
 _IGNORED = 255  # labels from here up, if rare, and those below 0, are there to be ignored
 
@@ -42,18 +44,35 @@ def meaning_of(
 
     if equals(1):
         return Observation("wrong-sign") if factor.value < 0 and error < 1 / 2 else None
-    for numbers in (_sizes(scene, least), _rarer(scene, is_term) if error < _WELL_KNOWN else ()):
-        fitting = [
-            Observation(verb, number=name)
-            for value, name in numbers
-            for verb, power in (("multiplied-by", 1), ("divided-by", -1))
-            if value > 0 and equals(value**power)
-        ]
-        if fitting:
-            if len(set(fitting)) > 1:
-                return None
-            return Observation("wrong-sign-and", how=fitting[0]) if factor.value < 0 else fitting[0]
-    return None
+    numbers = [*_sizes(scene, least), *(_rarer(scene, is_term) if error < _WELL_KNOWN else ())]
+    fitting = [
+        (value, name, power)
+        for value, name in numbers
+        for power in (1, -1)
+        if value > 0 and equals(value**power)
+    ]
+    # What is counted from a mask or read from a blob often just repeats a size.
+    fitting = [each for each in fitting if each[1].kind in _OF_A_SIZE] or fitting
+    if len({(name, power) for _, name, power in fitting}) != 1:
+        return None
+    _, name, power = fitting[0]
+    if name.kind in ("two", "two-and-size"):
+        meaning = Observation("multiplied-by" if power > 0 else "divided-by", number=name)
+    elif any(equals(rival**power) for rival in _rivals(scene, name)):
+        return None
+    else:
+        meaning = Observation("equals" if power > 0 else "equals-one-over", number=name)
+    return Observation("wrong-sign-and", how=meaning) if factor.value < 0 else meaning
+
+
+def _rivals(scene: Scene, name: Observation) -> list[float]:
+    """List what the other blobs' shapes offer in place of a size, or of the root of one."""
+    sizes = {n for values in scene.values.values() for n in values.shape if n > _LEAST_SQUARE}
+    if name.kind == "size":
+        return [math.sqrt(size) for size in sizes]
+    if name.kind == "root-of-size":
+        return [size for values in scene.values.values() for size in values.shape if size]
+    return []
 
 
 def _sizes(scene: Scene, least: int) -> Iterator[tuple[float, Observation]]:
@@ -70,8 +89,12 @@ def _rarer(scene: Scene, is_term: bool) -> Iterator[tuple[float, Observation]]:
     for size, name in axes.items():
         if is_term or size >= _LEAST_N:
             yield size / (size - 1), Observation("n-over-n-less-one", name=name, size=size)
-        if math.isqrt(size) ** 2 != size or size > 16:  # or it is just a small whole number
+        if math.isqrt(size) ** 2 != size or size > _LEAST_SQUARE:
             yield math.sqrt(size), Observation("root-of-size", name=name, size=size)
+    if len(scene.blob.shape) > 3:
+        height, width = scene.blob.shape[-2:]
+        if max(height, width) >= _LEAST_N * math.gcd(height, width) and min(height, width) > 1:
+            yield width / height, Observation("width-over-height", width=width, height=height)
     for base in (2, 10):
         yield math.log(base), Observation("logarithm", base=base)
     for name, values in scene.values.items():

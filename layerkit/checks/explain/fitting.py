@@ -52,11 +52,18 @@ def fit_multiple(
 
 
 def fit_ratio(table: Table, groups: Array | None = None, times: Array | float = 1) -> Fit | None:
-    """Confirm that computed = c * times * true."""
+    """Confirm that computed = c * times * true. No c is 0, and none makes something of a true 0."""
     if not (np.abs(table.true) > table.slack).any():
         return None
     gain = np.abs(table.computed) / np.maximum(np.abs(table.true), table.slack)
-    return fit_multiple(table, table.computed, times * table.true, groups, np.maximum(gain, 1))
+    fit = fit_multiple(table, table.computed, times * table.true, groups, np.maximum(gain, 1))
+    if fit is None or (np.abs(fit.values) <= fit.bounds).any():
+        return None
+    # An entry's own gain excuses any value where the true one is 0. The fitted gain does not.
+    group = 0 if groups is None else np.unique(groups, return_inverse=True)[1]
+    most = (np.abs(fit.values) + fit.bounds)[group] * np.abs(times)
+    is_reached = np.abs(table.computed) <= most * (np.abs(table.true) + table.slack) + table.slack
+    return fit if is_reached.all() else None
 
 
 def is_confirmed(table: Table, residual: Array, allowed: Array, used: Array) -> bool:

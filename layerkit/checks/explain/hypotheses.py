@@ -15,7 +15,7 @@ import numpy as np
 
 from ..flat import Array, Shape, largest
 from ..observation import Observation
-from . import coupling, formulas
+from . import coupling, formulas, misplacement
 from .factors import with_meaning
 from .features import features_of
 from .fitting import Fit, fit_multiple, fit_ratio, is_confirmed
@@ -190,7 +190,9 @@ HYPOTHESES: list[Hypothesis] = [
     formulas.both_sides_are_formulas,
     coupling.coupling_is_scaled,
     ratio_for_each,
+    misplacement.map_is_transposed,
     outputs_are_shifted,
+    misplacement.values_are_moved,
     coupling.error_is_a_row_term,
     formulas.error_is_a_formula,
     formulas.backward_is_a_formula,

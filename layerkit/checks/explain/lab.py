@@ -29,7 +29,8 @@ CALLS = 500  # for all the explanations of one check
 _LINE_CALLS = 2  # for a row or a column
 _TEST_CALLS = 8  # for a dot-product test
 _FIRST_SHARE = 0.5  # of the budget goes to the first sample, and the rest to confirming
-_KEPT = 2**14  # entries of a row or a column: its largest
+_ROOM = 2**21  # entries for whole lines, since a sample of only the largest entries is biased
+_KEPT = 2**14  # entries of a line, its largest, once that room is used up
 _NOISE_GAIN = 4  # as in measure/jacobian.py
 _TRUNCATION = 2**-20  # of an entry, at an inflection, where the second difference shows none
 _CANCELLATION = 2**-30  # of a line's largest entry: what rounding may leave in the others
@@ -48,7 +49,7 @@ class Budget:
         return True
 
 
-class _Line(NamedTuple):
+class Line(NamedTuple):
     """A row or a column, by its largest entries."""
 
     positions: Array
@@ -57,9 +58,9 @@ class _Line(NamedTuple):
     rest: float  # every other entry: 0, or NaN if some that are not zero were dropped
 
     @classmethod
-    def of(cls, values: Array, bounds: Array, wanted: Iterable[int]) -> "_Line":
+    def of(cls, values: Array, bounds: Array, wanted: Iterable[int], room: int) -> "Line":
         positions, rest = np.flatnonzero((values != 0) | (bounds != 0)), 0.0
-        if len(positions) > _KEPT:
+        if len(positions) > max(room, _KEPT):
             kept = np.argpartition(np.abs(values[positions]), -_KEPT)[-_KEPT:]
             positions, rest = np.union1d(positions[kept], np.fromiter(wanted, int)), np.nan
         return cls(positions, values[positions], bounds[positions], rest)
@@ -67,7 +68,8 @@ class _Line(NamedTuple):
     def at(self, positions: Array) -> Array:
         """Give the values and the bounds at some positions, as two rows."""
         found = np.full((2, len(positions)), self.rest)
-        is_kept = np.isin(positions, self.positions)
+        ends = (self.positions.searchsorted(positions, side) for side in ("left", "right"))
+        is_kept = np.not_equal(*ends)
         k = self.positions.searchsorted(positions[is_kept])
         found[:, is_kept] = self.values[k], self.bounds[k]
         return found
@@ -91,9 +93,10 @@ class Lab:
         self.function: Function = judge.gradients.widest
         self.rng = Stream.EXPLANATIONS.of(self.function.seed)
         self._scale = judge.differences.scale[scene.blob.span]
-        self._rows: dict[int, _Line] = {}
-        self._columns: dict[int, _Line] = {}
+        self._rows: dict[int, Line] = {}
+        self._columns: dict[int, Line] = {}
         self._steps: dict[int, float] = {}
+        self._room = _ROOM
 
     def at(self, values: Array) -> "Lab | None":
         """Make a lab in which the blob has other values. None if forward does not take them."""
@@ -144,14 +147,19 @@ class Lab:
             columns += self._rows[int(table.rows[k])].any_of(2, self.rng)
         return self.measure(columns, rows)
 
-    def measure(self, columns: Iterable[int] = (), rows: Iterable[int] = ()) -> Table:
-        """Add some lines to the sample, each with one that crosses it, and give all of it."""
+    def measure(
+        self, columns: Iterable[int] = (), rows: Iterable[int] = (), keep: int = 0
+    ) -> Table:
+        """Add some lines to the sample, each with one that crosses it, and give all of it.
+
+        It stops when only `keep` calls are left.
+        """
         columns = list(map(int, columns))
         for row in map(int, rows):
-            if self._add_row(row) and not self._crosses(row):
+            if self._budget.calls > keep and self._add_row(row) and not self._crosses(row):
                 columns += self._rows[row].strongest(1) or [self._column_near(row)]
         for k, column in enumerate(columns):
-            if self._add_column(column):
+            if self._budget.calls > keep and self._add_column(column):
                 line, is_alike = self._columns[column], self.scene.blob.count == len(self.scene.y)
                 crossing = line.strongest(1) if is_alike or k % 2 else line.any_of(1, self.rng)
                 self._add_row(crossing[0] if crossing else self._row_of(column))
@@ -188,6 +196,16 @@ class Lab:
             true[columns == column] = line.at(rows[columns == column])[0]
         return true
 
+    def row(self, row: int) -> Line | None:
+        """Give what backward makes of one output. None if that cannot be paid for."""
+        self._add_row(row)
+        return self._rows.get(row)
+
+    def column(self, column: int) -> Line | None:
+        """Give what one input truly does to the outputs. None if that cannot be paid for."""
+        self._add_column(column)
+        return self._columns.get(column)
+
     @property
     def has_sampled(self) -> bool:
         return bool(self._columns)
@@ -210,7 +228,8 @@ class Lab:
         above, below = changes.sum(axis=1, keepdims=True) if self._is_summed else changes
         step = self._steps[column] = (ends[0] - ends[1]) / 2
         true = (above - below) / (2 * step)
-        self._columns[column] = _Line.of(true, np.abs(above + below) / step, self._rows)
+        self._columns[column] = Line.of(true, np.abs(above + below) / step, self._rows, self._room)
+        self._room -= len(self._columns[column].positions)
         return True
 
     def _add_row(self, row: int) -> bool:
@@ -218,7 +237,11 @@ class Lab:
             return False
         top_diffs = [np.ones(len(self.scene.y))] if self._is_summed else OneHot(np.array([row]), 1)
         computed = self.function.pull_back(top_diffs)[0, self.scene.blob.span]
-        self._rows[row] = _Line.of(computed, np.broadcast_to(0.0, computed.shape), self._columns)
+        # A loss has one row, which every later column crosses.
+        room = len(computed) if self._is_summed or len(self.scene.y) == 1 else self._room
+        bounds = np.broadcast_to(0.0, computed.shape)
+        self._rows[row] = Line.of(computed, bounds, self._columns, room)
+        self._room -= len(self._rows[row].positions)
         return True
 
     def _column_near(self, row: int) -> int:

@@ -19,10 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..flat import Array, FlatBlob, looks_like_labels
-from ..observation import Observation
+from ..flat import Array, looks_like_labels
 from .features import Feature, features_of
-from .fitting import roundest
 from .lab import Lab
 from .table import Table
 
@@ -32,9 +30,10 @@ _THRESHOLD, _SECOND_TEST = 3, 3  # the costs in bits of an edge that is not at 0
 _TRIED = 4  # places, of those that fit
 _SHUFFLES = 3
 _ROUNDS = 6  # of fresh samples: each narrows an edge fivefold
+_KEPT_CALLS = 32  # from those rounds, for the dot-product tests and the hypotheses
 _PROBES = 4  # elements between the wrong and the right, in each round
 _NARROW = 0.02  # of its value: an edge that is known this well is just stated
-_BY_VALUE = ("value", "size")
+BY_VALUE = ("value", "size")
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Test:
 
     @property
     def cost(self) -> float:
-        if self.feature.kind not in _BY_VALUE:
+        if self.feature.kind not in BY_VALUE:
             return self.feature.cost + len(self.edges) - 1 + self.is_negated
         return self.feature.cost + sum(1 if a <= 0 <= b else _THRESHOLD for a, b in self.edges)
 
@@ -96,7 +95,7 @@ def find_place(table: Table, lab: Lab | None) -> tuple[Place | None, Table]:
         if place is None:
             break
         columns, rows, is_settled = _probes(place, table, lab.rng)
-        known, fresh = len(table), lab.measure(columns, rows).of_the_wrong_top()
+        known, fresh = len(table), lab.measure(columns, rows, _KEPT_CALLS).of_the_wrong_top()
         if fresh.scene.top is not table.scene.top or not fresh.wrong.any():
             break
         table = fresh
@@ -146,28 +145,28 @@ def _parting(
     for (one, *of_one, left), (other, *of_other, other_left) in combinations(partial, 2):
         if one.feature is not other.feature and not (left & other_left).any():
             # Each edge is known only from the entries that the other test lets through.
-            first = _hull(one.feature, of_one[0], of_one[1][other_left])
-            second = _hull(other.feature, of_other[0], of_other[1][left])
+            first = hull_of(one.feature, of_one[0], of_one[1][other_left])
+            second = hull_of(other.feature, of_other[0], of_other[1][left])
             if first.edges and second.edges and _is_plain(first) and _is_plain(second):
                 yield Place((first, second), is_exact)
 
 
 def _tests(feature: Feature, wrong: Array, right: Array) -> Iterator[Test]:
     """Give the range of the wrong values, and all but the range of the right ones if that fits."""
-    hull = _hull(feature, wrong, right)
+    hull = hull_of(feature, wrong, right)
     if _is_plain(hull):
         yield hull
-    rest = replace(_hull(feature, right, wrong), is_negated=True)
+    rest = replace(hull_of(feature, right, wrong), is_negated=True)
     is_new = len(rest.edges) == 2 or not _is_plain(hull)
     if is_new and _is_plain(rest) and rest.surely(wrong, True).all():
         yield rest
 
 
-def _hull(feature: Feature, values: Array, others: Array) -> Test:
+def hull_of(feature: Feature, values: Array, others: Array) -> Test:
     low, high = values.min(), values.max()
     below, above = others[others < low].max(initial=-np.inf), others[others > high]
     test = Test(feature, below, low, high, above.min(initial=np.inf))
-    if feature.kind in _BY_VALUE and low < high:  # it goes on where nothing is known against it
+    if feature.kind in BY_VALUE and low < high:  # it goes on where nothing is known against it
         low, high = low if below > -np.inf else below, high if test.above < np.inf else np.inf
     return replace(test, low=low, high=high)
 
@@ -176,6 +175,10 @@ def _is_plain(test: Test) -> bool:
     """Say whether a test can be put into words: labels have no order, and a border is outermost."""
     if test.feature.kind == "border":
         return test.low == 0 and not test.is_negated
+    if test.feature.kind in BY_VALUE and test.low == test.high and test.low % 1:
+        # No code branches on a value that one element happens to have.
+        values = test.feature.at(np.arange(test.feature.of.count))
+        return bool(np.count_nonzero(values == test.low) > 1)
     return test.low == test.high or test.feature.kind not in ("label", "at-label", "phase")
 
 
@@ -185,6 +188,8 @@ def _is_no_chance(place: Place, table: Table, lab: Lab | None) -> bool:
         return table.is_sample or _bits(place, table) >= place.cost + _SURE_OF_A_FACT
     if all(_is_special(test, table) for test in place.tests):
         return True
+    if all(f.kind in BY_VALUE for f in features) and np.count_nonzero(table.right) < 2:
+        return False  # one entry may just be too faint, wherever a shuffle puts it
     bits, x = _bits(place, table), table.scene.x
     # Shuffling says nothing of what is broadcast from another blob, and would spoil indices.
     if lab and not (looks_like_labels(x) or any(feature.source for feature in features)):
@@ -198,7 +203,7 @@ def _is_no_chance(place: Place, table: Table, lab: Lab | None) -> bool:
             twins = {_key(f): f for f in features_of(fresh.scene)[::-1]}
             tests = (
                 replace(t, feature=twins.get(_key(t.feature), t.feature))
-                if t.feature.kind in _BY_VALUE
+                if t.feature.kind in BY_VALUE
                 else t
                 for t in place.tests
             )
@@ -245,7 +250,7 @@ def _probes(
         gaps = [(test.below, test.low), (test.high, test.above)]
         for start, end in gaps:
             between = np.flatnonzero((start < values) & (values < end))
-            if len(between) and not (feature.kind in _BY_VALUE and _is_narrow(start, end)):
+            if len(between) and not (feature.kind in BY_VALUE and is_narrow(start, end)):
                 is_settled = False
                 between = rng.permutation(between)[: 2**12]  # enough to choose from
                 ranks = np.linspace(0, len(between) - 1, _PROBES + 2)[1:-1].round().astype(int)
@@ -258,7 +263,10 @@ def _probes(
 def _is_right_elsewhere(place: Place, lab: Lab) -> bool:
     for test in place.tests:
         of = test.feature.of
-        outside = test.surely(test.feature.at(np.arange(of.count)), False)
+        values = test.feature.at(np.arange(of.count))
+        outside = test.surely(values, False)
+        if test.feature.kind in ("index", "offset"):  # these are stated with no bracket
+            outside = ~test.surely(values, True)
         if test.feature.is_output:
             rows = np.ones(lab.scene.outputs.size, bool)
             rows[of.span] = outside
@@ -269,76 +277,5 @@ def _is_right_elsewhere(place: Place, lab: Lab) -> bool:
     return True
 
 
-def _is_narrow(start: float, end: float) -> bool:
+def is_narrow(start: float, end: float) -> bool:
     return end - start <= _NARROW * (min(abs(start), abs(end)) if start * end > 0 else 1)
-
-
-def _without_quiet(test: Test, table: Table) -> Test:
-    """Close an open range of values where the inputs beyond it have no gradient, rightly."""
-    if test.feature.is_output or test.is_negated or test.feature.kind not in _BY_VALUE:
-        return test
-    wrong, quiet = test.feature.on(table)[table.wrong], test.feature.at(table.quiet)
-    if ((wrong.min() <= quiet) & (quiet <= wrong.max())).any():
-        return test
-    return _hull(test.feature, wrong, np.r_[quiet, test.below, test.above])
-
-
-def describe(place: Place, table: Table) -> Observation:
-    first, *others = (describe_test(_without_quiet(test, table)) for test in place.tests)
-    return Observation("both-places", one=first, other=others[0]) if others else first
-
-
-def describe_test(test: Test) -> Observation:
-    feature, name = test.feature, test.feature.name
-    if feature.kind in _BY_VALUE and test.low < test.high:
-        return _by_value(test)
-    if feature.kind in (*_BY_VALUE, "label"):
-        return Observation("unequal" if test.is_negated else "equal", name, value=test.low)
-    low, high = int(test.low), int(test.high)
-    if feature.kind == "at-label":
-        return Observation("at-label" if low != test.is_negated else "off-label", name)
-    if feature.kind == "border":
-        where = Observation(f"at-{feature.side}", depth=high + 1)
-        if high:
-            where = Observation("deep", where=where, depth=high + 1)
-    elif feature.kind == "phase":
-        where = Observation("at-phase", axis=feature.axis, stride=feature.stride, index=low)
-    else:
-        where = _by_index(feature, low, high)
-    if test.is_negated:
-        where = Observation("except", where=where)
-    return Observation("for-outputs", name, where=where) if feature.is_output else where
-
-
-def _by_index(feature: Feature, low: int, high: int) -> Observation:
-    if feature.kind == "offset":
-        if low == high:
-            return one_element(feature.of, low)
-        kind = "at-last-elements" if high == feature.of.count - 1 else "at-elements"
-        ends = {"first": feature.of.element(low), "last": feature.of.element(high)}
-        return Observation(kind, count=high - low + 1, **ends)
-    is_last = high == feature.of.shape[feature.axis] - 1
-    if low == high:
-        return Observation("at-last-index" if is_last else "at-index", index=low, axis=feature.axis)
-    kind = "at-last-indices" if is_last else "at-indices"
-    return Observation(kind, low=low, high=high, count=high - low + 1, axis=feature.axis)
-
-
-def _by_value(test: Test) -> Observation:
-    edges = [roundest(*edge) for edge in test.edges]
-    if len(edges) == 2:
-        kind = "outside-range" if test.is_negated else "within-range"
-    else:
-        kind = "above" if test.below > -np.inf else "below"
-    where = Observation(kind, test.feature.name, low=edges[0], high=edges[-1])
-    gaps = [Observation("edge", low=a, high=b) for a, b in test.edges if not _is_narrow(a, b)]
-    return Observation("with-edges", where=where, clauses=gaps) if gaps else where
-
-
-def one_element(blob: FlatBlob, offset: int) -> Observation:
-    kind = "at-element"
-    if blob.count > 1 and offset == 0:
-        kind = "at-first-element"
-    elif blob.count > 1 and offset == blob.count - 1:
-        kind = "at-last-element"
-    return Observation(kind, element=blob.element(offset))

@@ -24,6 +24,8 @@ _HOW = {
     "missing": "is zero, or never written, where the true one is not: {where}.",
     "wrong-entry": "is wrong {where}: {computed:.6g} for {true:.6g}.",
     "wrong-entries": "is wrong {where}, by up to {share:.2g} of its largest entry.",
+    "wrong-sampled-entries": "is wrong {where}. Its worst error is at least {share:.2g} of the "
+    "largest entry measured.",
     "wrong-there": "is wrong {where}. There it {what}.",
     "wrong-throughout": "is wrong {where}: it {what}.",
     "scaled-by-eps": f"is off by an eps: {_EPS}.",
@@ -54,6 +56,11 @@ _WHAT = {
     "{along}, {term}. That term is {times}",
     "shifted-outputs": "is {the true one} of a neighbouring output, {shift} further on in "
     "{blob}, as when backward has another padding or offset than forward",
+    "of-the-transposed-map": "is that of the transposed map, as with W in place of W.T",
+    "sent-elsewhere": "has the right values in the wrong places: what {output} should give to "
+    "{element} goes to {other}, and so on",
+    "taken-from-elsewhere": "has the right values in the wrong places: what {element} should get "
+    "from {output} it gets from {other}, and so on",
     "leaks": "gives a gradient to inputs that the output does not depend on, as to {element} from "
     "{output}",
     "leaks-forward": "gives a gradient to inputs that the output does not depend on, as to "
@@ -78,13 +85,16 @@ _PARTS = {
 # What a factor equals.
 _MEANINGS = {
     "wrong-sign": "the sign is wrong",
-    "wrong-sign-and": "the sign is wrong, and {how}",
+    "wrong-sign-and": "the sign is wrong, and but for that, {how}",
     "multiplied-by": "it is multiplied by {number}",
     "divided-by": "it is divided by {number}",
+    "equals": "that factor equals {number}",
+    "equals-one-over": "that factor equals 1 divided by {number}",
+    "width-over-height": "the ratio of the last two axes' sizes, {width} / {height}",
     "size": "{name}, {size}",
     "two": "2",
     "two-and-size": "2, which is also {name}",
-    "n-over-n-less-one": "n / (n - 1), where n is {name}, {size}",
+    "n-over-n-less-one": "the ratio n / (n - 1), where n is {name}, {size}",
     "root-of-size": "the square root of {name}, {size}",
     "logarithm": "ln {base}",
     "value-of": "the value of {blob}",
@@ -123,10 +133,12 @@ _PLACES = {
     "at-first-sides": "on the border at the start of either of the last two axes",
     "at-last-sides": "on the border at the end of either of the last two axes",
     "deep": "{where}, {depth} deep",
-    "above": "where {blob} > {low:.6g}",
-    "below": "where {blob} < {high:.6g}",
-    "within-range": "where {low:.6g} < {blob} < {high:.6g}",
-    "outside-range": "where {blob} < {low:.6g} or {blob} > {high:.6g}",
+    "above": "where {blob} > {low}",
+    "below": "where {blob} < {high}",
+    "within-range": "where {low} < {blob} < {high}",
+    "outside-range": "where {blob} < {low} or {blob} > {high}",
+    "threshold": "{value:.6g}",
+    "some-threshold": "some number between {low:.3g} and {high:.3g}",
     "with-edges": "{where} ({clauses})",
     "edge": "the edge lies between {low:.3g} and {high:.3g}",
     "equal": "where {blob} is {value:.6g}",
@@ -136,12 +148,12 @@ _PLACES = {
     "except": "everywhere but {where}",
     "for-outputs": "in what comes from {blob} {where}",
     "both-places": "{one}, and there only {other}",
-    "in-part": "in some entries, all {where}",
+    "in-part": "{where}, though only in some entries",
     "elsewhere": "elsewhere",
     "in-some": "in some entries",
     "in-the-others": "in the others",
     "at-several": "at {count:,} of {inputs}, from {first} to {last}",
-    "at-some-sampled": "at {count:,} of {inputs} that were measured, such as {first}",
+    "at-some-sampled": "in at least {count:,} of {inputs} that were measured, such as {first}",
     "at-least-at": "at {element}, and perhaps elsewhere",
 }
 

@@ -124,7 +124,9 @@ def test_a_weight_on_the_coupling(mode, seeds):
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9, 1])
 def test_an_error_with_no_pattern_gets_no_cause(share, mode, seeds):
     unexplained = (
-        r"The gradient of bottom\[0\] is wrong (at \d+ of \d+ inputs.*|(nearly )?everywhere), by up"
+        r"The gradient of bottom\[0\] is wrong "
+        r"((in )?at (least )?\d+ of \d+ inputs.*|(nearly )?everywhere)"
+        r"(, by up|\. Its worst error is at least)"
     )
     for seed in (3 * seed + k for seed in seeds for k in range(3)):
         rng, x, z = draw(mode, seed)
