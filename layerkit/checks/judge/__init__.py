@@ -9,6 +9,7 @@ The notation is that of measure/. In reading order:
     sketch           one dot-product test, and the bound that it puts on every entry
     projected        sketches alone, with `bound`, `groups`, `kinks`, `bisect` and `narrow_format`
     blob_factor      a small factor on a whole blob, which no one entry shows
+    swamped          huge outputs, whose entries the bound leaves out
     values           the choice among these, and a second look at a quantised forward
 
 `caffe_rule` and `against_reference` stand apart: they serve GradientChecker and compare.

@@ -21,6 +21,7 @@ from .faults import NonFinite, is_small
 from .outcome import LOOSEST_BOUND, Outcome
 from .projected import check_projected
 from .sketch import clear_by_sketch
+from .swamped import doubts_of_swamped_outputs
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def _check_once(judge: Judge, jacobian: Jacobian, plan: Plan) -> Outcome:
         coverage[name] = replace(coverage[name], resolution=None, is_invisible=False)
 
     outcome.extend(settle_blobs(judge, outcome))
+    outcome.doubts += doubts_of_swamped_outputs(judge.gradients.widest, outcome)
     least = _least_resolution(judge)
     for name, each in coverage.items():
         if each.resolution is not None and each.resolution < least:

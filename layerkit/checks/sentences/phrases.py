@@ -38,6 +38,9 @@ _DOUBTS = {
     "format-hides": "In float64 the gradient of {blob} is right. In {format}, its rounding could "
     "hide an error of a quarter of its largest entry, as when it saturates, cancels or is a long "
     "sum. Try smaller values, {smaller blobs}, or a wider dtype.",
+    "swamped": "Some outputs are so large that rounding hides what {blobs} does to them. They do "
+    "depend on it, and backward gives no gradient for that. If a mask makes them large, use a "
+    "value such as -1e4.",
     "fits-the-local-slope": "forward is quantised: it moves in small jumps. The gradient of "
     "{blobs} is the slope between two jumps, and not the average slope over many. If the jumps are "
     "rounding or a solver's tolerance, backward lacks a term. If they are meant, the gradient is "
