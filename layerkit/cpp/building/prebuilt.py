@@ -24,7 +24,8 @@ SEARCH_PATH = ("-I", str(INCLUDE), "-I", str(emulator.SOURCES))
 COMMON_FLAGS = (
     *("-fPIC", "-fno-semantic-interposition", "-fno-strict-aliasing", "-fwrapv"),
     *("-w", "-fpermissive", "-Wno-narrowing"),  # for code that was written for GCC 4
-    *("-g1", "-gdwarf-4"),  # line numbers, for a fault's place
+    # Line numbers, for a fault's place. In the other order they ask for all debug information.
+    *("-gdwarf-4", "-g1"),
     *("-ffunction-sections", "-fdata-sections"),  # so that the linker can drop what is not used
 )
 _GCC_FLAGS = ("-std=gnu++17", "-pipe", "-fmax-errors=3", *SEARCH_PATH, *COMMON_FLAGS)
