@@ -12,7 +12,7 @@ from typing import Any
 
 from ..checks import Options, Report, compare_layers
 from ..cpp.stock import Changes
-from ..inference import Guess, Target, usable_guesses
+from ..inference import NO_EFFECT, Guess, Target, usable_guesses
 from ..layer import BlobCount
 from ..layer_rules import count_range
 from ..support.attempt import Refusal, attempt
@@ -21,7 +21,6 @@ from .rows import Found
 
 _RTOL = 1e-5  # C++ holds its options and many constants as floats
 _MOST_SHOWN = 3  # options with which the values differ
-_NO_EFFECT = "engine", "debug_info"
 # For an option of each kind: exact as floats, and small enough for the inferred shapes.
 _OTHER_VALUES: dict[type, tuple[float, ...]] = {int: (1, 2, 3), float: (0.5,)}
 _TEST_PHASE = ("phase", "TEST")
@@ -51,7 +50,7 @@ def measured_differences(layer: Found, ours: Target, seed: int) -> tuple[list[st
         *_counts("top", ours.num_tops, theirs.num_tops),
     ]
     read = set(re.findall(r"\w+", ours.origin.code))  # a message may serve other layers too
-    names = read.intersection(option.name for option in ours.options) - set(_NO_EFFECT)
+    names = read.intersection(option.name for option in ours.options) - set(NO_EFFECT)
     theirs, options = theirs.with_only(names), Options(rtol=_RTOL, seed=seed)
     guesses = usable_guesses(theirs, options)
     if not isinstance(guesses, list):

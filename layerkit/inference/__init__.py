@@ -18,11 +18,13 @@ The search draws nothing but the bottoms' values, and counts its budget in trial
 
 from .given import check_given, remarks_on_given, with_skip_advice
 from .guess import Checked, Guess, NoInputs
+from .repairs import NO_EFFECT
 from .search import usable_guesses
 from .target import Target, leader
 from .verdict import Run, infer, infer_or_raise
 
 __all__ = [
+    "NO_EFFECT",
     "Checked",
     "Guess",
     "NoInputs",

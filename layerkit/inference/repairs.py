@@ -22,7 +22,7 @@ Guesses = Iterator[Guess]
 RANGES = (-0.9, 0.9), (0.1, 0.9), (1.1, 3.0)  # the domains of atanh, log and acosh
 _LARGEST_SIZE = 256  # of an axis; a larger number in a message is no size to try
 _FREE_SIZES = 2, 4, 5, 7  # for the axes of a stated shape that have only a name
-_NEVER_SET = "engine", "debug_info"
+NO_EFFECT = "engine", "debug_info"  # options that change no value
 _AXES = {"num": 0, "channels": 1, "height": 2, "width": 3}
 _AXIS = re.compile(
     r"bottom\s*\[(\d+)\]\s*(?:->|\.)\s*(?:data\.)?(?:(num|channels|height|width)\b|shape\W(\d))"
@@ -72,7 +72,7 @@ def _set_any_option(trial: Trial, target: Target) -> Guesses:
 
 
 def _settable(target: Target) -> list[Option]:
-    return [each for each in target.options if each.name not in _NEVER_SET and _values(each)]
+    return [each for each in target.options if each.name not in NO_EFFECT and _values(each)]
 
 
 def _pairs(options: list[Option]) -> list[list[Option]]:

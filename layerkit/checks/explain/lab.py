@@ -20,6 +20,7 @@ from ...support.streams import Stream
 from ..flat import Array, FlatBlob, largest
 from ..judge.entries import Judge
 from ..judge.sketch import random_test
+from ..measure.jacobian import NOISE_GAIN
 from ..measure.stencil import Stencil
 from ..precision import FLOAT64
 from ..run.function import Function, OneAtATime, OneHot, Shifted, gradient_of
@@ -31,7 +32,6 @@ _TEST_CALLS = 8  # for a dot-product test
 _FIRST_SHARE = 0.5  # of the budget goes to the first sample, and the rest to confirming
 _ROOM = 2**21  # entries for whole lines, since a sample of only the largest entries is biased
 _KEPT = 2**14  # entries of a line, its largest, once that room is used up
-_NOISE_GAIN = 4  # as in measure/jacobian.py
 _TRUNCATION = 2**-20  # of an entry, at an inflection, where the second difference shows none
 _CANCELLATION = 2**-30  # of a line's largest entry: what rounding may leave in the others
 _FEW = 4  # elements that are sampled for any one reason
@@ -268,7 +268,7 @@ class Lab:
         true, bound = np.stack([line.at(rows) for line in self._columns.values()], axis=2)
         noise = judge.differences.noise.level
         noise = noise.sum(keepdims=True) if self._is_summed else noise[rows]
-        bound += _NOISE_GAIN * noise[:, None] / np.array([*self._steps.values()])
+        bound += NOISE_GAIN * noise[:, None] / np.array([*self._steps.values()])
         greatest = max(largest(line.values) for line in self._rows.values())
         bound += _TRUNCATION * np.abs(true)
         slack = bound + np.fmax(

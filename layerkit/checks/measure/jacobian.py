@@ -20,7 +20,7 @@ from ..flat import Array, FlatBlob, chunks
 from ..intervals import Intervals
 from .differences import Differences
 
-_NOISE_GAIN = 4  # about six standard deviations of a central difference, which has 0.71 s / h
+NOISE_GAIN = 4  # about six standard deviations of a central difference, which has 0.71 s / h
 _SECOND_NOISE_GAIN = 16  # and of a second difference, which has 2.45 s
 NARROW_KINK = 2**-10  # of the largest entry: a kink between closer derivatives is negligible
 
@@ -83,10 +83,10 @@ class Jacobian:
         second -= 2 * differences.y
         central = np.subtract(above, below, out=above)
         central /= up - down
-        bound = np.multiply(noise, _NOISE_GAIN / up, out=below)
+        bound = np.multiply(noise, NOISE_GAIN / up, out=below)
         np.subtract(central, bound, out=self.intervals.low[run])
         np.add(central, bound, out=self.intervals.high[run])
-        self.loosest[run] = noise.max() * _NOISE_GAIN / up[:, 0]
+        self.loosest[run] = noise.max() * NOISE_GAIN / up[:, 0]
         # The right secant less the left one, beyond what noise explains.
         gap = (np.abs(second, out=second) - _SECOND_NOISE_GAIN * noise).max(axis=1) / up[:, 0]
         self.may_have_kink[run] = ~(gap <= NARROW_KINK * np.abs(central).max(axis=1))
