@@ -125,8 +125,7 @@ def _mismatch(report: Report) -> str:
 def _said(guess: Guess) -> str:
     if _TEST_PHASE not in guess.options:
         return guess.spelt(False)
-    options = tuple(each for each in guess.options if each != _TEST_PHASE)
-    return f"{replace(guess, options=options).spelt(False)} --phase TEST"
+    return f"{guess.without_option('phase').spelt(False)} --phase TEST"
 
 
 def _spelt(value: object) -> str:

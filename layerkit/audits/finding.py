@@ -11,6 +11,7 @@ from ..cpp.reading.layer_class import LayerClass
 from ..cpp.reading.tree import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from ..cpp.stock import changes_of
 from ..native.lexer import decode
+from ..support.files import files_under
 from ..support.wording import suggestion
 from .python_layers import python_layers
 from .rows import Found
@@ -21,7 +22,10 @@ _COPIES = {"build", "distribute", "__pycache__", "site-packages", "node_modules"
 
 def layers_in(path: Path, caffe_root: Path | None, proto: Path | None) -> list[Found]:
     """List the C++ and Python layers under a folder, or in one file, by type."""
-    files = list(_files_under(path)) if path.is_dir() else [path]
+    files = [path]
+    if path.is_dir():
+        found_files = files_under(path, _is_the_forks, is_strict=True)
+        files = [file for file in found_files if not file.name.startswith("test_")]
     scripts = [file for file in files if file.suffix.lower() == ".py"]
     native = [file for file in files if file.suffix.lower() in (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)]
     found = [*_cpp_layers(path, native, caffe_root, proto), *python_layers(scripts)]
@@ -54,16 +58,9 @@ class Names:
         return f"{os.path.relpath(layer.source, self._root)}:{layer.name}"
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
-    """List a folder's files, but for tests, hidden ones, and what a build or pip put there."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _COPIES)
-        files = (Path(parent, name) for name in sorted(names))
-        yield from (f for f in files if not f.name.startswith((".", "test_")) and f.is_file())
+def _is_the_forks(folder: Path) -> bool:
+    """Whether a folder is no link, and none that a build or pip put there."""
+    return folder.name not in _COPIES and not folder.is_symlink()
 
 
 def _cpp_layers(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..checks import Details, Observation, Options, build_report
-from ..native.settings import number
+from ..native.settings import cores, number
 from ..support.options import Positive, checked
 from ..support.output_file import checked_output_file
 from . import inputs_file, pool
@@ -56,7 +56,7 @@ class Order:
 def run(order: Order) -> tuple[AuditReport, bool]:
     """Give the report, and whether Ctrl-C cut it short. Bad arguments are refused first."""
     Options(seed=order.seed, allow=order.allow)
-    jobs = _cores() if order.jobs is None else checked("jobs", Positive, order.jobs)
+    jobs = cores() if order.jobs is None else checked("jobs", Positive, order.jobs)
     seconds = number("LAYERKIT_AUDIT_TIME_LIMIT", "seconds") or _TIME_LIMIT
     html, saved = _output_files(order)
     given = inputs_file.read_text(order.inputs.expanduser()) if order.inputs else ""
@@ -179,7 +179,3 @@ def _existing(given: Path) -> Path:
     path = Path(os.path.abspath(given.expanduser()))
     path.stat()
     return path
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

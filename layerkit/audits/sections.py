@@ -3,29 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from enum import Enum
 from typing import NamedTuple, get_args
 
-from ..checks import Observation, details_of, sentence
+from ..checks import details_of, sentence
+from ..inference import Fault, errors_in, worst_fault
 from ..support.wording import counted, few, listed
 from .rows import Audit, Row, Status, shown
 
-
-class Fault(Enum):
-    """The kinds of failure, the worst first, each with its heading."""
-
-    GRADIENT = "Wrong gradients"
-    CRASH = "Crashes, stray indices and races"
-    BUFFERS = "Broken buffer rules"
-    RESIZE = "Faults only after a resize"
-
-
-_FAULTS = {
-    **dict.fromkeys(("crash", "out-of-bounds", "data-race", "uninitialized-read"), Fault.CRASH),
-    **dict.fromkeys(("accumulates-bottom-diff", "overwrites-param-diff"), Fault.BUFFERS),
-    **dict.fromkeys(("modifies-input", "unwritten-top", "stateful-forward"), Fault.BUFFERS),
-    **dict.fromkeys(("unsafe-in-place", "propagate-down"), Fault.BUFFERS),
-    "stale-shape": Fault.RESIZE,
+_HEADINGS = {
+    Fault.GRADIENT: "Wrong gradients",
+    Fault.CRASH: "Crashes, stray indices and races",
+    Fault.BUFFERS: "Broken buffer rules",
+    Fault.RESIZE: "Faults only after a resize",
 }
 # Remarks on which inputs and files ran, and how. They stay in each row's own report.
 _ROUTINE = re.compile(
@@ -67,7 +56,7 @@ def summary(audit: Audit) -> Iterator[str]:
         yield f"Interrupted, with {left} still to do: {few(audit.unfinished)}."
     faults = Counter(fault_of(row) for row in audit.rows if row.status == "fail")
     if faults:
-        kinds = (f"{fault.value.lower()}: {faults[fault]}" for fault in Fault if faults[fault])
+        kinds = (f"{_HEADINGS[fault].lower()}: {faults[fault]}" for fault in sorted(faults))
         yield f"Of the failures, {'; '.join(kinds)}."
     changed = _changed(audit)
     if changed or audit.passed_over:
@@ -82,8 +71,8 @@ def summary(audit: Audit) -> Iterator[str]:
 def sections(audit: Audit) -> list[Section]:
     failed = [row for row in audit.rows if row.status == "fail"]
     found = [
-        Section(fault.value, "fail", [_failure(row) for row in failed if fault_of(row) is fault])
-        for fault in Fault
+        Section(heading, "fail", [_failure(row) for row in failed if fault_of(row) is fault])
+        for fault, heading in _HEADINGS.items()
     ]
     changed = sorted(_changed(audit), key=lambda row: not row.differences)
     undecided = [row for row in audit.rows if row.lacks_verdict]
@@ -100,20 +89,8 @@ def sections(audit: Audit) -> list[Section]:
 
 def fault_of(row: Row) -> Fault:
     """Give the worst kind among a failed row's errors."""
-    return min(map(_fault, _errors(row)), key=list(Fault).index, default=Fault.GRADIENT)
-
-
-def _fault(error: Observation) -> Fault:
-    if any(each.kind == "just-resized" for each in error.after):
-        return Fault.RESIZE
-    return _FAULTS.get(error.code, Fault.GRADIENT)
-
-
-def _errors(row: Row) -> list[Observation]:
-    """List the errors, without the one that only sums up on which devices the others were."""
-    seen = details_of(row.report).observations if row.report is not None else ()
-    errors = [each for each in seen if each.is_error]
-    return [each for each in errors if not each.kind.endswith(("-is-wrong", "-are-wrong"))]
+    assert row.report is not None
+    return worst_fault(row.report)
 
 
 def _changed(audit: Audit) -> list[Row]:
@@ -121,9 +98,9 @@ def _changed(audit: Audit) -> list[Row]:
 
 
 def _failure(row: Row) -> Entry:
-    errors = sorted(_errors(row), key=lambda each: list(Fault).index(_fault(each)))
-    lines = [f"{each.code}: {sentence(each)}" for each in errors]
-    if not lines and row.report is not None:
+    assert row.report is not None
+    lines = [f"{each.code}: {sentence(each)}" for each in errors_in(row.report)]
+    if not lines:
         lines = [f"{counted(row.report.mismatch_count, 'mismatch', 'mismatches')} by Caffe's rule."]
     return Entry(row, [*lines, *_remarks(row)], replay=row.replay)
 

@@ -26,7 +26,7 @@ from .allow import allowing, doubts_if_cut_short
 from .case import Case, Mode, Options, checked_seed, is_shape
 from .compare import compare_layers, comparison_report
 from .explain.causes import names_a_cause
-from .flat import FlatLayout, Slot, disagree, largest, looks_like_labels
+from .flat import FlatLayout, Slot, disagree, flatten, largest, looks_like_labels
 from .gradient_checker import GradientChecker
 from .judge.against_reference import Compared
 from .layer_check import check_layer, lacks_backward
@@ -93,6 +93,7 @@ __all__ = [
     "doubts_if_cut_short",
     "filled",
     "first_forward",
+    "flatten",
     "is_shape",
     "lacks_backward",
     "largest",

@@ -1,11 +1,11 @@
 """How a fork uses a layer: in its prototxts and READMEs, and in the layer's gtest file."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +14,11 @@ from ..native.lexer import decode, without_comments
 from ..prototxt.message import Message, Word
 from ..prototxt.parser import parse
 from ..prototxt.source import Source
+from ..support.files import files_under
 from ..support.options import Option
 from ..traits import Origin
 
-_MOST_ENTRIES = 5000  # to list under a root, nearest first, since it may be a home folder
+_MOST_FILES = 5000  # to list under a root, nearest first, since it may be a home folder
 _MOST_BYTES = 1 << 20  # of one file; a net of a thousand layers is smaller
 _MOST_USES = 40  # to read in one file, since a deep net only repeats itself
 _LARGEST_OPTION = 12  # a real net's sizes, such as 4096 outputs, would only make a check slow
@@ -41,7 +42,8 @@ def examples_of(origin: Origin, options: Sequence[Option]) -> list[Example]:
     if origin.path is None:
         return []
     found: Counter[Example] = Counter()
-    for file in _files_under(origin.root or _project_of(origin.path)):
+    files = files_under(origin.root or _project_of(origin.path), lambda at: not at.is_symlink())
+    for file in islice(files, _MOST_FILES):
         if _NET_FILE.search(file.name):
             blocks = _blocks(_text(file), origin.type_name)
             found.update({_of_block(block, options): 1 for block in blocks})
@@ -57,26 +59,11 @@ def _project_of(path: Path) -> Path:
     return next(projects, path.parent)
 
 
-def _files_under(root: Path) -> list[Path]:
-    files, folders, seen = [], [root], 0
-    for folder in folders:
-        with suppress(OSError):
-            for entry in sorted(os.scandir(folder), key=lambda each: each.name):
-                seen += 1
-                if entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
-                    folders.append(Path(entry))
-                elif _NET_FILE.search(entry.name) or entry.name.startswith("test_"):
-                    files.append(Path(entry))
-        if seen > _MOST_ENTRIES:
-            break
-    return files
-
-
 def _text(file: Path) -> str:
     """Read a file. One that cannot be read or is too large is no evidence, and is empty."""
     with suppress(OSError):
         status = file.stat()
-        if file.is_file() and status.st_size <= _MOST_BYTES:
+        if status.st_size <= _MOST_BYTES:
             return _read(file, status.st_mtime_ns)
     return ""
 

@@ -16,13 +16,14 @@ from ..inputs.patterns import Pattern
 from ..running.layer_call import failed_pass
 from ..support.attempt import Refusal, attempt
 from ..support.wording import add_context, first_line, listed
+from .blame import Run
 from .guess import Checked, Fixed, Guess
-from .repairs import named_options, runs_past_a_list
+from .objections import OVERRUNS, Kind, Trial, runs_past_a_list
+from .option_repairs import named_options
 from .search import Search
 from .target import Target
 from .templates import templates
-from .trials import OVERRUNS, Kind, Trial, Trials
-from .verdict import Run
+from .trials import Trials
 
 _MOST_TRIALS = 60  # for each cause
 _MOST_ELEMENTS = 1 << 20  # in the bottoms; on more, the trials would take longer than a check

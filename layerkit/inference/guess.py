@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..blob import Array
 from ..checks import Case, Options, Report
 from ..inputs.patterns import Pattern
+
+LARGEST_SIZE = 256  # of an axis; a larger number in a message is no size to try
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,9 @@ class Guess:
 
     def with_options(self, options: dict[str, Any]) -> Guess:
         return replace(self, options=tuple(sorted((dict(self.options) | options).items())))
+
+    def without_option(self, name: str) -> Guess:
+        return replace(self, options=tuple(each for each in self.options if each[0] != name))
 
     def skipping(self, *names: str) -> Guess:
         return replace(self, skip=tuple(sorted({*self.skip, *names})))
@@ -82,6 +88,9 @@ class Guess:
         if self.in_place:
             parts.append("in_place=True")
         return ", ".join(parts) or "no bottoms"
+
+
+Guesses = Iterator[Guess]
 
 
 def _written(value: Any) -> str:

@@ -16,10 +16,12 @@ from ..checks import Options
 from ..layer_rules import count_range
 from ..support.wording import counted, listed
 from .guess import Fixed, Guess, NoInputs
-from .repairs import repairs, runs_past_a_list
+from .objections import Kind, Trial, runs_past_a_list
+from .option_repairs import switches
+from .repairs import repairs
 from .target import Target
 from .templates import templates
-from .trials import Kind, Trial, Trials
+from .trials import Trials
 
 _BUDGET = 1500  # trials for one layer
 _FOR_A_FAMILY = 300  # in each round, so that one family does not starve the others
@@ -29,6 +31,8 @@ _COSTS = {Kind.ENDLESS: 300, Kind.CRASHED: 4}  # in trials, as these take longer
 _SAME_OBJECTION = 3  # times that one is repaired on one path, as a loop meets it for each bottom
 _ENOUGH_STARTS = 2  # to see that a family has too few bottoms
 _MOST_EXAMPLES = 3
+_MOST_SWITCHES = 8  # each costs a check
+_FOR_A_SWITCH = 10  # trials, to set an option that it calls for
 _MOST_ELEMENTS = 5000  # in a guess's bottoms
 
 
@@ -53,12 +57,24 @@ class Search:
                 break
         least_flaw = max((each.kind for each in best.values()), default=None)
         found = {each.guess: each for _, each in sorted(best.items()) if each.kind == least_flaw}
-        # A net may switch a gradient off by an option, and that is no fault of the layer.
-        if any(not each.silent for each in found.values()):
-            found = {k: each for k, each in found.items() if not (each.silent and k.options)}
         # A function's further arguments are as likely to be settings as inputs.
         has_one_use = least_flaw is not Kind.NONE or self._target.is_function
         return list(found.values())[: 1 if has_one_use else None]
+
+    def switched(self, uses: Sequence[Trial]) -> Iterator[Trial]:
+        """Yield the first use with one boolean or enum changed, wherever forward is then new.
+
+        An option that leaves forward as it is can change the gradient only on purpose.
+        """
+        first, known = uses[0], {each.outputs for each in uses}
+        found = 0
+        for start in switches(first.guess, self._target):
+            trials = self.walk(start, False, self._spent + _FOR_A_SWITCH)
+            trial = next((each for each in trials if each.kind >= first.kind), None)
+            if trial and trial.outputs not in known and found < _MOST_SWITCHES:
+                known.add(trial.outputs)
+                found += 1
+                yield trial
 
     def best_of(self, starts: Sequence[Guess], is_blind: bool, budget: int) -> Trial | None:
         """Give the first trial with no flaw, or else the usable one with the least, or None."""

@@ -5,77 +5,30 @@ no derivative and judges no gradient.
 """
 
 import io
-import linecache
-import re
-import signal
-import threading
-import traceback
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from enum import IntEnum, auto
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from ..blob import Array
-from ..checks import Case, Options, Subject, as_checked
+from ..checks import Case, Options, Subject, as_checked, flatten
 from ..cuda import CompileError, DeviceUnavailableError
 from ..layer import Layer
 from ..running.state import borrowed
 from ..support.recorder import Crash, Recorder, recorders, recording
 from ..support.streams import Stream, signed
-from ..support.wording import first_line
 from .guess import Fixed, Guess
+from .objections import OVERRUNS, Kind, Trial, objection_to, time_limit
 from .target import Target
 
-OVERRUNS = "crash", "out-of-bounds"  # the codes of the faults that wrong inputs cause
 _STEP = 1e-4  # seldom takes a value past a whole number, and still shows in float32
 _LEAP = 3  # enough to win a maximum, or to pass a threshold
 _UNWRITTEN = 0.8125  # put into the diffs before backward; exact in every format
 _MOST_ELEMENTS = 100_000  # in the tops and parameters; more would make the check slow
-_CPU_SECONDS = 10  # for a trial of Python code. C++ has its own limit.
 _EDGES = (0, 1), (1, -1), (-1, 1)  # where log, sqrt and acos end, each with the way inwards
 _STEEPER = 3  # from 0.1 to 0.001 off an edge, the slope of even x log x grows by more than this
-
-
-class Kind(IntEnum):
-    """What is wrong with a guess. The later, the further it got. From FLAT on, it can be used."""
-
-    REFUSED = auto()  # an exception or a failed CHECK, up to the end of forward
-    ENDLESS = auto()
-    CRASHED = auto()
-    MISSHAPEN = auto()  # a top or a parameter is empty, or huge
-    NOT_FINITE = auto()
-    BACKWARD = auto()  # it raised
-    LABELS = auto()  # a float bottom is used as whole numbers
-    NOT_LABELS = auto()  # a bottom of labels is used as real numbers
-    NO_WORK = auto()
-    FLAT = auto()  # forward is flat in a bottom to which backward gives a gradient
-    IDENTITY = auto()
-    IDLE = auto()  # a bottom's values have no effect
-    UNREAD = auto()  # nor have those at a bottom's end, as if it were too large
-    NONE = auto()
-
-
-class Trial(NamedTuple):
-    """How a guess fared."""
-
-    guess: Guess
-    kind: Kind = Kind.NONE
-    text: str = ""  # the objection
-    place: str = ""  # its file and line, if it has them
-    source: str = ""  # the code there
-    bottom: int = 0  # the one that it is about, from LABELS on
-    silent: Sequence[int] = ()  # bottoms that have an effect, and get no gradient from backward
-    constant: Sequence[int] = ()  # float bottoms that the layer or the user keeps out of the check
-    is_loss: bool = False
-
-    @property
-    def is_usable(self) -> bool:
-        return self.kind >= Kind.FLAT
 
 
 class Trials:
@@ -95,7 +48,7 @@ class Trials:
             except (CompileError, DeviceUnavailableError):
                 raise  # no other inputs would help
             except Exception as error:
-                self.done[guess] = _objection(guess, error, Kind.REFUSED)
+                self.done[guess] = objection_to(guess, error, Kind.REFUSED)
         return self.done[guess]
 
     def is_steep(self, guess: Guess) -> bool:
@@ -111,7 +64,7 @@ class Trials:
             redirect_stderr(io.StringIO()),
             warnings.catch_warnings(action="ignore"),
             borrowed(layer := self._layer(guess.options)),
-            _time_limit(is_needed=self.target.origin.path is not None),
+            time_limit(is_needed=self.target.origin.path is not None),
         ):
             yield _Probe(as_checked(layer, case), guess, case)
 
@@ -129,7 +82,7 @@ class _Probe:
         harness = subject.first_harness(self._case.devices[0])
         if overruns := self._overruns():
             raise overruns[0]
-        self._tops = _flat([blob.data for blob in harness.top])
+        self._tops = flatten([blob.data for blob in harness.top])
         for role, blobs in (("top", harness.top), ("param", self._layer.blobs)):
             for i, blob in enumerate(blobs):
                 if not 0 < blob.count <= _MOST_ELEMENTS:
@@ -151,7 +104,7 @@ class _Probe:
         except Crash:
             pass  # if forward has work on these inputs, this is for the check to report
         except Exception as error:
-            return _objection(guess, error, Kind.BACKWARD)
+            return objection_to(guess, error, Kind.BACKWARD)
         diffs = {i: harness.bottom[i].diff for i in asked}
         gets_gradient = [i for i in asked if not np.isin(diffs[i], (0, _UNWRITTEN)).all()]
         has_parameters = len(harness.inputs) > len(asked)
@@ -192,7 +145,10 @@ class _Probe:
         kind, text, i = min(objections, default=(Kind.NONE, "", 0))
         silent = [k for k in asked if k in smooth and k not in gets_gradient]
         constant = [k for k in self.floats if k not in asked]
-        return Trial(guess, kind, text.format(i), bottom=i, silent=silent, constant=constant)
+        outputs = hash((self._tops.tobytes(), *(blob.shape for blob in self._layer.blobs)))
+        return Trial(
+            guess, kind, text.format(i), bottom=i, silent=silent, constant=constant, outputs=outputs
+        )
 
     def _may_have_gradient(self, i: int) -> bool:
         kept_out = *self._subject.traits.left_out, *self._case.options.skipped
@@ -245,69 +201,8 @@ class _Probe:
             harness = self._subject.harness(self._case.dtype, self._case.devices[0], arrays)
         except Exception:
             return None
-        return _flat([blob.data for blob in harness.top])
-
-
-def _flat(arrays: list[Array]) -> Array:
-    return np.concatenate([np.empty(0), *arrays], axis=None)
+        return flatten([blob.data for blob in harness.top])
 
 
 def _differ(tops: Array | None, others: Array) -> bool:
     return tops is not None and not np.array_equal(tops, others, equal_nan=True)
-
-
-def _objection(guess: Guess, error: Exception, kind: Kind) -> Trial:
-    """Describe what the layer raised, with the line of its code that did."""
-    text = (
-        str(error).partition("\n")[0] if type(error) in (ValueError, Crash) else first_line(error)
-    )
-    if isinstance(error, _TimeIsUp) or (isinstance(error, Crash) and "endless loop" in text):
-        kind, text = Kind.ENDLESS, "it does not end, as in an endless loop"
-    elif isinstance(error, Crash):
-        if error.code not in OVERRUNS:
-            return Trial(guess)  # such as a race, which no shape or label explains
-        kind = Kind.CRASHED
-    frames = traceback.extract_tb(error.__traceback__)
-    places = [(each.filename, each.lineno or 0) for each in frames if _is_the_users(each.filename)]
-    places += [(file, int(line)) for file, line in re.findall(r", at (.+?):(\d+)", text)]
-    if not places:
-        return Trial(guess, kind, text)
-    file, line = places[-1]
-    linecache.checkcache(file)
-    source = linecache.getline(file, line)
-    if re.search(r"\braise\b|FATAL|NOT_IMPL", source):  # the condition stands before it
-        source = "".join(linecache.getline(file, line - k) for k in (2, 1)) + source
-    return Trial(guess, kind, text, f"{file}:{line}", source)
-
-
-@cache
-def _is_the_users(file: str) -> bool:
-    path = Path(file)
-    is_library = {"site-packages", "dist-packages"} & set(path.parts)
-    libraries = Path(__file__).parents[1], Path(traceback.__file__).parent
-    return not (is_library or file.startswith("<") or any(map(path.is_relative_to, libraries)))
-
-
-class _TimeIsUp(RuntimeError):
-    pass
-
-
-@contextmanager
-def _time_limit(is_needed: bool) -> Iterator[None]:
-    """Interrupt the user's own Python code once it has had its CPU time. It takes the main thread.
-
-    A library is left to finish, since it may be compiling the layer.
-    """
-
-    def interrupt(_: int, frame: object) -> None:
-        if _is_the_users(frame.f_code.co_filename):  # type: ignore[attr-defined]
-            raise _TimeIsUp
-
-    is_main = threading.current_thread() is threading.main_thread()
-    with ExitStack() as stack:
-        if is_needed and is_main and hasattr(signal, "setitimer"):
-            usual = signal.signal(signal.SIGVTALRM, interrupt)
-            stack.callback(signal.signal, signal.SIGVTALRM, usual or signal.SIG_DFL)
-            before = signal.setitimer(signal.ITIMER_VIRTUAL, _CPU_SECONDS, 0.01)
-            stack.callback(signal.setitimer, signal.ITIMER_VIRTUAL, *before)
-        yield

@@ -28,6 +28,7 @@ from typing import Self, TypeVar
 from .cache import digest
 from .errors import CompileError, DeviceUnavailableError
 from .launches import with_emulated_launches
+from .settings import cores
 
 Argument = str | Path
 Item = TypeVar("Item")
@@ -174,8 +175,8 @@ def write_source(path: Path, text: str) -> None:
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map `work` over `items` with a thread for each core, for work that waits on a compiler."""
-    interrupted, cores = _interrupted.get() or threading.Event(), len(os.sched_getaffinity(0))
-    with ThreadPoolExecutor(cores, initializer=_interrupted.set, initargs=(interrupted,)) as pool:
+    interrupted = _interrupted.get() or threading.Event()
+    with ThreadPoolExecutor(cores(), initializer=_interrupted.set, initargs=(interrupted,)) as pool:
         try:
             jobs = [pool.submit(work, item) for item in items]
             # In short waits, since a signal that another thread receives does not end a long one.

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 
 def number(variable: str, unit: str) -> float | None:
@@ -10,6 +11,11 @@ def number(variable: str, unit: str) -> float | None:
     if not re.fullmatch(r"(\d*\.?\d+)?", given):
         raise ValueError(f"{variable} must be a number of {unit}, not {given!r}")
     return float(given) if given else None
+
+
+def cores() -> int:
+    """Count the cores that this process may use, which `taskset` limits."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def gibibytes(variable: str, default: float) -> int:

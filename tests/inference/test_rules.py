@@ -12,15 +12,11 @@ import pytest
 import layerkit as lk
 from layerkit.checks import Options
 from layerkit.cli import app
-from layerkit.inference import NoInputs, Target, infer, templates, trials
+from layerkit.inference import NoInputs, Target, infer, objections
 from tests.helpers import one_line
 from tests.zoo.kit import Formula, Loss, elementwise
 
-
-@pytest.fixture(autouse=True)
-def small_maps(monkeypatch):
-    """A failure is located entry by entry, which is slow on the real first template."""
-    monkeypatch.setattr(templates, "_TEMPLATES", ("2x3x2x2", *templates._TEMPLATES[1:]))
+pytestmark = pytest.mark.usefixtures("small_maps")
 
 
 def clamped_log():
@@ -89,7 +85,7 @@ def test_an_endless_loop_ends_the_search(monkeypatch):
         while True:
             pass
 
-    monkeypatch.setattr(trials, "_CPU_SECONDS", 0.02)
+    monkeypatch.setattr(objections, "_CPU_SECONDS", 0.02)
     with pytest.raises(ValueError, match="endless loop"):
         lk.check(Formula(endless, None))
 

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from layerkit.checks import Options
-from layerkit.inference import NoInputs, Target, infer, search, templates
+from layerkit.inference import NoInputs, Target, infer, search
 from tests.checks.test_zoo import CASES
 from tests.helpers import sampled
+
+pytestmark = pytest.mark.usefixtures("small_maps")
 
 # The bugs that no drawn values show, by what they need. A sweep or given inputs find them.
 NEED_SPECIAL_VALUES = {
@@ -32,8 +34,6 @@ SPECIAL = {name for names in NEED_SPECIAL_VALUES.values() for name in names}
 
 
 def verdict_without_inputs(case, monkeypatch):
-    # Smaller maps and a smaller budget, since failures are located entry by entry.
-    monkeypatch.setattr(templates, "_TEMPLATES", ("2x3x2x2", *templates._TEMPLATES[1:]))
     monkeypatch.setattr(search, "_BUDGET", 250)
     layer, _ = case.build(np.random.default_rng(0), np.float64)
     result = infer(Target.of(layer).with_only(()), Options(**case.options))

@@ -11,11 +11,12 @@ Files are listed nearest first, and wherever several would serve, the first wins
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
 from ...native.lexer import decode
+from ...support.files import files_under
 from .outline import CppFile
 
 HEADER_SUFFIXES = (".hpp", ".h", ".cuh", ".hh", ".hxx", ".inc")
@@ -75,8 +76,8 @@ class Tree:
         def distance(file: Path) -> tuple[bool, ...]:
             return file != self.path, file.stem.lower() != stem, file.parent != self.folder
 
-        found = {root: [*_files_under(root)] for root in self.roots}
-        found[self.root][:0] = _files_in(self.folder)  # whose name need not be a usual one
+        found = {root: _usual_files(root) for root in self.roots}
+        found[self.root][:0] = _readable_files(self.folder, lambda _: False)  # of any name
         if self.path.is_dir() and not _is_caffe_tree(self.root):
             found[self.root] += _files_in_any_folder(self.folder, _MOST_LEVELS)
         return {root: sorted(dict.fromkeys(files), key=distance) for root, files in found.items()}
@@ -174,7 +175,7 @@ def _repository_around(root: Path) -> list[Path]:
     for folder in root.parents[:_MOST_LEVELS]:
         if folder in everyones or root in everyones:
             break
-        has_proto = any(file.suffix == ".proto" for file in _files_under(folder))
+        has_proto = any(file.suffix == ".proto" for file in _usual_files(folder))
         if has_proto or os.path.exists(folder / ".git"):
             return [folder]
     return []
@@ -184,23 +185,28 @@ def _files_in_any_folder(folder: Path, levels: int) -> Iterator[Path]:
     """List the folders in a folder, whatever their names, but for links and whole Caffe trees."""
     for inner in _entries(folder) if levels else ():
         if os.path.isdir(inner) and not inner.is_symlink() and not _is_caffe_tree(inner):
-            yield from _files_under(inner)
+            yield from _usual_files(inner)
             yield from _files_in_any_folder(inner, levels - 1)
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    return (file for file in _entries(folder) if os.path.isfile(file) and os.access(file, os.R_OK))
+def _readable_files(folder: Path, enters: Callable[[Path], bool]) -> list[Path]:
+    return [file for file in files_under(folder, enters) if os.access(file, os.R_OK)]
 
 
-def _files_under(folder: Path, is_caffes: bool = False) -> Iterator[Path]:
-    """List a folder and the usual ones in it, or all in it if it `is_caffes`, as src/caffe is."""
-    yield from _files_in(folder)
-    for inner in _entries(folder):
-        if (is_caffes or inner.name.lower() in _USUAL_FOLDERS) and os.path.isdir(inner):
-            enters_caffe = inner.name == "caffe" and folder.name in ("src", "include")
-            is_a_checkout = _is_caffe_tree(inner) and enters_caffe  # as in ~/src/caffe
-            if not (is_a_checkout or (is_caffes and inner.is_symlink())):
-                yield from _files_under(inner, is_caffes or enters_caffe)
+def _usual_files(root: Path) -> list[Path]:
+    """List a folder and the usual ones in it, and all that is under src/caffe or include/caffe."""
+
+    def is_caffes(folder: Path) -> bool:
+        return folder.name == "caffe" and folder.parent.name in ("src", "include")
+
+    def enters(folder: Path) -> bool:
+        if is_caffes(folder) and _is_caffe_tree(folder):
+            return False  # a checkout, as in ~/src/caffe
+        if any(is_caffes(above) and root in above.parents for above in folder.parents):
+            return not folder.is_symlink()
+        return folder.name.lower() in _USUAL_FOLDERS
+
+    return _readable_files(root, enters)
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -1,0 +1,30 @@
+"""Listing the files under a folder."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+
+def files_under(
+    folder: Path, enters: Callable[[Path], bool], is_strict: bool = False
+) -> Iterator[Path]:
+    """Yield the files that are not hidden: level by level, and by name within a folder.
+
+    enters: whether to list an inner folder too, which may be a link.
+    is_strict: raise for a folder that cannot be read, which otherwise counts as empty.
+    """
+    folders = deque([folder])
+    while folders:
+        parent = folders.popleft()
+        try:
+            names = sorted(os.listdir(parent))
+        except OSError:
+            if is_strict:
+                raise
+            continue
+        for path in (parent / name for name in names if not name.startswith(".")):
+            if os.path.isfile(path):
+                yield path
+            elif os.path.isdir(path) and enters(path):
+                folders.append(path)

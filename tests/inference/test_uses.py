@@ -1,0 +1,196 @@
+"""Which uses of a layer are checked, and whose fault a failure with an option or an index is."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pytest
+
+import layerkit as lk
+from layerkit.checks import Options
+from layerkit.inference import Target, infer
+from layerkit.inference.examples import Example, examples_of
+from layerkit.inputs.patterns import Pattern
+from layerkit.support.options import Option
+from layerkit.traits import Origin
+from tests.helpers import one_line
+from tests.zoo.kit import Formula, Neuron, elementwise
+
+pytestmark = pytest.mark.usefixtures("small_maps")
+
+
+def inferred(kind, folder, net=""):
+    """Check a class whose fork is `folder`, with a net there that has these fields for it."""
+    if net:
+        (folder / "train.prototxt").write_text(f'layer {{ type: "{kind.__name__}" {net} }}')
+    report, guess = infer(Target.of_class(kind, {}, folder), Options())
+    return report.verdict, dict(guess.options), one_line(report)
+
+
+class Wave(Formula):
+    """Right as a sine, and with the wrong sign as a cosine."""
+
+    num_bottoms = 1
+
+    def __init__(self, shape: Literal["SIN", "COS"] = "SIN"):
+        function, slope = (np.sin, np.cos) if shape == "SIN" else (np.cos, np.sin)
+        super().__init__(function, lambda dy, x: dy * slope(x))
+
+
+class AddingWave(Wave):
+    def write_bottom_diff(self, blob, gradient):
+        blob.diff[...] += gradient
+
+
+def test_an_enum_that_changes_forward_is_tried(tmp_path):
+    verdict, options, said = inferred(Wave, tmp_path)
+    assert (verdict, options) == ("fail", {"shape": "COS"})
+    assert "With -b 2x3x2x2 it passes." in said
+
+
+def test_a_lesser_fault_of_the_defaults_does_not_hide_a_wrong_gradient(tmp_path):
+    verdict, options, said = inferred(AddingWave, tmp_path)
+    assert (verdict, options) == ("fail", {"shape": "COS"})
+    assert "error wrong-scale" in said and "error accumulates-bottom-diff" in said
+
+
+class Product(Formula):
+    """Each option changes a gradient on purpose, and only `frozen` changes forward too."""
+
+    def __init__(self, to_input: bool = True, damping: float = 1.0, frozen: bool = False):
+        def gradient(dy, x, w):
+            dx = damping * dy * (w + frozen) if to_input else None
+            return dx, None if frozen else (dy * x).sum()
+
+        super().__init__(lambda x, w: x * (w + frozen), gradient, params=[()])
+
+    num_bottoms = 1
+
+
+@pytest.mark.parametrize(
+    ("block", "verdict", "says"),
+    [
+        ("to_input: false", "pass", "to_input=False switches off the gradient of bottom[0], and"),
+        ("frozen: true", "pass", "frozen=True switches off the gradient of param[0]."),
+        ("damping: 0.5", "fail", "Without -o damping=0.5, forward is the same and that gradient"),
+    ],
+)
+def test_an_option_that_changes_a_gradient_on_purpose(tmp_path, block, verdict, says):
+    found, _, said = inferred(Product, tmp_path, f"product_param {{ {block} }}")
+    assert found == verdict and says in said, said
+
+
+def test_a_switch_that_leaves_forward_alone_is_not_tried(tmp_path):
+    verdict, _, said = inferred(Product, tmp_path)
+    assert verdict == "pass" and "frozen=True" in said and "to_input" not in said
+
+
+class Offset(Formula):
+    num_bottoms = 1
+
+    def __init__(self):
+        super().__init__(lambda x, w: np.sin(x) + w, lambda dy, x, w: (dy * np.cos(x), None))
+        self.param_shapes = [()]
+
+
+@pytest.mark.parametrize(
+    ("rate", "verdict", "says"),
+    [(0, "pass", "whose lr_mult is 0 in its nets"), (1, "fail", "Only a parameter is at fault")],
+)
+def test_a_parameter_that_its_nets_do_not_learn(tmp_path, rate, verdict, says):
+    found, _, said = inferred(Offset, tmp_path, f"param {{ lr_mult: {rate} }}")
+    assert found == verdict and says in said, said
+
+
+def unpooled(x, places):
+    assert x.shape == places.shape and x.ndim == 4
+    top = np.zeros((*x.shape[:2], 2 * x[0, 0].size))
+    rows = x.reshape(*x.shape[:2], -1)
+    np.put_along_axis(top, places.reshape(rows.shape).astype(int), rows, axis=2)
+    return top
+
+
+def pooled(dy, x, places):
+    rows = places.reshape(*x.shape[:2], -1).astype(int)
+    return np.take_along_axis(dy, rows, axis=2).reshape(x.shape), None
+
+
+def test_indices_that_repeat_may_be_no_valid_input():
+    layer = Formula(unpooled, pooled)
+    layer.num_bottoms = 2
+    report = lk.check(layer, raise_exception=False)
+    assert report.verdict == "inconclusive", report
+    assert "right if no index in bottom[1] repeats" in one_line(report)
+
+
+def test_a_wrong_bottom_that_is_only_partly_read_gives_no_verdict():
+    def gradient(dy, x, y):
+        return dy * y.flat[0], np.ones_like(y)
+
+    layer = Formula(lambda x, y: x * y.flat[0], gradient)
+    layer.num_bottoms = 2
+    report = lk.check(layer, raise_exception=False)
+    assert report.verdict == "inconclusive", report
+    assert "it reads only a part of bottom[1]" in one_line(report)
+
+
+class AddingLog(Neuron):
+    def forward_cpu(self, bottom, top):
+        top[0].data[...] = np.log(np.maximum(bottom[0].data, 1e-9))
+
+    def backward_cpu(self, top, propagate_down, bottom):
+        bottom[0].diff[...] += top[0].diff / np.maximum(bottom[0].data, 1e-9)
+
+
+def test_another_fault_does_not_get_a_layer_blamed_for_values_outside_its_domain():
+    report = lk.check(AddingLog(), raise_exception=False)
+    errors = [each.code for each in report.findings if each.severity == "error"]
+    assert errors == ["accumulates-bottom-diff"] and "and wrong outside" in one_line(report)
+
+
+@pytest.mark.parametrize(("code", "is_said"), [("n * sizeof(float)", True), ("n", False)])
+def test_code_that_takes_its_values_for_floats_is_checked_in_float32_too(code, is_said):
+    layer = elementwise(np.sin, lambda x: np.cos(x) * (8 / x.itemsize) / 2)
+    target = replace(Target.of(layer), origin=Origin("Sine", f"bottom[0] {code}"))
+    report = infer(target, Options()).report
+    assert report.verdict == "fail"
+    assert ("In float32, which Caffe trains in" in one_line(report)) == is_said
+
+
+GTEST = """
+WaveLayerTest() : blob_bottom_(new Blob<Dtype>(2, 9, 3, 3)), blob_top_(new Blob<Dtype>()) {}
+TYPED_TEST(WaveLayerTest, TestForward) { param->set_rate(7); }
+TYPED_TEST(WaveLayerTest, TestGradient) {
+  param->set_shape(WaveParameter_Shape_COS);  // param->set_rate(5);
+  param->set_shared(false);
+  param->add_axis(1); param->add_axis(-1);
+  GradientChecker<Dtype> checker(1e-2, 1e-3);
+}
+"""
+
+
+def test_a_gtest_file_gives_shapes_and_the_options_of_its_gradient_tests(tmp_path):
+    (tmp_path / "test_wave_layer.cpp").write_text(GTEST)
+    (tmp_path / "test_other_layer.cpp").write_text(GTEST.replace("9", "8"))
+    options = [
+        Option("rate", int, 1),
+        Option("shape", str, "SIN", ("SIN", "COS")),
+        Option("shared", bool, True, (False, True)),
+        Option("axis", int, is_repeated=True),
+    ]
+    assert examples_of(Origin("Wave", "", tmp_path / "wave_layer.cpp", tmp_path), options) == [
+        Example(shapes=(Pattern((2, 9, 3, 3)),)),
+        Example((("axis", (1, -1)), ("shape", "COS"), ("shared", False))),
+    ]
+
+
+def test_a_shape_that_only_the_gtest_file_has_is_found(tmp_path):
+    def sine(x):
+        if x.size != 2 * 9 * 3 * 3:
+            raise ValueError("no")
+        return np.sin(x)
+
+    (tmp_path / "test_wave_layer.cpp").write_text(GTEST)
+    origin = Origin("Wave", "bottom[0]", tmp_path / "wave_layer.cpp", tmp_path)
+    target = replace(Target.of(elementwise(sine, np.cos)), origin=origin)
+    assert infer(target, Options()).arguments == ["-b", "2x9x3x3"]
