@@ -106,18 +106,21 @@ class Stencil:
         """Try the other steps for outputs whose bound is looser than `wanted`. Updates `best`.
 
         A rough output calls for shorter steps, which get clear of kinks and curvature. A smooth one
-        calls for a longer step, which stands out of the noise. Each keeps its tightest estimate.
+        calls for a longer step, which stands out of the noise. So does one that a shorter step has
+        made far worse, since it is only noisier than was assumed. Each keeps its tightest estimate.
         """
         value, bound = best
         loose = bound > wanted
         if not loose.any():
             return best
         is_rough = self.is_rough(best)
+        is_noisy = ~is_rough
         for step in self.precision.stencil_steps[1:]:
-            suits = ~is_rough if step > self.step else is_rough
+            suits = is_noisy if step > self.step else is_rough
             could_gain = bound > _WORTH_A_STEP * self._rounding(value, step)
             if (loose & suits & could_gain).any():
                 new = self.at(direction, step)
+                is_noisy |= new.error_bound > _ROUGH * bound
                 better = loose & (new.error_bound < bound)
                 value[better], bound[better] = new.value[better], new.error_bound[better]
                 loose &= bound > wanted

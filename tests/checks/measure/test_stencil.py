@@ -57,3 +57,11 @@ def test_a_shorter_step_is_tried_only_if_it_can_halve_the_bound(kink, calls):
     function = Stored(FLOAT64, lambda x: x + kink * np.maximum(x - 1.0001, 0), [1])
     _, bound = Stencil(function, None).search(np.ones(1), wanted=0)
     assert len(function.points) == calls and bound < 8e-10
+
+
+def test_noise_that_passes_for_roughness_gets_the_longer_step():
+    stencil = Stencil(ClosedForm(with_noise(lambda x: 3 * x, 1e-12, 1000), [1.0]), None)
+    usual = stencil.at(np.ones(1), stencil.step)
+    assert stencil.is_rough(usual).all()
+    value, bound = stencil.search(np.ones(1), wanted=0)
+    assert np.median(bound) < np.median(usual.error_bound) / 32 and abs(value - 3).max() < 1e-9
