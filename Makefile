@@ -9,7 +9,7 @@ STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_r
 # `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
 extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
 
-.PHONY: demo test test-standin test-nvcc test-gpu test-compiler test-sweeps test-verdicts test-audit test-notebook smoke benchmark lint clean
+.PHONY: demo test test-standin test-nvcc test-gpu test-compiler test-sweeps test-verdicts test-audit test-manual test-notebook smoke benchmark lint clean
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
@@ -53,8 +53,12 @@ test-verdicts: $(call extras,test)
 test-audit: $(call extras,test)
 	LAYERKIT_REQUIRE=cuda-emulated $(BIN)/python -m pytest tests/audits/run_example.py
 
+# Every block of the manual.
+test-manual: $(call extras,test)
+	$(BIN)/python -m pytest -n auto tests/manual/run_pages.py
+
 test-notebook: $(call extras,test notebook)
-	$(BIN)/python -m pytest tests/run_notebook.py
+	$(BIN)/python -m pytest tests/manual/run_notebook.py
 
 smoke: $(call extras,smoke)
 	UV=$(BIN)/uv .ci/smoke

@@ -1,5 +1,6 @@
-"""Draw the pictures of method.md with the checker's own code: python docs/figures.py [FOLDER]"""
+"""Draw the pictures of the README and method.md: python docs/figures.py [FOLDER]"""
 
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+import layerkit as lk
 from layerkit.checks.flat import Array, FlatLayout, Slot
 from layerkit.checks.measure.differences import Differences
 from layerkit.checks.measure.stencil import Stencil
@@ -129,8 +131,15 @@ def quantisation() -> Figure:
     return figure
 
 
+def report() -> Figure:
+    """Check the layer in the README, as its first command does."""
+    readme, names = (Path(__file__).parents[1] / "README.md").read_text(), {}
+    exec(re.findall(r"```python\n(.*?)```", readme, re.S)[0], names)
+    return lk.check(names["Leaky"](), raise_exception=False).plot()
+
+
 def main(folder: Path) -> None:
-    for draw in (error_against_step, kink, quantisation):
+    for draw in (error_against_step, kink, quantisation, report):
         with np.errstate(all="ignore"):
             draw().savefig(folder / f"{draw.__name__}.png", dpi=90)
 

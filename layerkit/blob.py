@@ -28,7 +28,10 @@ running_device: ContextVar[str] = ContextVar("running_device", default="cpu")
 
 
 class Blob:
-    """`Blob(2, 10, 3)` is all zeros. `Blob()` is a scalar, of shape ()."""
+    """Two numpy arrays of one shape: values in `data`, and their gradient in `diff`.
+
+    `Blob(2, 10, 3)` is all zeros, and `Blob()` is a scalar, of shape ().
+    """
 
     def __init__(self, *shape: Any, dtype: DTypeLike = np.float64, device: str = "cpu") -> None:
         self._dtype: np.dtype[Any] = np.dtype(dtype)
@@ -85,42 +88,52 @@ class Blob:
 
     @property
     def gpu_diff(self) -> DeviceArray:
+        """The gradient on the device."""
         return self._on_device(self._diff_memory)
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """float32 or float64; or int32, for indices that a layer keeps."""
         return self._dtype
 
     @property
     def device(self) -> str:
+        """Where a layer runs on it: "cpu", "cuda" or "cuda-emulated"."""
         return self._device
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis."""
         return self._shape
 
     @property
     def count(self) -> int:
+        """The number of elements."""
         return self._data.size
 
     @property
     def num_axes(self) -> int:
+        """The length of `shape`."""
         return len(self._shape)
 
     @property
     def num(self) -> int:
+        """The batch size: N of the shape (N, C, H, W). An axis that is missing counts as 1."""
         return self._image_axis(0)
 
     @property
     def channels(self) -> int:
+        """C of that shape."""
         return self._image_axis(1)
 
     @property
     def height(self) -> int:
+        """H of that shape."""
         return self._image_axis(2)
 
     @property
     def width(self) -> int:
+        """W of that shape."""
         return self._image_axis(3)
 
     def count_axes(self, start: int, end: int | None = None) -> int:
@@ -141,6 +154,7 @@ class Blob:
             self._view(dims)
 
     def reshape_like(self, other: Blob) -> None:
+        """Take the shape of another Blob."""
         if other.shape != self._shape:
             self.reshape(other.shape)
 

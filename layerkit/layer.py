@@ -24,16 +24,25 @@ _layout_of = attrgetter("_layout")
 
 
 class Layer:
-    """A function from bottom blobs to top blobs, with a hand-written gradient.
+    """A function from inputs (bottoms) to outputs (tops), with a hand-written gradient.
 
     Write `reshape`, `forward_cpu` and `backward_cpu`, and `layer_setup` if there are parameters.
-    Call `setup` once, then `forward` and `backward`.
+    Call `setup` once, then `forward` and `backward`. `bottom` and `top` are lists of Blobs, and
+    `propagate_down[i]` says whether the gradient of `bottom[i]` is wanted.
+
+    num_bottoms, num_tops: how many it takes: a number, or (least, most) with None for no limit.
+    no_gradient: blobs that have none, such as "bottom[1]" for labels, "param[0]" or "top[1]".
+    not_true_gradient: blobs whose diff is an update rule of its own. Checks leave them out.
+    loss_weight: each top's factor in a net's loss. `setup` writes it into that top's diff.
+    phase: "TRAIN" or "TEST".
+    blobs: the parameters, which reports call param[0], param[1] and so on.
+    param_propagate_down: for each parameter, whether its gradient is wanted.
     """
 
-    num_bottoms: BlobCount = (0, None)  # a number, or (least, most) with None for no limit
+    num_bottoms: BlobCount = (0, None)
     num_tops: BlobCount = (0, None)
-    no_gradient: Sequence[str] = ()  # such as "bottom[1]", "param[0]" or "top[1]"
-    not_true_gradient: Sequence[str] = ()  # diffs that are an update rule of their own
+    no_gradient: Sequence[str] = ()
+    not_true_gradient: Sequence[str] = ()
 
     loss_weight: float | Sequence[float] | None = None
     phase: str = "TRAIN"
@@ -104,11 +113,12 @@ class Layer:
         )
 
     def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
-        """The same on a GPU. Without it, `forward_cpu` runs, and a check says so."""
+        """Do as `forward_cpu` on a GPU. Without it, `forward_cpu` runs, and a check says so."""
         self._fall_back("forward")
         self.forward_cpu(bottom, top)
 
     def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        """The same for `backward_cpu`."""
         self._fall_back("backward")
         self.backward_cpu(top, propagate_down, bottom)
 

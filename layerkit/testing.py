@@ -29,15 +29,18 @@ _FOR_COMPARE = ("params", "tops", "skip", "seed", "allow")
 class LayerTest:
     """Define `layer` and `bottom`, and inherit forward and gradient tests on each dtype and device.
 
-    `expected(*arrays)`, if defined, gives the tops from the bottoms and then, if it takes them,
-    the parameters. Without it, forward must be finite and the same on every device.
+    `layer`, `bottom` and `expected` each get those values of `pytest.mark.parametrize` that they
+    have arguments for.
 
-    `sweep` adds a test that sweeps the layer, and may stand in for `bottom`. Each of the three
-    methods gets those values of `pytest.mark.parametrize` that it has arguments for.
+    expected: an optional method, which gives the tops from the bottoms' arrays and then, if it
+        takes them, the parameters'. Without it, forward must be finite and the same on each device.
+    options: keywords of `check`, such as tops, skip or in_place.
+    sweep: keywords of `lk.sweep`: bottom, options, sizes and cases. It adds a test that sweeps the
+        layer, and may stand in for the method `bottom`.
     """
 
-    options: ClassVar[Mapping[str, Any]] = {}  # for `check`, such as tops, skip or in_place
-    sweep: ClassVar[Mapping[str, Any]] = {}  # for `lk.sweep`: bottom, options, sizes and cases
+    options: ClassVar[Mapping[str, Any]] = {}
+    sweep: ClassVar[Mapping[str, Any]] = {}
     expected: Callable[..., Any]
     _parameters: Mapping[str, Any] = {}
 
@@ -51,7 +54,7 @@ class LayerTest:
             cls.test_sweep = LayerTest._test_sweep if cls.sweep else None  # type: ignore[attr-defined]
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        """pytest refuses a parameter that the test itself has no argument for."""
+        """Let pytest take a parameter that only `layer`, `bottom` or `expected` asks for."""
         methods = self.layer, self.bottom, getattr(self, "expected", None)
         for mark in metafunc.definition.iter_markers("parametrize"):
             names = mark.args[0] if mark.args else mark.kwargs["argnames"]
@@ -79,6 +82,7 @@ class LayerTest:
         return space.arrays_at(space.smallest.but(ascending(space)))
 
     def test_forward(self, layer_dtype: Any, layer_device: str) -> None:
+        """Compare forward with `expected`, or else with forward on the CPU."""
         __tracebackhide__ = True
         options = {name: self.options[name] for name in _FOR_COMPARE if name in self.options}
         bottom, layer = self._bottom(), self._layer()
@@ -106,6 +110,7 @@ class LayerTest:
         _require_pass(report)
 
     def test_gradient(self, layer_dtype: Any, layer_device: str) -> None:
+        """Run `check`."""
         __tracebackhide__ = True
         options = {**self.options, "dtype": layer_dtype, "device": layer_device}
         layer = self._layer()

@@ -11,7 +11,7 @@ from layerkit.cli import app
 from layerkit.support.options import declared_options
 from tests.helpers import Square
 
-MODULES = ["", ".adapters", ".cuda", ".fillers", ".layers", ".pycaffe", ".testing"]
+MODULES = ["", ".adapters", ".cpp", ".cuda", ".fillers", ".layers", ".pycaffe", ".testing"]
 
 
 def surface():

@@ -55,6 +55,7 @@ class LayerModule(torch.nn.Module):  # type: ignore[misc]
         return tops[0] if len(tops) == 1 else tops
 
     def extra_repr(self) -> str:
+        """Show the layer when the Module is printed."""
         return repr(self.layer)
 
     def _names(self) -> list[str]:

@@ -35,17 +35,20 @@ def check(
         normal. Integer arrays are labels or indices, and are never perturbed. Text is a pattern,
         such as "2x3:0..1", "4:labels=3" or "4x5:rois". Left out, the bottoms and the number of
         tops are inferred, and the report says what was chosen. `[]` means no bottoms.
-    params: the parameters' values. Without it, those that setup leaves constant are drawn.
-    tops: how many tops. By default, what the layer declares or its options imply, else 1.
-    skip: blobs to leave out, such as "bottom[1]", "param[0]" or "top[1]".
+    params: the parameters' values. Without it, those that setup leaves constant are drawn, since
+        zero weights would hide every bottom's gradient.
+    tops: how many tops, up to 4,096. By default, what the layer declares or implies, else 1.
+    skip: blobs to leave out, such as "bottom[1]", "param[0]" or "top[1]". What the layer lists in
+        `no_gradient` or `not_true_gradient` is left out too.
     dtype: float32 or float64. By default that of the float bottoms, else float64.
     device: "cpu", "cuda", "cuda-emulated", or a list of them to hold against one numeric side.
         By default that of the Blobs or the net, else "cpu".
-    mode: "exhaustive" visits every entry of the Jacobian, "projected" takes a few random
-        projections of it, and "auto" chooses by size.
+    mode: "exhaustive" visits every entry of the Jacobian, "projected" tests it along a few random
+        directions, and "auto" chooses by size.
     loss_weight: the top diff of the Jacobian's rows.
-    rtol: the relative error to accept, for a gradient that is approximate on purpose.
+    rtol: the relative error to accept in each entry, for a gradient that is approximate on purpose.
     in_place: also run with top[0] as bottom[0]. A layer that works only so is checked only so.
+    seed: for what is drawn, and for the layer's own randomness.
     allow: codes of errors to report as warnings, such as "data-race". The values must still be
         judged and right.
 

@@ -30,9 +30,11 @@ def compare(
 ) -> Report:
     """Give two layers the same inputs, parameters and random top diffs, and compare the results.
 
-    The arguments are those of `check`. A function adapter gets the other layer's parameters as
-    trailing arguments. A reference with no GPU code runs on the CPU. Tops of one element count as
-    the same shape. In a mismatch, `estimated` is the reference's value.
+    The arguments are those of `check`. Parameters pair in order, and their shapes may differ by
+    axes of 1. Those in `no_gradient` are left out if the other side lacks them. A function adapter
+    gets the other layer's parameters as its last arguments. A reference with no GPU code runs on
+    the CPU. Tops of one element count as the same shape. In a mismatch, `estimated` is the
+    reference's value.
 
     A `Net` is compared with a torch Module, the path of an ONNX file, a function of numpy arrays or
     another Net, in either order. The first layer that differs is named, or else the span that holds

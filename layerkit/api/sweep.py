@@ -33,12 +33,15 @@ def sweep(
 ) -> Report:
     """Check a layer over its shapes, options and ranges, and shrink each bug to its smallest case.
 
-    make_layer: `make_layer(**options)` gives a layer. A class will do, and so will a layer.
+    make_layer: `make_layer(**options)` gives a layer. A class will do, and so will a layer. For
+        C++, pass `functools.partial(lk.cpp.load, path)`.
     bottom: a list of patterns such as "NxCx3", "NxC:0..1" or "N:labels=C", whose capital letters
-        are the sizes that vary. A bottom may also be an array, or a `function(rng, sizes)`.
-    options: each option's choices, the plainest first. A lone value fixes it. The booleans and
-        enums of a built-in or C++ layer are swept unless they are fixed.
-    sizes: a letter's only sizes, as in {"N": [1, 4]}.
+        are the sizes that vary. A bottom may also be an array, or a `function(rng, sizes)`, whose
+        values stay as they are. Boxes and probabilities vary only in size.
+    options: each option's choices, the plainest first. A lone value fixes it, and a list as that
+        value is written `[[3, 2]]`. The booleans and enums of a built-in or C++ layer are swept
+        unless they are fixed.
+    sizes: a letter's only sizes, as in {"N": [1, 4]}. One that only a function uses needs them.
     cases: the most to run, not counting those that shrink a failure.
 
     The other keywords, and what is raised, are `check`'s. The report's `case` is that of the

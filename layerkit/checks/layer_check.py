@@ -64,6 +64,7 @@ def _check(layer: Layer, case: Case) -> Report:
             entries=_entries_visited(shown),
             evidence=_evidence(shown, mismatches, weight),
             unwritten=[name for exam in exams for name in _unwritten(exam)],
+            loss_weight=weight,
         )
     details = replace(details, method=f"{_method(shown)}, {details.method}", tested=tested)
     return build_report(details, [subject.calls.counts], mismatches, _mismatch_count(shown))

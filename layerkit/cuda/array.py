@@ -15,6 +15,9 @@ class DeviceArray:
     """C-contiguous values on a device, as `blob.gpu_data` gives them.
 
     Kernels see it flat, and so does slicing: `array[offset:]` is Caffe's `pointer + offset`.
+
+    shape, size, dtype: as in numpy.
+    ptr: its address on the device.
     """
 
     __slots__ = ("_allocation", "_backend", "dtype", "ptr", "shape", "size")
@@ -40,10 +43,12 @@ class DeviceArray:
 
     @property
     def device(self) -> str:
+        """Where it lies: "cuda" or "cuda-emulated"."""
         return self._backend.name
 
     @property
     def nbytes(self) -> int:
+        """Its size in bytes."""
         return self.size * self.dtype.itemsize
 
     def __getitem__(self, part: slice) -> DeviceArray:
@@ -73,6 +78,7 @@ class DeviceArray:
             self._backend.copy(self.ptr, source.ptr, self.nbytes)
 
     def fill(self, value: float) -> None:
+        """Set every element to one value."""
         if value:
             self.set(np.full(self.size, value, self.dtype))
         elif self.size:

@@ -32,16 +32,21 @@ class _ByName(dict[str, T]):
 
 
 class Net:
-    """Fill the inputs in `blobs`, call `forward` and `backward`, and read the diffs.
+    """The layers of a prototxt, which is Caffe's text format for a model, wired together.
 
+    Fill the inputs in `blobs`, call `forward` and `backward`, and read the diffs. The argument
     `inputs` maps the tops of data layers to their shapes, and may override those of other inputs.
     `weights` is the path of a .caffemodel.
+
+    name: the one in the text.
+    blobs, layers: dicts by name.
+    params: a list of Blobs for each layer that has parameters, by its name.
     """
 
     name: str
     blobs: dict[str, Blob]
     layers: dict[str, Layer]
-    params: dict[str, list[Blob]]  # of the layers that have any
+    params: dict[str, list[Blob]]
 
     # For layerkit's own checks, like `on_new_blobs`. They are no part of the released surface.
     steps: list[Step]
@@ -75,6 +80,7 @@ class Net:
         inputs: InputShapes | None = None,
         weights: str | os.PathLike[str] | None = None,
     ) -> Self:
+        """Read the prototxt from a file."""
         if os.fspath(phase).endswith(".caffemodel"):  # pycaffe's order of arguments
             raise ValueError(f"the second argument is the phase; pass weights={str(phase)!r}")
         net = cls.__new__(cls)

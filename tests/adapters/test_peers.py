@@ -8,7 +8,7 @@ import pytest
 from tests.adapters.reports import report_on
 from tests.helpers import codes
 
-PAGE = (Path(__file__).parents[2] / "docs" / "gradcheck.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "evidence.md").read_text()
 TABLES = re.findall(r"^\| (right|wrong) function .*\n.*\n((?:\|.*\n)+)", PAGE, re.M)
 ROWS = [
     (kind == "right", *(cell.strip() for cell in line.strip("|").split("|")))

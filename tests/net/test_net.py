@@ -1,8 +1,3 @@
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -195,13 +190,6 @@ def test_an_error_in_forward_names_the_layer():
 def test_a_wrong_name_gets_the_nearest():
     with pytest.raises(KeyError, match="Did you mean 'conv1'"):
         build(dense("conv1", "x")).params["conv"]
-
-
-def test_the_examples_in_the_docs_run():
-    page = (Path(__file__).parents[2] / "docs" / "nets.md").read_text()
-    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert blocks
-    subprocess.run([sys.executable, "-c", "\n".join(blocks)], check=True)
 
 
 def test_force_backward_starts_at_the_outputs_diffs():

@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 
 
 class Mismatch(NamedTuple):
-    """One entry of the Jacobian, in Caffe's terms. A top_id of -1 is the sum of squares.
+    """One wrong entry of the Jacobian, in Caffe's terms.
+
+    top_id, top_data_id: the output: a top, and a flat index in it. -1 is the sum of squares.
+    blob_id, feat_id: the input, and a flat index in it. The parameters are counted first, and
+        then the bottoms that are checked.
+    computed, estimated: what backward gave, and what finite differences gave.
+    objective_plus, objective_minus: by Caffe's rule, the objective at the two ends of the step.
 
     From `compare`, it is a top's value, with a blob_id of -1, or a gradient, with a top_id of -1.
     """
@@ -41,7 +47,13 @@ def badness(mismatch: Mismatch) -> float:
 
 @dataclass(frozen=True)
 class Finding:
-    """One cause, or one thing worth knowing, in plain words."""
+    """One cause, or one thing worth knowing, in plain words.
+
+    code: its kind, such as "wrong-scale". Codes stay the same from release to release.
+    severity: "error", which fails the check, "warning" or "note".
+    blob: the first blob that it is about, such as "bottom[0]", or None.
+    message: what is wrong, where, and how to mend it.
+    """
 
     code: str
     severity: Severity
@@ -66,6 +78,7 @@ class Tested:
     evidence: Evidence | None = None
     unwritten: Sequence[str] = ()  # blobs that backward gave no gradient at all
     is_comparison: bool = False  # the entries are two layers' values, and no Jacobian's
+    loss_weight: float | None = None  # the top diff of the entries, unless the method names it
 
     @property
     def columns(self) -> tuple[str, str]:

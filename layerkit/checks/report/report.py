@@ -28,7 +28,17 @@ MISMATCHES_KEPT = 50
 
 @dataclass(repr=False, eq=False)
 class Report:
-    """The result of a check. `print(report)` explains it."""
+    """The result of a check. `print(report)` explains it, and a notebook shows it as HTML.
+
+    Test its verdict, and not the report: `bool(report)` is true for any verdict, and warns unless
+    it passed. Only the report of `gradcheck` is false when it did not.
+
+    verdict: "pass", "fail" or "inconclusive".
+    findings: a list of `Finding`, the errors first.
+    mismatches: a list of `Mismatch`. `check` keeps the 50 worst, and `GradientChecker` all.
+    mismatch_count: how many there are in all.
+    forward_calls, backward_calls: how often the layer ran.
+    """
 
     verdict: Verdict
     findings: list[Finding]
@@ -69,7 +79,8 @@ class Report:
         """From a `GradientChecker` on one layer, pass or fail: all that backward gave. Else None.
 
         It has a row for each objective, and a column for each element of the parameters and then
-        the checked bottoms. Entries that were left out are NaN.
+        the checked bottoms. An entry is NaN if it was left out, or not kept: of more than 2^22, an
+        even sample is.
         """
         evidence = self._details.by_caffes_rule
         return evidence.table(attrgetter("computed")) if evidence else None

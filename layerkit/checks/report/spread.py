@@ -15,7 +15,7 @@ _DOTS = 300  # of the wrong entries, and of the others
 class BlobMap(NamedTuple):
     """A blob seen along one or two of its axes.
 
-    `errors` has the largest in each cell: 0 if all are right there, and NaN if none is known.
+    `errors` has the mean size in each cell: 0 if all are right there, and NaN if none is known.
     """
 
     axes: tuple[int, ...]
@@ -35,10 +35,12 @@ def _along(spread: Spread, axes: tuple[int, ...]) -> BlobMap:
     index, zeros = np.unravel_index(spread.offsets, shape), np.zeros(len(spread.offsets), int)
     rows, columns = [zeros, zeros, *(index[axis] for axis in axes)][-2:]
     height, width = [1, 1, *(shape[axis] for axis in axes)][-2:]
-    errors = np.full((min(height, _CELLS), min(width, _CELLS)), np.nan)
-    cells = rows * errors.shape[0] // height, columns * errors.shape[1] // width
-    np.fmax.at(errors, cells, np.abs(spread.errors) * spread.wrong)
-    return BlobMap(axes, (height, width), errors)
+    total, count = np.zeros((2, min(height, _CELLS), min(width, _CELLS)))
+    cells = rows * total.shape[0] // height, columns * total.shape[1] // width
+    sizes = np.abs(spread.errors) * spread.wrong
+    np.add.at(total, cells, np.nan_to_num(sizes))
+    np.add.at(count, cells, ~np.isnan(sizes))
+    return BlobMap(axes, (height, width), total / np.where(count, count, np.nan))
 
 
 def dots(spread: Spread, wrong: bool) -> tuple[Array, Array]:

@@ -73,9 +73,11 @@ def count_line(report: Report) -> str:
         if part.report is not None and part.report.mismatches == report.mismatches:
             return f"In {part.name}: {count_line(part.report)}"
     found = counted(report.mismatch_count, "mismatch", "mismatches")
-    if not report._details.tested.entries:
-        return f"Located {found}:"
-    return f"{found} in {counted(report._details.tested.entries, 'entry', 'entries')}. The worst:"
+    tested = report._details.tested
+    weight = "" if tested.loss_weight in (None, 1) else f", at loss_weight={tested.loss_weight:g}"
+    if not tested.entries:
+        return f"Located {found}{weight}:"
+    return f"{found} in {counted(tested.entries, 'entry', 'entries')}. The worst{weight}:"
 
 
 def entry_rows(report: Report) -> list[Sequence[str]]:

@@ -8,6 +8,7 @@ import pytest
 import layerkit as lk
 from layerkit.checks import details_of
 from layerkit.checks.explain.lab import Lab
+from layerkit.checks.report.spread import blob_map
 from layerkit.checks.report.svg import spread_svg
 from tests.helpers import codes, one_line, verdict_on
 from tests.zoo import formulas as f
@@ -97,6 +98,18 @@ def test_the_html_draws_the_errors_and_escapes_names():
     assert html.count('fill="#d55e00"') == 2 * (X < 0).sum()  # a cell and a dot for each
     spread = replace(details_of(report).tested.evidence.spread, name="<b>&")
     assert "error against &lt;b&gt;&amp;" in spread_svg(spread)
+
+
+def test_the_map_of_a_blob_has_the_mean_error_of_each_cell():
+    x = np.random.default_rng(0).normal(size=(6, 2, 3))
+    seen = blob_map(details_of(verdict_on(leaky(0.12), [x])).tested.evidence.spread)
+    (hidden,) = {0, 1, 2} - set(seen.axes)
+    assert seen.errors == pytest.approx(0.08 * (x < 0).mean(axis=hidden))
+
+
+def test_the_table_says_which_top_diff_its_entries_have():
+    assert "The worst, at loss_weight=2: " in one_line(verdict_on(leaky(0.12), [X]))
+    assert "The worst: " in one_line(verdict_on(leaky(0.12), [X], loss_weight=1))
 
 
 def test_the_plot_draws_the_errors():

@@ -102,7 +102,7 @@ def wrong_in_blob(axes: Axes, spread: Spread) -> None:
     for axis, number in zip((axes.xaxis, axes.yaxis), along[::-1], strict=False):
         axis.set_label_text(f"axis {number}")
     axes.locator_params(integer=True, min_n_ticks=1)
-    title = f"{map_title(spread)}\norange: wrong; blue: right; white: zero, or not sampled"
+    title = f"{map_title(spread)}\norange: the mean error; blue: right; white: zero, or not sampled"
     axes.set_title(title, fontsize="medium", **LITERAL)
 
 

@@ -1,12 +1,14 @@
-"""The pictures of docs/method.md can be drawn, and show what the page says of them."""
+"""The pictures of the README and docs/method.md can be drawn, and show what is said of them."""
 
+import os
+import re
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture(scope="module")
@@ -14,11 +16,10 @@ def script():
     return runpy.run_path(str(DOCS / "figures.py"))
 
 
-def test_the_script_draws_the_pictures_of_the_page(script, tmp_path):
+def test_the_script_draws_the_pictures_of_the_pages(script, tmp_path):
     script["main"](tmp_path)
-    page, drawn = (DOCS / "method.md").read_text(), list(tmp_path.iterdir())
-    assert len(drawn) == page.count("](images/") == 3
-    assert all(f"](images/{path.name})" in page for path in drawn)
+    pages = (DOCS / "method.md").read_text() + (DOCS.parent / "README.md").read_text()
+    assert sorted(re.findall(r"images/(\w+\.png)", pages)) == sorted(os.listdir(tmp_path))
 
 
 def test_the_stencils_bound_is_above_its_error_at_every_step(script):

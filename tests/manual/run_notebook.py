@@ -8,7 +8,7 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
-PATH = Path(__file__).parents[1] / "examples" / "loss_weight.ipynb"
+PATH = Path(__file__).parents[2] / "examples" / "loss_weight.ipynb"
 
 
 def solved(question, exercise):
