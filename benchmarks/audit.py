@@ -87,10 +87,15 @@ INSTANTIATE_LAYER_GPU_FUNCS(NAMELayer);
 """
 WITH_KERNELS, WRONG = 2, 5  # every second layer, and every fifth
 PEER_LAYERS = 4  # enough for a mean
-# Runs a command, and prints the peak memory of the largest process that it waited for, in KiB.
+# Runs a command, and prints the peak memory of the largest of its processes, in KiB. It adopts
+# those that outlive their parents (PR_SET_CHILD_SUBREAPER), so that their CPU time counts too.
 MEASURED = """
-import resource, subprocess, sys
+import contextlib, ctypes, os, resource, subprocess, sys
+ctypes.CDLL(None).prctl(36, 1)
 subprocess.run(sys.argv[1:], stderr=subprocess.DEVNULL)
+with contextlib.suppress(ChildProcessError):
+    while os.wait():
+        pass
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
 """
 

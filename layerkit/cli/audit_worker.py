@@ -138,4 +138,5 @@ def _check_command() -> Any:
 
 
 if __name__ == "__main__":
+    _check_command().make_context("check", ["ReLU"])  # loads what typer would load for each row
     pool.serve(validate, row_of)

@@ -18,13 +18,14 @@ def files_under(
     while folders:
         parent = folders.popleft()
         try:
-            names = sorted(os.listdir(parent))
+            entries = sorted(os.scandir(parent), key=lambda entry: entry.name)
         except OSError:
             if is_strict:
                 raise
             continue
-        for path in (parent / name for name in names if not name.startswith(".")):
-            if os.path.isfile(path):
+        for entry in (each for each in entries if not each.name.startswith(".")):
+            path = parent / entry.name
+            if entry.is_file(follow_symlinks=False) or os.path.isfile(path):  # the first is free
                 yield path
             elif os.path.isdir(path) and enters(path):
                 folders.append(path)

@@ -59,14 +59,13 @@ class Definitions:
     def candidates(self, symbol: str) -> Iterator[CppFile]:
         """Find those that seem to. A macro may hide it in one that has the stem of `main`."""
         tree, name = self.preprocessor.tree, name_of(symbol).rpartition("::")[2]
-        for path in tree.code_files_near(self.main.path):
-            if path.suffix.lower() not in SOURCE_SUFFIXES:
-                continue
-            is_companion = path.stem == self.main.path.stem and path != self.main.path
-            if is_companion or name in tree.text(path):
-                file = tree.file(path)
-                if is_companion or _defines(file, symbol) or _defines(file.in_any_branch, symbol):
-                    yield file
+        main = self.main.path
+        companions = [path for path in tree.source_files if path.stem == main.stem and path != main]
+        mentioning = (path for path in tree.source_files if name in tree.text(path))
+        for path in tree.nearest_first(dict.fromkeys([*companions, *mentioning]), main):
+            file = tree.file(path)
+            if path in companions or _defines(file, symbol) or _defines(file.in_any_branch, symbol):
+                yield file
 
     def agrees(self, source: CppFile, class_name: str) -> bool:
         """Whether `source` means by that name the same class as `main` does.

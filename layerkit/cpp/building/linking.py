@@ -23,7 +23,7 @@ from pathlib import Path
 from ...native.errors import CompileError
 from ...native.gcc import in_parallel
 from ..messages.accessors import generated_header
-from ..messages.schema import Schema
+from ..messages.schema import Schema, used_by
 from ..reading.finding import class_of_type, is_left_to_the_net
 from ..reading.outline import CppFile
 from ..reading.tree import Tree
@@ -43,6 +43,7 @@ _LEFT_OUT = re.compile(
 )
 # As code names a type for LayerRegistry or for a Net: in a call, or in a prototxt.
 _TYPE_NAME = re.compile(r"""\b(?:set_type\(\s*|type: *\\?)['"]([A-Z]\w*)""")
+_PASTED_NAME = re.compile(r"##\s*(_param|Parameter)\b")  # of a message, which only a macro spells
 # What the stubs call, in runtime/faults.cpp.
 _STUBS_START = (
     'extern "C" void layerkit_no_gpu_pass(), layerkit_needs_gpu(...), layerkit_refuse(...);\n'
@@ -95,11 +96,11 @@ class LibraryBuilder:
         return replace(self._linked(toolchain, prebuilt), cpu_only_error=error)
 
     def _linked(self, toolchain: Toolchain, prebuilt: Iterable[Path]) -> Library:
-        messages, units = generated_header(self.schema), dict[tuple[CppFile, str], Unit]()
+        units: dict[tuple[CppFile, str], Unit] = {}
 
         def compiled(source_and_tail: tuple[CppFile, str]) -> Path:
             if source_and_tail not in units:
-                units[source_and_tail] = Unit(self.tree, *source_and_tail, messages, self.cpu_only)
+                units[source_and_tail] = self._unit(*source_and_tail)
             return self._compiled(toolchain, units[source_and_tail])
 
         tails = {self.main: self.tail}
@@ -122,6 +123,15 @@ class LibraryBuilder:
         stubs = "".join(self._stub(*pair, toolchain.device) for pair in undefined.items())
         path = toolchain.link(objects, uses_cuda, _STUBS_START + stubs if stubs else "").library
         return Library(path, list(tails), self.cpu_only)
+
+    def _unit(self, source: CppFile, tail: str) -> Unit:
+        """Give a unit only the messages that it may use, or each would compile all of a fork's."""
+        bare = Unit(self.tree, source, tail, "", self.cpu_only)
+        pastes_names = any(_PASTED_NAME.search(file.text) for file in bare.sources)
+        schema = (
+            self.schema if pastes_names else used_by(self.schema, " ".join(bare.files.values()))
+        )
+        return Unit(self.tree, source, tail, generated_header(schema), self.cpu_only)
 
     def _compiled(self, toolchain: Toolchain, unit: Unit) -> Path:
         try:

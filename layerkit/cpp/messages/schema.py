@@ -8,7 +8,7 @@ each other, field by field, and `resolved` then finds the type that each field n
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from ...native.lexer import decode
@@ -84,8 +84,7 @@ def merged_schema(tree: Tree, proto: Path | None) -> Schema:
     files = [file for files in tree.files_by_root.values() for file in files][::-1]
     readmes = [file for file in files if file.name.lower().startswith("readme")]
     protos = [file for file in files if _PROTO_FILE.search(file.name)]
-    texts = [decode(Path(__file__).with_name("core.proto").read_bytes())]
-    texts += [tree.text(file) for file in (*readmes, *protos)]
+    texts = [_core_text(), *(tree.text(file) for file in (*readmes, *protos))]
     if proto:
         if not parse(tree.text(proto)).messages:
             raise ValueError(f"proto is {proto}, which defines no message")
@@ -123,6 +122,41 @@ def resolved(merged: Schema, blocks: Iterable[Field]) -> Schema:
         found = (_with_full_type(merged, name, each) for each in fields.values())
         messages[name] = {each.name: each for each in found if each}
     return Schema(messages, merged.enums)
+
+
+def used_by(schema: Schema, code: str) -> Schema:
+    """Drop the layers' blocks and the messages that neither `code` nor the stand-in can reach."""
+    core = parse(_core_text()).messages
+    general = {
+        name: each
+        for name, each in schema.messages[LAYER].items()
+        if not name.endswith("_param") or name in core[LAYER] or each.accessor in code
+    }
+    messages = schema.messages | {LAYER: general}
+    families: dict[str, list[Field]] = {}  # the fields of a message, and of those within it
+    for name, fields in messages.items():
+        families.setdefault(_outermost(name), []).extend(fields.values())
+    kept = [name for name in families if name in core or name in code]
+    for name in kept:
+        types = dict.fromkeys(_outermost(each.type) for each in families[name])
+        kept += [each for each in types if each in families and each not in kept]
+    return Schema(
+        {name: fields for name, fields in messages.items() if _outermost(name) in kept},
+        {
+            name: x
+            for name, x in schema.enums.items()
+            if "." not in name or _outermost(name) in kept
+        },
+    )
+
+
+def _outermost(name: str) -> str:
+    return name.partition(".")[0]
+
+
+@cache
+def _core_text() -> str:
+    return decode(Path(__file__).with_name("core.proto").read_bytes())
 
 
 @lru_cache(maxsize=64)

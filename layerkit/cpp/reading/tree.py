@@ -11,7 +11,7 @@ Files are listed nearest first, and wherever several would serve, the first wins
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -93,13 +93,17 @@ class Tree:
             and (file == self.path or not file.name.startswith("test_"))
         ]
 
-    def code_files_near(self, path: Path) -> list[Path]:
-        """The same, with the named file first, and then those that are nearest to `path`."""
+    @cached_property
+    def source_files(self) -> list[Path]:
+        return [file for file in self.code_files if file.suffix.lower() in SOURCE_SUFFIXES]
+
+    def nearest_first(self, files: Iterable[Path], path: Path) -> list[Path]:
+        """Put the named file first, and then those that are nearest to `path`."""
 
         def distance(file: Path) -> tuple[bool, bool, int]:
             return file != self.path, file.stem != path.stem, -_shared_folders(file, path)
 
-        return sorted(self.code_files, key=distance)
+        return sorted(files, key=distance)
 
     @property
     def own_code_files(self) -> list[Path]:
@@ -114,10 +118,10 @@ class Tree:
         and of several the one that is nearest to the folder `near`.
         """
         base_name = Path(name).name.lower()
-        for root, files in self.files_by_root.items():
+        for root, files in self._by_base_name.items():
             candidates = [folder / name for folder in (root / "include", root / "src", root)]
             if by_base_name:
-                namesakes = [file for file in files if file.name.lower() == base_name]
+                namesakes = list(files.get(base_name, ()))
                 if near and self.path.is_dir():
                     namesakes.sort(key=lambda file: -_shared_folders(file, near))
                 candidates += namesakes
@@ -128,13 +132,21 @@ class Tree:
                     return Path(os.path.normpath(file))
         return None
 
+    @cached_property
+    def _by_base_name(self) -> dict[Path, dict[str, list[Path]]]:
+        found: dict[Path, dict[str, list[Path]]] = {root: {} for root in self.roots}
+        for root, files in self.files_by_root.items():
+            for file in files:
+                found[root].setdefault(file.name.lower(), []).append(file)
+        return found
+
     def files_with(self, word: str) -> Iterator[CppFile]:
         """Give each file that mentions `word`, the nearest first."""
         return (self.file(path) for path in self.code_files if word in self.text(path))
 
 
 def _shared_folders(one: Path, other: Path) -> int:
-    return len({*one.parents} & {other, *other.parents})
+    return len(Path(os.path.commonpath([one.parent, other])).parts)
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
