@@ -22,6 +22,7 @@ _MOST_FILES = 5000  # to list under a root, nearest first, since it may be a hom
 _MOST_BYTES = 1 << 20  # of one file; a net of a thousand layers is smaller
 _MOST_USES = 40  # to read in one file, since a deep net only repeats itself
 _LARGEST_OPTION = 12  # a real net's sizes, such as 4096 outputs, would only make a check slow
+_SMALL_SIZE = 3  # in place of such a one, if the option has no default to fall back on
 _NET_FILE = re.compile(r"(?i)\.(prototxt|pt$|pbtxt)|^readme")
 _FILE = re.compile(r"/|\.[A-Za-z]")
 _LAYER_START = re.compile(r"\blayers?\s*:?\s*\{")
@@ -157,7 +158,9 @@ def _as_kind(option: Option, value: Any) -> Any:
     if option.name == "engine" or (option.choices and value not in option.choices):
         return None
     if option.kind is int and isinstance(value, int):
-        return value if abs(value) <= _LARGEST_OPTION else None
+        if abs(value) <= _LARGEST_OPTION:
+            return value
+        return None if option.default is not None or option.is_repeated else _SMALL_SIZE
     if option.kind is float and isinstance(value, (int, float)):
         return float(value)
     if option.kind is not str or not isinstance(value, str):

@@ -31,12 +31,23 @@ def switches(guess: Guess, target: Target) -> Guesses:
 
 
 def set_named_options(trial: Trial, target: Target) -> Guesses:
-    named = named_options(trial, target)
-    compared = [new for _, new in wanted_numbers(trial)]
+    named, chosen = named_options(trial, target), dict(trial.guess.options)
     for option in sorted(named, key=lambda each: each.default is not None):
-        yield from _with_values(trial.guess, option, compared)
+        if option.name not in chosen:
+            yield from _with_values(trial.guess, option, _compared(trial))
     for group in _pairs(named):
         yield _with_first_values(trial.guess, group)
+
+
+def change_named_options(trial: Trial, target: Target) -> Guesses:
+    """Change an option that is set already. Sizes are tried first, since this tends to a 1."""
+    for option in named_options(trial, target):
+        if option.name in dict(trial.guess.options):
+            yield from _with_values(trial.guess, option, _compared(trial))
+
+
+def _compared(trial: Trial) -> list[float]:
+    return [new for _, new in wanted_numbers(trial)]
 
 
 def set_any_option(trial: Trial, target: Target) -> Guesses:

@@ -14,7 +14,7 @@ from typing import Any
 from ..inputs.patterns import Pattern
 from .guess import LARGEST_SIZE, Guess, Guesses
 from .objections import Kind, Trial, literals, runs_past_a_list, wanted_numbers
-from .option_repairs import fill_param_str, set_any_option, set_named_options
+from .option_repairs import change_named_options, fill_param_str, set_any_option, set_named_options
 from .shape_repairs import dims_of, enlarge, resize_by_numbers, resize_named_axes, take_stated_shape
 from .target import Target
 
@@ -60,6 +60,8 @@ def _make_labels(trial: Trial, _: Target) -> Guesses:
     bottoms = trial.guess.bottoms
     is_known = trial.kind in (Kind.LABELS, Kind.IDLE)
     for i in [trial.bottom] if is_known else reversed(range(len(bottoms))):
+        if bottoms[i].kind == "rois":
+            continue  # as labels they would be boxes that are inside out, or of no sample
         for classes in (max(dims_of(bottoms[0], 2)[1], 2), 3, 2):
             yield trial.guess.with_bottom(i, Pattern(bottoms[i].dims, classes=classes))
 
@@ -109,6 +111,7 @@ _POINTED: tuple[_Repair, ...] = (
     (_RAISED, _fewer_classes),
     ({Kind.REFUSED}, resize_by_numbers),
     ({Kind.REFUSED}, take_stated_shape),
+    ({Kind.REFUSED, Kind.BACKWARD}, change_named_options),
 )
 _BLIND: tuple[_Repair, ...] = (
     ({Kind.LABELS, Kind.IDLE}, _make_labels),

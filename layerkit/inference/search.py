@@ -83,10 +83,10 @@ class Search:
             if number == _ENOUGH_STARTS and not is_blind and self._lacks_a_bottom(starts[:number]):
                 break
             for trial in self.walk(start, is_blind, min(self._spent + _FOR_A_START, limit)):
-                if trial.kind is Kind.NONE:
-                    return trial
                 if trial.is_usable and (best is None or trial.kind > best.kind):
-                    best = trial
+                    best = self._without_needless_options(trial, start)
+                    if best.kind is Kind.NONE:
+                        return best
         return best
 
     def walk(self, start: Guess, is_blind: bool, limit: int = _BUDGET) -> Iterator[Trial]:
@@ -135,10 +135,21 @@ class Search:
                 uses[count, Guess(options=example.options, tops=tops)] = None
         uses |= dict.fromkeys((count, Guess()) for count in counts)
         tested = [example.shapes for example in target.examples if example.shapes]
-        return [
-            [replace(use, bottoms=bottoms) for bottoms in templates(count, tested)]
-            for count, use in uses
-        ]
+        families = []
+        for count, use in uses:
+            starts = [replace(use, bottoms=bottoms) for bottoms in templates(count, tested)]
+            if count > 1 and target.is_called_boxes(1):
+                starts.sort(key=lambda each: each.bottoms[1].kind != "rois")
+            families.append(starts)
+        return families
+
+    def _without_needless_options(self, trial: Trial, start: Guess) -> Trial:
+        """A blind repair sets many options at once, and the layer may be meant for no such mix."""
+        for option in trial.guess.options:
+            if option not in start.options:
+                plainer = self._trial(trial.guess.without_option(option[0]))
+                trial = plainer if plainer.kind >= trial.kind else trial
+        return trial
 
     def _lacks_a_bottom(self, starts: Sequence[Guess]) -> bool:
         """Whether these all ran past the end of a list at one line, whatever their tops."""

@@ -14,7 +14,8 @@ from ..traits import Origin, traits_of
 from .examples import Example, examples_of
 
 _MOST_BOTTOMS = 3  # to try on a layer that takes any number: a third shows what a pair hides
-_CONSTANT = re.compile(r"(?i)label|target|truth|(?<![a-z])gt(?![a-z])|mask|weight|rois?(?![a-z])")
+_BOXES = re.compile(r"(?i)rois?(?![a-z])")
+_CONSTANT = re.compile(rf"{_BOXES.pattern}|label|target|truth|(?<![a-z])gt(?![a-z])|mask|weight")
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,15 @@ class Target:
 
     def is_called_constant(self, i: int) -> bool:
         """Whether the code or a prototxt calls bottom `i` a label, a target, a mask or the like."""
-        uses = re.findall(rf"(?m)^.*\bbottom\s*\[{i}\]", self.origin.code)
-        uses += [each.bottoms[i] for each in self.examples if len(each.bottoms) > i]
-        return any(map(_CONSTANT.search, uses))
+        return any(map(_CONSTANT.search, self._mentions(i)))
+
+    def is_called_boxes(self, i: int) -> bool:
+        return any(map(_BOXES.search, self._mentions(i)))
+
+    def _mentions(self, i: int) -> list[str]:
+        """List bottom `i`'s names in nets, and the lines of code up to where they use it."""
+        lines = re.findall(rf"(?m)^.*\bbottom\s*\[{i}\]", self.origin.code)
+        return [*lines, *(each.bottoms[i] for each in self.examples if len(each.bottoms) > i)]
 
 
 def leader(pair: Sequence[Target]) -> Target:

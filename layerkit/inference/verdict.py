@@ -7,15 +7,16 @@ from ..cuda import CompileError, DeviceUnavailableError
 from ..support.attempt import Refusal, attempt
 from ..support.wording import first_line, listed
 from .blame import Judge, Run
-from .faults import Fault, errors_in, worst_fault
+from .faults import Fault, errors_in, worst_fault, wrong_blobs
 from .guess import Checked, Guess, NoInputs
-from .objections import Trial
+from .objections import Kind, Trial
 from .search import Search
 from .target import Target
 from .trials import Trials
 
 _MOST_USES = 5  # to check of one layer, beside its switches
 _ORDER = "fail", "pass", "inconclusive"  # which use's report is given
+_WORST = 0, Fault.GRADIENT, False  # a bottom's gradient is wrong, and no further use can tell more
 
 
 def infer(target: Target, options: Options, run: Run | None = None) -> Checked | NoInputs:
@@ -36,19 +37,19 @@ def infer(target: Target, options: Options, run: Run | None = None) -> Checked |
         outcome = attempt(judge.judged, trial)
         if not isinstance(outcome, Refusal):
             results.append(outcome)
-            if _rank(outcome) == (0, Fault.GRADIENT) or lacks_backward(outcome.report):
+            if _rank(outcome) == _WORST or lacks_backward(outcome.report):
                 break
         elif isinstance(outcome.error, (CompileError, DeviceUnavailableError)):
             raise outcome.error
         else:
             refused = refused or (trial, outcome.error)
     if results:
-        return _summed_up(results, target.in_python)
+        return _summed_up(results, search.trials)
     if refused:
         nearest = refused[0].guess.spelt(target.in_python)
         return search.no_inputs()._replace(nearest=nearest, objection=first_line(refused[1]))
     crash = judge.crash_on_everything()
-    return _summed_up([crash], target.in_python) if crash else search.no_inputs()
+    return _summed_up([crash], search.trials) if crash else search.no_inputs()
 
 
 def infer_or_raise(target: Target, options: Options, run: Run, may_set: Collection[str]) -> Checked:
@@ -78,14 +79,29 @@ def _uses(search: Search) -> Iterator[Trial]:
         yield from search.switched(uses)
 
 
-def _rank(result: Checked) -> tuple[int, Fault]:
-    return _ORDER.index(result.report.verdict), worst_fault(result.report)
+def _rank(result: Checked) -> tuple[int, Fault, bool]:
+    """Rank a result, the worst first. A parameter's diff may be wrong on purpose."""
+    report = result.report
+    is_of_parameters = all(name.startswith("param") for name in wrong_blobs(report))
+    return _ORDER.index(report.verdict), worst_fault(report), is_of_parameters
 
 
-def _summed_up(results: list[Checked], in_python: bool) -> Checked:
+def _needed_switches(guess: Guess, trials: Trials) -> Iterator[str]:
+    """Name each boolean and enum that had to be set, since its default should work too."""
+    switches = {each.name for each in trials.target.options if each.choices}
+    for option in guess.options:
+        if option[0] in switches:
+            plainer = trials(guess.without_option(option[0]))
+            if plainer.kind <= Kind.BACKWARD:
+                flag = Guess(options=(option,)).spelt(trials.target.in_python)
+                yield f"Without {flag} it does not run: {plainer.text.rstrip('.')}."
+
+
+def _summed_up(results: list[Checked], trials: Trials) -> Checked:
     """Give the result that counts, and say what was chosen and what came of the other uses."""
-    main = min(results, key=_rank)
+    main, in_python = min(results, key=_rank), trials.target.in_python
     remarks = [f"Inputs were inferred: {main.guess.spelt(in_python)}."]
+    remarks += _needed_switches(main.guess, trials)
     told = {error.code for error in errors_in(main.report)}
     for report, guess in {each.guess: each for each in results}.values():
         if guess == main.guess:

@@ -194,3 +194,76 @@ def test_a_shape_that_only_the_gtest_file_has_is_found(tmp_path):
     origin = Origin("Wave", "bottom[0]", tmp_path / "wave_layer.cpp", tmp_path)
     target = replace(Target.of(elementwise(sine, np.cos)), origin=origin)
     assert infer(target, Options()).arguments == ["-b", "2x9x3x3"]
+
+
+class Margin(Formula):
+    """Its parameter's diff is always off. With a margin, so is its bottom's."""
+
+    num_bottoms = 1
+
+    def __init__(self, num_output: int | None = None, scale: float = 0, margin: bool = False):
+        def gradient(dy, x, w):
+            return dy.sum(axis=0) * w, 2 * (dy * x).sum()
+
+        def function(x, w):
+            return np.multiply.outer(np.ones(num_output or 0), x * w * (1 + margin) + scale)
+
+        super().__init__(function, gradient, params=[()])
+
+
+def test_a_wrong_parameter_does_not_end_the_search_and_needless_options_go(tmp_path):
+    verdict, options, said = inferred(Margin, tmp_path)
+    assert (verdict, options) == ("fail", {"num_output": 3, "margin": True})
+    assert "gradient of bottom[0]" in said and "Only a parameter" not in said
+
+
+def test_a_nets_large_size_is_made_small_unless_it_has_a_default(tmp_path):
+    (tmp_path / "a.prototxt").write_text('layer { type: "A" a_param { outputs: 4096 pad: 20 } }')
+    options = [Option("outputs", int), Option("pad", int, 0)]
+    (example,) = examples_of(Origin("A", "", tmp_path / "a.cpp", tmp_path), options)
+    assert example.options == (("outputs", 3),)
+
+
+class Statistics(Formula):
+    num_bottoms = 1
+
+    def __init__(self, use_stored: bool = False):
+        def function(x):
+            if not use_stored:
+                raise ValueError("a buffer is empty")
+            return 2 * x
+
+        super().__init__(function, lambda dy, x: 2 * dy)
+
+
+def test_a_pass_says_that_the_default_of_a_switch_does_not_run(tmp_path):
+    verdict, _, said = inferred(Statistics, tmp_path)
+    assert verdict == "pass"
+    assert "Without -o use_stored=True it does not run: a buffer is empty." in said
+
+
+class Groups(Formula):
+    num_bottoms = 1
+
+    def __init__(self, groups: int = 0):
+        def function(x):
+            if not groups:
+                raise ValueError("groups must be set")
+            if x.shape[1] != 4 * groups:
+                raise ValueError(f"Check failed: c == 4 * groups ({x.shape[1]} vs. {4 * groups})")
+            return np.sin(x)
+
+        super().__init__(function, lambda dy, x: dy * np.cos(x))
+
+
+def test_a_size_is_fitted_to_an_option_before_the_option_is_made_trivial(tmp_path):
+    assert inferred(Groups, tmp_path)[:2] == ("pass", {"groups": 3})
+
+
+def test_a_bottom_that_the_code_calls_rois_gets_boxes_and_no_labels():
+    def scales(boxes):
+        return np.round(boxes).sum() + 1
+
+    layer = Formula(lambda x, b: x * scales(b), lambda dy, x, b: (dy * scales(b), None))
+    target = replace(Target.of(layer), origin=Origin("Pool", "rois = bottom[1]"), num_bottoms=2)
+    assert infer(target, Options()).arguments == ["-b", "2x6x5x7", "-b", "4x5:rois"]
