@@ -31,6 +31,9 @@ def declared_differences(layer: Found) -> Iterator[str]:
     changes = layer.changes or Changes((), (), ())
     for field in changes.defaults:
         usual = getattr(_built_in(layer), field.name, None)
+        if usual == ():
+            yield f"Its {field.name} is one number, and a list in Caffe."
+            continue
         theirs = "which it never was in Caffe" if usual is None else f"and {_spelt(usual)} in Caffe"
         yield f"The default of {field.name} is {field.default or 'not set'}, {theirs}."
     if changes.options:
@@ -111,7 +114,13 @@ def _cases(guesses: list[Guess], theirs: Target) -> Iterator[Guess]:
 def _compared(ours: Target, theirs: Target, guess: Guess, options: Options) -> Report:
     own = dict(guess.options)
     phase = own.pop("phase", "TRAIN")
-    layer, reference = ours.make(own), theirs.make(own)
+    lists = {option.name for option in ours.options if option.is_repeated}
+    single = {  # as kernel_size was until 2015
+        name: value[0]
+        for name, value in own.items()
+        if isinstance(value, tuple) and len(value) == 1 and name not in lists
+    }
+    layer, reference = ours.make(own | single), theirs.make(own)
     layer.phase = reference.phase = phase
     return compare_layers(layer, reference, replace(guess, in_place=False).case(options))
 

@@ -1,4 +1,4 @@
-"""An audit as one HTML page, which loads nothing and has no script. `_text` escapes all text."""
+"""An audit as one HTML page, which loads nothing and has no script. All text is escaped."""
 
 from html import escape
 
@@ -20,9 +20,12 @@ p { margin: .35em 0; white-space: pre-wrap }
 article { border-left: 4px solid var(--tone); padding: .1em 0 .1em .9em; margin: .8em 0 }
 code, pre { font: 13px/1.4 ui-monospace, monospace }
 pre { background: #8881; padding: .5em .7em; margin: .4em 0; overflow-x: auto }
-.replay { white-space: pre-wrap; user-select: all }
+.replay, .output { white-space: pre-wrap }
+.replay { user-select: all }
+.replay::before { content: "$ "; opacity: .5 }
+.code { color: var(--tone); margin-right: .3em }
 .tag { margin-left: .8em }
-.tag, summary, footer, article > code { opacity: .7 }
+.tag, .remark, summary, footer, article > code { opacity: .7 }
 summary { cursor: pointer; font-size: .9em }
 footer { margin: 2.5em 0 }
 .fail { --tone: #e5484d }
@@ -64,7 +67,13 @@ def _entry(entry: Entry, has_report: bool) -> str:
     parts = [_text("h3", row.layer.type), _text("code", row.task.shown_source)]
     if entry.tag:
         parts.append(_text("span", entry.tag, "tag"))
-    parts += [_text("p", line) for line in entry.lines]
+    for code, message in entry.findings:
+        parts.append(f"<p>{_text('b', code, 'code')} {escape(message)}</p>")
+    for line in entry.lines:
+        first, _, output = line.partition("\n")  # of a compiler
+        parts.append(_text("p", first, "remark" if entry.findings else ""))
+        if output:
+            parts.append(_text("pre", output, "output"))
     if entry.replay:
         parts.append(_text("pre", entry.replay, "replay"))
     if has_report and row.report is not None:

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 from ..checks import details_of, sentence
 from ..inference import Fault, errors_in, worst_fault
 from ..support.wording import counted, few, listed
-from .rows import Audit, Row, Status, shown
+from .rows import Audit, Row, Status
 
 _HEADINGS = {
     Fault.GRADIENT: "Wrong gradients",
@@ -16,10 +16,11 @@ _HEADINGS = {
     Fault.BUFFERS: "Broken buffer rules",
     Fault.RESIZE: "Faults only after a resize",
 }
+_OTHER_USE_PASSES = re.compile(r"With .* it passes\.$")
 # Remarks on which inputs and files ran, and how. They stay in each row's own report.
 _ROUTINE = re.compile(
-    r"Inputs were inferred:|Inferred:|With .* it passes\.$|Drew |\w+ ran from |Its GPU code is from"
-    r"|For cpu it was built|[^:]+\.py: "
+    rf"Inputs were inferred:|Inferred:|{_OTHER_USE_PASSES.pattern}|Drew |\w+ ran from "
+    r"|Its GPU code is from|For cpu it was built|[^:]+\.py: "
 )
 # Warnings that leave part of a layer untested, or may spoil a net. Others are only named.
 _WORTH_READING = "zero-gradient", "cpu-fallback", "stale-shape", "uninitialized-read"
@@ -30,6 +31,7 @@ class Entry(NamedTuple):
     lines: Sequence[str]
     tag: str = ""  # a few words beside its name
     replay: str = ""
+    findings: Sequence[tuple[str, str]] = ()  # each with its code; they come before the lines
 
 
 class Section(NamedTuple):
@@ -56,8 +58,8 @@ def summary(audit: Audit) -> Iterator[str]:
         yield f"Interrupted, with {left} still to do: {few(audit.unfinished)}."
     faults = Counter(fault_of(row) for row in audit.rows if row.status == "fail")
     if faults:
-        kinds = (f"{_HEADINGS[fault].lower()}: {faults[fault]}" for fault in sorted(faults))
-        yield f"Of the failures, {'; '.join(kinds)}."
+        kinds = (f"{_HEADINGS[fault].lower()} ({faults[fault]})" for fault in sorted(faults))
+        yield f"Kinds of failure: {'; '.join(kinds)}."
     changed = _changed(audit)
     if changed or audit.passed_over:
         differing = sum(bool(row.differences) for row in changed)
@@ -99,32 +101,49 @@ def _changed(audit: Audit) -> list[Row]:
 
 def _failure(row: Row) -> Entry:
     assert row.report is not None
-    lines = [f"{each.code}: {sentence(each)}" for each in errors_in(row.report)]
-    if not lines:
-        lines = [f"{counted(row.report.mismatch_count, 'mismatch', 'mismatches')} by Caffe's rule."]
-    return Entry(row, [*lines, *_remarks(row)], replay=row.replay)
+    errors = [(each.code, _shortened(sentence(each), row)) for each in errors_in(row.report)]
+    passes = [each for each in details_of(row.report).remarks if _OTHER_USE_PASSES.match(each)]
+    lines = [*_remarks(row), *passes[:1]]
+    if not errors:
+        mismatches = counted(row.report.mismatch_count, "mismatch", "mismatches")
+        lines.insert(0, f"{mismatches} by Caffe's rule.")
+    return Entry(row, lines, replay=row.replay, findings=errors)
 
 
 def _undecided(row: Row) -> Entry:
     doubts = details_of(row.report).doubts if row.report is not None else ()
-    return Entry(row, [*map(sentence, doubts), *_remarks(row)], row.status, row.replay)
+    lines = [_shortened(sentence(each), row) for each in doubts]
+    return Entry(row, [*lines, *_remarks(row)], row.status, row.replay)
 
 
 def _passed(row: Row) -> Entry:
     assert row.report is not None
     warnings = [each for each in row.report.findings if each.severity == "warning"]
-    lines = [f"warning {w.code}: {w.message}" for w in warnings if w.code in _WORTH_READING]
+    worth_reading = [
+        (f"warning {each.code}", _shortened(each.message, row))
+        for each in warnings
+        if each.code in _WORTH_READING
+    ]
     others = dict.fromkeys(w.code for w in warnings if w.code not in _WORTH_READING)
-    return Entry(row, [*lines, *_remarks(row)], f"warnings: {', '.join(others)}" if others else "")
+    tag = f"warnings: {', '.join(others)}" if others else ""
+    return Entry(row, _remarks(row), tag, findings=worth_reading)
 
 
 def _change(row: Row) -> Entry:
     assert row.layer.changes
-    files = [shown(file) for file in row.layer.changes.files]
+    files = [file.name for file in row.layer.changes.files]
     lines = [*row.differences, row.comparison, f"Edited: {listed(files)}." if files else ""]
-    return Entry(row, list(filter(None, lines)), row.status)
+    return Entry(row, [_shortened(each, row) for each in lines if each], row.status)
 
 
 def _remarks(row: Row) -> list[str]:
     remarks = details_of(row.report).remarks if row.report is not None else ()
-    return [each for each in (row.reason, *remarks) if each and not _ROUTINE.match(each)]
+    kept = (each for each in (row.reason, *remarks) if each and not _ROUTINE.match(each))
+    if any(word.endswith(":rois") for word in row.inferred):  # they name samples that were cut off
+        kept = (each for each in kept if not each.startswith("Set up at a batch size of 1,"))
+    return [_shortened(each, row) for each in kept]
+
+
+def _shortened(text: str, row: Row) -> str:
+    """Drop the layer's own folder from the paths in a text, since its entry starts with that."""
+    return text.replace(f"{row.layer.source.parent}/", "")

@@ -18,10 +18,10 @@ def audit_text(audit: Audit, verdict: str) -> str:
     for section in sections(audit):
         lines += ["", f"{section.heading} ({len(section.entries)})"]
         width = max(len(entry.row.layer.type) for entry in section.entries)
-        for row, said, tag, replay in section.entries:
+        for row, said, tag, replay, findings in section.entries:
             name = f"  {row.layer.type:{width}}  {row.task.shown_source}"
             lines.append(f"{name}  ({tag})" if tag else name)
-            for line in said:
+            for line in (*(f"{code}: {message}" for code, message in findings), *said):
                 lines += _wrapped(line, 4)
             if replay:
                 lines.append(f"    Replay: {replay}")
