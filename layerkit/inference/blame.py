@@ -197,12 +197,12 @@ class Judge:
             return failed
         has_other_faults = right.report.verdict == "fail"
         subject = "Its gradient" if has_other_faults else "It"
-        said = f"{subject} is right on {self._spelt(right.guess)}, and wrong outside"
+        narrow, wide = self._spelt(right.guess), self._spelt(guess)
+        said = f"{subject} is right on {narrow}, and wrong on {wide}"
         errors = (
             abs(x.computed - x.estimated) / abs(x.estimated or 1) for x in failed.report.mismatches
         )
         if is_domain:
-            said += f", as on {self._spelt(guess)}"
             if _is_flat_where_wrong(failed.report):
                 return _remarked(right, f"{said}, where only a clamp keeps forward finite.")
             doubt = f"{said}. Give inputs of the range that it is meant for."

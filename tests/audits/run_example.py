@@ -87,7 +87,7 @@ def test_the_text_has_counts_and_then_the_worst(report):
         "Faults only after a resize (1)",
         "Caffe's own layers, changed (2)",
         "Passed (5)",
-        "and wrong outside",
+        "where only a clamp keeps forward finite",
     ]
     places = [text.index(each) for each in order]
     assert places == sorted(places)

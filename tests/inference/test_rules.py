@@ -39,8 +39,8 @@ def squared_error(gradient):
     ("layer", "verdict", "says"),
     [
         (elementwise(np.log, np.reciprocal), "pass", '["2x3x2x2:0.1..0.9"]'),
-        (clamped_log(), "pass", "and wrong outside"),
-        (elementwise(np.abs, np.ones_like), "fail", 'right on ["2x3x2x2:0.1..0.9"], and wrong'),
+        (clamped_log(), "pass", 'and wrong on ["2x3x2x2"], where only a clamp'),
+        (elementwise(np.abs, np.ones_like), "fail", '0.1..0.9"], and wrong on ["2x3x2x2"].'),
         (Formula(pick, pick_gradient), "pass", '["4x3", "4:labels=3"]'),
         (Formula(np.multiply, lambda dy, x, y: (dy * y, 2 * dy * x)), "fail", "of bottom[1]"),
         (Formula(lambda *xs: sum(xs), lambda dy, *xs: (dy, *[-dy] * 2)), "fail", "of bottom[1]"),

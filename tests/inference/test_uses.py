@@ -145,7 +145,7 @@ class AddingLog(Neuron):
 def test_another_fault_does_not_get_a_layer_blamed_for_values_outside_its_domain():
     report = lk.check(AddingLog(), raise_exception=False)
     errors = [each.code for each in report.findings if each.severity == "error"]
-    assert errors == ["accumulates-bottom-diff"] and "and wrong outside" in one_line(report)
+    assert errors == ["accumulates-bottom-diff"] and "only a clamp" in one_line(report)
 
 
 @pytest.mark.parametrize(("code", "is_said"), [("n * sizeof(float)", True), ("n", False)])
