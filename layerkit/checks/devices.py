@@ -16,7 +16,6 @@ from .examination import Examination, examine
 from .flat import disagree
 from .measure.differences import Differences
 from .observation import Observation, has_error, recorded
-from .precision import NOISE_MARGIN
 from .run.harness import Harness
 from .run.subject import Subject
 
@@ -127,7 +126,8 @@ def _difference(first: Harness, other: Harness, device: str) -> Observation | No
     allowed = other.precision.agreement * first.outputs.largest(first.y)
     # Only a difference makes the noise worth measuring.
     if first.inputs.size and disagree(other.y, first.y, allowed).any():
-        allowed += 2 * NOISE_MARGIN * Differences(first).noise.level  # each device has that noise
+        noise = Differences(first).noise
+        allowed += 2 * noise.precision.roundings * noise.level  # each device has that noise
         other.forward()  # an examination starts from a forward of its own
     wrong = disagree(other.y, first.y, allowed)
     if not wrong.any():

@@ -74,6 +74,25 @@ def test_a_constant_that_a_kernel_takes_as_a_float_is_no_mismatch(gap, errors, g
     assert codes(report) == errors and ("by a float32 rounding" in one_line(report)) != bool(errors)
 
 
+class RoundsToHalf(Square):
+    def __init__(self, on_gpu):
+        super().__init__()
+        self.on_gpu = on_gpu
+
+    def forward_cpu(self, bottom, top):
+        top[0].data = (bottom[0].data ** 2).astype(np.float16)
+
+    def forward_gpu(self, bottom, top):
+        x = bottom[0].data.astype(np.float16)  # so it rounds otherwise than on the CPU
+        top[0].data = x * x * np.float16(self.on_gpu)
+
+
+@pytest.mark.parametrize(("factor", "differs"), [(1, False), (1.008, True)])
+def test_a_half_format_inside_excuses_only_a_few_roundings(factor, differs, gpu_device):
+    report = verdict_on(RoundsToHalf(factor), [(4, 5)], device=["cpu", gpu_device])
+    assert ("device-mismatch" in codes(report)) == differs
+
+
 def test_the_numeric_side_is_taken_once(gpu_device):
     calls = [
         lk.check(GpuSquare(), [(10, 10)], device=d, mode="exhaustive").forward_calls
