@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..audits.run import Order, run
-from .commands import BAD_INPUT, EXIT_STATUS
-from .console import explain_failure
+from .console import BAD_INPUT, EXIT_STATUS, explain_failure
 
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
 

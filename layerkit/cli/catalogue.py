@@ -22,7 +22,7 @@ def run(request: Request) -> int:
             text = _describe(request)
     except (Exception, SystemExit) as error:
         console.explain_failure(error)
-        return 2
+        return console.BAD_INPUT
     print(text)
     return 0
 

@@ -14,8 +14,6 @@ from .bottoms import Bottom, read_bottoms
 from .plot_file import checked_plot_file
 from .request import Request
 
-EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
-BAD_INPUT = 2
 _CAFFE_DEFAULT = 1e-2  # the step and the threshold of most of Caffe's own tests
 
 
@@ -29,15 +27,15 @@ def run(command: Callable[[Request], Report], request: Request) -> int:
             report = command(request)
     except (Exception, SystemExit) as error:  # a layer's exit(0) must not look like a pass
         console.explain_failure(error)
-        return BAD_INPUT
+        return console.BAD_INPUT
     print(report.to_json() if request.json else report)
     if plot:
         try:
             report.plot(plot)
         except Exception as error:  # uncaught, its status of 1 would look like a fail
             console.explain_failure(error)
-            return BAD_INPUT
-    return EXIT_STATUS[report.verdict]
+            return console.BAD_INPUT
+    return console.EXIT_STATUS[report.verdict]
 
 
 def check(request: Request) -> Report:

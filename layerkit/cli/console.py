@@ -1,4 +1,4 @@
-"""The terminal: errors, warnings, and keeping standard output for the report."""
+"""The terminal: exit statuses, errors, warnings, and keeping standard output for the report."""
 
 import ctypes
 import faulthandler
@@ -19,11 +19,13 @@ from ..pycaffe.errors import LoadError
 from ..pycaffe.legacy import old_numpy
 from ..support.prints import few_prints
 
+EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
+BAD_INPUT = 2  # the exit status if there is no verdict
 _NOT_THE_USERS = (
     Path(__file__).parents[1],
     *(Path(sysconfig.get_path(n)) for n in ("stdlib", "purelib")),
 )
-_BAD_INPUT = (
+_WORDED_ERRORS = (
     ValueError,
     TypeError,
     OSError,
@@ -38,7 +40,9 @@ def explain_failure(error: BaseException) -> None:
     """One line, or a traceback if the fault is in the user's code or in layerkit's."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if _is_the_users(frame.filename)]
-    if isinstance(error, (CompileError, LoadError)) or (isinstance(error, _BAD_INPUT) and not own):
+    if isinstance(error, (CompileError, LoadError)) or (
+        isinstance(error, _WORDED_ERRORS) and not own
+    ):
         lines = [str(error), *getattr(error, "__notes__", ())]
         text = "\n".join(lines) if isinstance(error, CompileError) else _one_line(lines)
         print(f"layerkit: {text}", file=sys.stderr)

@@ -15,7 +15,7 @@ from ..cuda.backend import backend_of
 from ..support.attempt import Refusal, attempt
 from ..support.recorder import Crash
 from ..support.wording import counted, suggestion
-from .console import explain_failure, short_warnings
+from .console import BAD_INPUT, explain_failure, short_warnings
 
 _MOST_FAILURES = 10  # shown for one test, which may have one for each element
 
@@ -43,7 +43,7 @@ def run(
             return _run_all(suite, tests, path)
     except Exception as error:  # uncaught, its status of 1 would look like a failed test
         explain_failure(error)
-        return 2
+        return BAD_INPUT
 
 
 def _chosen(tests: list[Test], pattern: str, device: str) -> list[Test]:

@@ -87,7 +87,9 @@ def _command(request: Request, given: Mapping[str, Any]) -> str:
         value, flag = getattr(request, field.name), _FLAGS.get(field.name, f"--{field.name}")
         if flag and value != field.default:
             for each in choices_of(flag, value) if value != [] else ():
-                words += [flag.replace("_", "-")] + [str(each)] * (each is not True)
+                words.append(flag.replace("_", "-"))
+                if each is not True:  # or else it is a switch
+                    words.append(str(each))
     return shlex.join(words)
 
 

@@ -62,7 +62,7 @@ class _Shortener:
             last = f"[{lines} of the layer's output left out; LAYERKIT_PRINTS=all shows them]\n"
             self._write(last if self._shown.endswith("\n") else f"\n{last}")
         if last := self._held or last:
-            self._write(self._held + "\n" * (not last.endswith("\n")))
+            self._write(self._held if last.endswith("\n") else f"{self._held}\n")
 
     def _show(self, text: str) -> str:
         """Write what there is still room for, and give the rest."""

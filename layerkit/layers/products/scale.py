@@ -80,7 +80,7 @@ class Bias(_Broadcast):
     filler: Filler = Constant()
 
     def _fillers(self, bottom: Blobs) -> list[Filler]:
-        return [self.filler] * (len(bottom) == 1)
+        return [self.filler] if len(bottom) == 1 else []
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         x, y = bottom[0].data.reshape(self._shape), top[0].data.reshape(self._shape)
@@ -115,7 +115,8 @@ class Scale(_Broadcast):
     bias_filler: Filler = Constant()
 
     def _fillers(self, bottom: Blobs) -> list[Filler]:
-        return [self.filler] * (len(bottom) == 1) + [self.bias_filler] * self.bias_term
+        scale = [self.filler] if len(bottom) == 1 else []
+        return [*scale, self.bias_filler] if self.bias_term else scale
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         self._x, y = (

@@ -138,7 +138,8 @@ class SPP(_Pooling):
             )
             self._levels.append(self._pooler(bottom, kernel, kernel, pad))
         self._widths = [channels * math.prod(level.pooled) for level in self._levels]
-        top[0].reshape(batch, sum(self._widths), *[1, 1] * (self.pyramid_height == 1))
+        plane_axes = (1, 1) if self.pyramid_height == 1 else ()
+        top[0].reshape(batch, sum(self._widths), *plane_axes)
 
     def _parts(self, array: Array) -> list[Array]:
         rows = array.reshape(len(array), sum(self._widths))

@@ -73,7 +73,7 @@ class Importer:
         last = first
         for part in parts:
             if not (child := self._child(last, part)):
-                place = " in layerkit's stand-in for caffe" * (first.__name__ == "caffe")
+                place = " in layerkit's stand-in for caffe" if first.__name__ == "caffe" else ""
                 raise ModuleNotFoundError(f"No module named {name!r}{place}", name=name)
             last = child
         for item in getattr(last, "__all__", ()) if fromlist == ("*",) else fromlist or ():
