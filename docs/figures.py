@@ -132,10 +132,10 @@ def quantisation() -> Figure:
 
 
 def report() -> Figure:
-    """Check the layer in the README, as its first command does."""
+    """Check the layer in the README, as its command with --plot does."""
     readme, names = (Path(__file__).parents[1] / "README.md").read_text(), {}
     exec(re.findall(r"```python\n(.*?)```", readme, re.S)[0], names)
-    return lk.check(names["Leaky"](), raise_exception=False).plot()
+    return lk.check(names["Leaky"](), [(3, 4)], raise_exception=False).plot()
 
 
 def main(folder: Path) -> None:

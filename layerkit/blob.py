@@ -83,7 +83,7 @@ class Blob:
 
     @property
     def gpu_data(self) -> DeviceArray:
-        """The values on the device. Using one side makes arrays kept from the other stale."""
+        """The values on the device. Ask for it anew after each use of `data`, and the reverse."""
         return self._on_device(self._data_memory)
 
     @property

@@ -100,7 +100,10 @@ class Layer:
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         """Check the bottoms' shapes and shape the tops. Runs before every forward."""
-        raise NotImplementedError(f"{self._name} needs reshape(self, bottom, top)")
+        raise NotImplementedError(
+            f"{self._name} needs reshape(self, bottom, top), with a line such as "
+            "top[0].reshape_like(bottom[0])"
+        )
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         """Write the tops' data."""
@@ -167,7 +170,7 @@ class Layer:
     def forward(self, bottom: Blobs, top: Blobs) -> float:
         """Compute the tops. Returns the loss: data times diff, summed over the weighted tops."""
         if self._weighted_tops is None:
-            raise self._refusal("call setup(bottom, top) before forward")
+            raise self._refusal(self._why_not_set_up())
         layouts, self._layouts = self._layouts, None
         changed = layouts != self._describe(bottom, top)
         if changed:
@@ -240,6 +243,14 @@ class Layer:
             layer_rules.check_blobs(self, bottom, top)
             raise
 
+    def _why_not_set_up(self) -> str:
+        if type(self).setup.__module__.startswith("layerkit."):
+            return "call setup(bottom, top) before forward"
+        return (
+            "call setup(bottom, top) before forward. It overrides setup, which must then call "
+            "super().setup: for one-time work, write layer_setup(self, bottom, top) instead"
+        )
+
     def _refusal(self, message: str) -> ValueError:
         return ValueError(f"{self._name}: {message}")
 
@@ -251,6 +262,7 @@ class LossLayer(Layer):
     """A layer whose first top is a scalar loss, with a loss weight of 1 unless told otherwise.
 
     The weight arrives in backward as the top diff: `bottom[0].diff[...] = top[0].diff * gradient`.
+    It needs no `reshape`.
     """
 
     num_tops: BlobCount = 1

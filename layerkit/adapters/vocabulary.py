@@ -10,12 +10,12 @@ _COMMON = Vocabulary(
     phrases={
         "top diff": "grad_output",
         "the top diff": "grad_output",
-        "the diff": "the grad_output",
+        "the diff": "the incoming gradient",
         "the layer": "the function",
         "the tops": "the outputs",
         "its tops": "its outputs",
         "smaller blobs": "smaller shapes",
-        "came from a random draw": "held one value, and was drawn at random",
+        "came from a random draw": "had equal elements, and was drawn at random",
         "very large or very small": "very large or very small, as after loss scaling",
         "why-the-top-diff-matters": "It is then wrong once the result is scaled, averaged or used "
         "by anything else.",

@@ -32,22 +32,24 @@ def check(
     """Check a layer's backward against its forward and Caffe's contract, and name what is wrong.
 
     bottom: a list of arrays, Blobs or shapes. A shape is a tuple, and is filled from a standard
-        normal. Integer arrays are labels or indices, and are never perturbed. Text is a pattern,
-        such as "2x3:0..1", "4:labels=3" or "4x5:rois". Left out, the bottoms and the number of
-        tops are inferred, and the report says what was chosen. `[]` means no bottoms.
+        normal. Integer arrays are labels or indices: they are never perturbed, and reach a Layer
+        as floats, as in Caffe. Text is a pattern, such as "2x3:0..1", "4:labels=3" or "4x5:rois".
+        Left out, the bottoms and the number of tops are inferred, and the report says what was
+        chosen. `[]` means no bottoms.
     params: the parameters' values. Without it, those that setup leaves constant are drawn, since
         zero weights would hide every bottom's gradient.
     tops: how many tops, up to 4,096. By default, what the layer declares or implies, else 1.
     skip: blobs to leave out, such as "bottom[1]", "param[0]" or "top[1]". What the layer lists in
         `no_gradient` or `not_true_gradient` is left out too.
     dtype: float32 or float64. By default that of the float bottoms, else float64.
-    device: "cpu", "cuda", "cuda-emulated", or a list of them to hold against one numeric side.
+    device: "cpu", "cuda", "cuda-emulated", or a list of them, whose results must also agree.
         By default that of the Blobs or the net, else "cpu".
     mode: "exhaustive" visits every entry of the Jacobian, "projected" tests it along a few random
         directions, and "auto" chooses by size.
-    loss_weight: the top diff of the Jacobian's rows.
+    loss_weight: the top diff that is sent into backward. The report's entries are multiplied by it.
     rtol: the relative error to accept in each entry, for a gradient that is approximate on purpose.
-    in_place: also run with top[0] as bottom[0]. A layer that works only so is checked only so.
+    in_place: also run with one Blob as both bottom[0] and top[0]. A layer that works in no other
+        way is then checked in that way alone.
     seed: for what is drawn, and for the layer's own randomness.
     allow: codes of errors to report as warnings, such as "data-race". The values must still be
         judged and right.

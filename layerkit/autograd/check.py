@@ -36,8 +36,8 @@ def check_call(
     """Check `function(*args, **kwargs)` as the plan says."""
     if not isinstance(kwargs, Mapping | None):
         raise TypeError(
-            f"kwargs must be a dict, not {kwargs!r}; an order is given as order=, and "
-            "grad_outputs go to gradgradcheck"
+            f"kwargs must be a dict, not {kwargs!r}. Give all inputs in one tuple, an order as "
+            "order=, and grad_outputs to gradgradcheck"
         )
     format = None if dtype is None else _format(dtype)
     with my_turn():  # or the arguments might hold what another thread's check has put there

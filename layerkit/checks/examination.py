@@ -16,7 +16,7 @@ from .contract.baseline import Baseline
 from .contract.buffers import StaleDiffs, probe_stale_diffs, stale_diffs
 from .contract.first_pass import first_backward, probe_first_pass
 from .contract.flags import FlagProbe
-from .contract.history import changed_tops, probe_history
+from .contract.history import BLANK_TOPS, changed_tops, probe_history
 from .contract.in_place import probe_in_place
 from .contract.infinite_outputs import probe_infinite_outputs
 from .contract.no_backward import absent_backward, declined_backward, probe_forward_alone
@@ -95,6 +95,7 @@ def _examine_both_passes(
     notes += Notes(history.seen)
     if not history.is_checkable:
         notes += Notes(remarks=[Observation("does-not-repeat")])
+    if not history.is_checkable or any(seen.kind == BLANK_TOPS for seen in history.seen):
         return Examination(harness, method, notes, history.baseline, is_cut_short=True)
 
     baseline, misuses, warnings = probe_top_diff(subject, history.baseline)

@@ -10,6 +10,7 @@ from ..support.recorder import recording
 from ..support.wording import add_context, listed
 from .allow import doubts_if_cut_short
 from .case import Case
+from .contract.history import BLANK_TOPS
 from .contract.no_backward import NO_BACKWARD
 from .devices import all_findings, examine_on_each_device
 from .examination import Examination
@@ -21,6 +22,7 @@ from .report.evidence import Block, Evidence
 from .report.report import MISMATCHES_KEPT, Report, amended, build_report, details_of
 from .run.in_place_only import advice_on_in_place, as_checked
 from .run.subject import Subject
+from .slips import with_slips
 from .wording import sentences
 
 
@@ -33,7 +35,8 @@ def check_layer(layer: Layer, case: Case) -> Report:
             add_context(error, advice)
         raise
     details = details_of(report)
-    if report.verdict != "pass" and details.tested.unwritten:
+    has_blank_top = any(seen.kind == BLANK_TOPS for seen in details.observations)
+    if has_blank_top or (report.verdict != "pass" and details.tested.unwritten):
         if advice := advice_on_in_place(layer, case):
             return amended(report, remarks=[*details.remarks, advice])
     return report
@@ -49,7 +52,8 @@ def _check(layer: Layer, case: Case) -> Report:
         subject = Subject(layer, case)
         results = examine_on_each_device(subject)
         exams = [result.examination for result in results if result.examination]
-        details = _details(subject, all_findings(results), exams)
+        seen = [with_slips(each, layer) for each in all_findings(results)]
+        details = _details(subject, seen, exams)
         if len(exams) < len(results) or any(exam.is_cut_short for exam in exams):
             doubts = [*details.doubts, *doubts_if_cut_short(details.observations)]
             details = replace(details, doubts=doubts)
@@ -65,6 +69,7 @@ def _check(layer: Layer, case: Case) -> Report:
             evidence=_evidence(shown, mismatches, weight),
             unwritten=[name for exam in exams for name in _unwritten(exam)],
             loss_weight=weight,
+            weight_name=subject.traits.vocabulary.phrases.get("top diff", "loss_weight"),
         )
     details = replace(details, method=f"{_method(shown)}, {details.method}", tested=tested)
     return build_report(details, [subject.calls.counts], mismatches, _mismatch_count(shown))

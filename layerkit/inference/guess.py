@@ -124,9 +124,12 @@ class NoInputs(NamedTuple):
     tried: str  # such as "212 guesses, with 1 or 2 bottoms"
     nearest: str  # the guess that got furthest, as the user would type it
     objection: str  # what the layer said to that one
+    is_usual: bool = False  # it said the same to most, so the fault may lie in its code
+    advice: str = ""  # on its code
 
     def __str__(self) -> str:
-        return (
-            f"found no inputs for {self.layer} in {self.tried}. The furthest was {self.nearest}, "
-            f"where it last objected: {self.objection.rstrip('.')}."
-        )
+        objection = f"{self.objection.rstrip('.')}. {self.advice}".rstrip()
+        lead = f"The furthest was {self.nearest}, where it last objected"
+        if self.is_usual:
+            lead = "To most of them it said"
+        return f"found no inputs for {self.layer} in {self.tried}. {lead}: {objection}"

@@ -14,6 +14,7 @@ from dataclasses import replace
 
 from ..checks import Options
 from ..layer_rules import count_range
+from ..running.layer_call import LABELS_ARE_FLOATS, indexes_by_floats
 from ..support.wording import counted, listed
 from .guess import Fixed, Guess, NoInputs
 from .objections import Kind, Trial, runs_past_a_list
@@ -121,7 +122,10 @@ class Search:
         objection = furthest.text
         if furthest.place not in objection:
             objection += f" (at {furthest.place})"
-        return NoInputs(self._target.name, f"{tried} {noun}", nearest, objection)
+        is_usual = 2 * sum(each.text == furthest.text for each in done.values()) > len(done)
+        has_floats = not self._target.is_function and indexes_by_floats(objection)
+        advice = LABELS_ARE_FLOATS if has_floats else ""
+        return NoInputs(self._target.name, f"{tried} {noun}", nearest, objection, is_usual, advice)
 
     def _families(self) -> list[list[Guess]]:
         """List each family's starts. Those of the examples come first, as they are real uses."""
@@ -158,13 +162,14 @@ class Search:
         return all(map(runs_past_a_list, trials)) and len({each.place for each in trials}) == 1
 
     def _is_allowed(self, guess: Guess, start: Guess) -> bool:
-        """Whether a guess is small, can be drawn, and keeps what the user gave."""
+        """Whether a guess is small, can be drawn, and keeps to what was given and declared."""
         drawn = [each for each in guess.bottoms if not isinstance(each, Fixed)]
         pairs = zip(start.bottoms, guess.bottoms, strict=True)
         has_boxes = any(each.kind == "rois" for each in drawn)
         return (
             all(new == old for old, new in pairs if isinstance(old, Fixed))
             and (self.trials.options.tops is None or guess.tops is None)
+            and (guess.tops or 0) <= count_range(self._target.num_tops)[1]
             and sum(math.prod(each.shape({})) for each in drawn) <= _MOST_ELEMENTS
             and (len(guess.bottoms[0].dims) == 4 if has_boxes else True)
         )

@@ -69,6 +69,8 @@ def infer_or_raise(target: Target, options: Options, run: Run, may_set: Collecti
             f"({result.objection.rstrip('.')})"
         )
     way = "as a list of arrays or shapes" if target.in_python else "as in --bottom 2x3"
+    if result.is_usual or result.advice:
+        raise ValueError(f"{result} If its code is right, give its inputs, {way}")
     raise ValueError(f"{result} Give its inputs, {way}")
 
 

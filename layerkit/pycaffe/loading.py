@@ -79,7 +79,10 @@ def layer_class(module: ModuleType, name: str | None) -> type:
             return next(iter(classes.values()))
         if classes:
             raise LoadError(f"{file} defines {len(classes)} layers; name one of {names}")
-        raise LoadError(f"{file} defines no layer: no caffe.Layer or layerkit.Layer with a forward")
+        raise LoadError(
+            f"{file} defines no layer: no caffe.Layer or layerkit.Layer with a forward. For torch "
+            "or JAX code, call layerkit.gradcheck"
+        )
     if name not in vars(module):
         raise LoadError(
             f"{file} has no class {name!r}; its layers: {names}.{suggestion(name, classes)}"

@@ -15,6 +15,7 @@ from .state import Attributes, with_inner_layers
 
 T = TypeVar("T")
 Pass = Literal["setup", "forward", "backward"]
+LABELS_ARE_FLOATS = "A Blob holds floats, labels too: index with bottom[1].data.astype(int)."
 
 
 class PulledBack(NamedTuple):
@@ -110,7 +111,15 @@ def mark_failed_pass(error: Exception, layer: Layer, stage: Pass, inputs: str) -
     if isinstance(error, Crash):
         error.inputs = where
     add_context(error, where)
+    traits = traits_of(layer)
+    if traits.handles_blobs and not traits.is_function and indexes_by_floats(str(error)):
+        add_context(error, LABELS_ARE_FLOATS)
     vars(error)["layerkit_pass"] = stage
+
+
+def indexes_by_floats(message: str) -> bool:
+    """Recognise numpy's errors for an index that is a float, or an array of them."""
+    return "must be of integer (or boolean) type" in message or "only integers, slices" in message
 
 
 def failed_pass(error: BaseException) -> Pass | None:

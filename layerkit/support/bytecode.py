@@ -1,6 +1,7 @@
 """What a Python function's code shows without being run."""
 
 import dis
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
@@ -13,6 +14,25 @@ def ignores_arguments(method: object, positions: tuple[int, ...]) -> bool:
     """
     code = getattr(method, "__code__", None)
     return code is not None and _ignores(code, positions)
+
+
+def returns_a_value(method: object) -> bool:
+    """Decide whether a function has a `return` of something that it computed."""
+    return any(
+        each.opname == "RETURN_VALUE" and before.opname != "LOAD_CONST"
+        for before, each in pairwise(_instructions(method))
+    )
+
+
+def assigns_to(method: object, attribute: str) -> bool:
+    return any(
+        each.opname == "STORE_ATTR" and each.argval == attribute for each in _instructions(method)
+    )
+
+
+def _instructions(method: object) -> Iterable[dis.Instruction]:
+    code = getattr(method, "__code__", None)
+    return dis.get_instructions(code) if code else ()
 
 
 @lru_cache(maxsize=256)

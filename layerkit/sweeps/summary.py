@@ -187,7 +187,9 @@ class Summary:
         parts = listed(f"{counts[each]:,} {each}" for each in TrialStatus if counts[each])
         axes = (*self._space.letters, *self._space.options)
         spans = [span for axis in axes if (span := self._span(axis))]
-        yield f"Cases: {parts}." + (f" Decided with {'; '.join(spans)}." if spans else "")
+        yield f"Cases: {parts}." + (
+            f" Those that passed or failed had {'; '.join(spans)}." if spans else ""
+        )
         for status in (TrialStatus.REFUSED, TrialStatus.OUTSIDE):
             yield from self._examples(status)
         if not self._no_backward():
@@ -233,7 +235,7 @@ class Summary:
         """Give the median bound, if the report's own, which is the loosest, is far from it."""
         median = statistics.median(self._resolutions or [0])
         if not bugs and median < max(self._resolutions, default=0) / 2:
-            yield f"Half of the cases that passed would have shown an error of {median:.0e}."
+            yield f"Half of the passes would have caught an error as small as {median:.0e}."
 
     def _doubts(self) -> Iterator[str]:
         """Make the sweep inconclusive if too few of its cases were decided."""

@@ -109,7 +109,7 @@ def test_masks_stay_masks_and_params_trail():
 
     layer = FunctionLayer(lambda x, mask, weight: weight * x[mask].sum(), gradients)
     report = lk.check(layer, [(3,), np.array([True, False, True])], params=[np.array(2.5)])
-    assert "against param[0] (), bottom[0] (3,)" in str(report) and layer.blobs == []
+    assert "with respect to param[0] (), bottom[0] (3,)" in str(report) and layer.blobs == []
 
 
 def test_nested_outputs_are_flattened(torch):

@@ -17,7 +17,7 @@ MESSAGES = {
     "grad_output overwritten": "backward overwrites the grad_output of {y}",
     "a saved value overwritten": "In a second backward, after retain_graph=True",
     "a Module's weight of ones left out": "The gradient of {x} is wrong",
-    "grad_output ignored": "Whatever the grad_output of {y}, backward gives the same gradient",
+    "grad_output ignored": "Whatever the incoming gradient of {y}, backward gives the same",
 }
 
 

@@ -35,7 +35,9 @@ def test_what_is_raised_is_also_a_runtime_error_as_torchs_is(torch, in_torch):
 def test_the_inputs_may_be_any_iterable(torch, in_torch):
     x, w = in_torch.leaf(), in_torch.leaf(W)
     for args in iter([x, w]), {"x": x, "w": w}.values(), deque([x, w]):
-        assert "against args[0] (3, 4), args[1] (3, 4)" in one_line(lk.gradcheck(torch.mul, args))
+        assert "with respect to args[0] (3, 4), args[1] (3, 4)" in one_line(
+            lk.gradcheck(torch.mul, args)
+        )
     assert lk.gradcheck(lambda tree: tree["x"].sin(), {"x": x})
     assert lk.gradcheck(lambda net: net(x.detach()), torch.nn.Sequential(torch.nn.PReLU().double()))
 
@@ -122,7 +124,7 @@ def test_what_is_no_input_arrives_untouched(torch, in_torch):
 
     others = torch.tensor([2, 0], dtype=torch.uint8), torch.ones(2), "mean", None, [1, 2], object()
     report = lk.gradcheck(function, (in_torch.leaf(), *others), {"scale": in_torch.leaf(W[0])})
-    assert "Checked output (2, 4) against x (3, 4), scale (4,), in" in one_line(report)
+    assert "Checked output (2, 4) with respect to x (3, 4), scale (4,), in" in one_line(report)
     assert "Replay: lk.gradcheck(function, args, kwargs, seed=1701)" in str(report)
 
 
@@ -139,7 +141,7 @@ def test_inputs_and_outputs_nest(in_torch):
     report = report_on(function, args)
     assert only_finding(report).startswith('error missing-gradient: The gradient of args[0]["w"]')
     assert (
-        'Checked output["y"][0] (3, 4), output["z"][0] (4,) against args[0]["w"] (3, 4), '
+        'Checked output["y"][0] (3, 4), output["z"][0] (4,) with respect to args[0]["w"] (3, 4), '
         'args[0]["b"][0] (4,), args[1].x (3, 4)'
     ) in one_line(report)
     assert 'Skipped args[0]["w"] (skip).' in str(lk.gradcheck(function, args, skip='args[0]["w"]'))
@@ -165,7 +167,7 @@ def test_parameters_have_their_own_names(torch, in_torch):
     assert "against 0.weight (4,), input (3, 4)" in one_line(report)
     assert "Drew 0.weight at random for the check" in one_line(report)
     report = lk.gradcheck(lambda net, x: net(x), (torch.nn.PReLU().double(), in_torch.leaf()))
-    assert "against args[0].weight (1,), x (3, 4)" in one_line(report)
+    assert "with respect to args[0].weight (1,), x (3, 4)" in one_line(report)
 
 
 def test_no_report_speaks_of_caffe(in_torch):
@@ -176,7 +178,7 @@ def test_no_report_speaks_of_caffe(in_torch):
 
 def test_a_tensor_given_twice_is_one_input(torch, in_torch):
     x = in_torch.leaf()
-    assert "against args[0] (3, 4), in" in one_line(lk.gradcheck(torch.mul, (x, x)))
+    assert "with respect to args[0] (3, 4), in" in one_line(lk.gradcheck(torch.mul, (x, x)))
 
 
 def test_what_was_left_untested_is_said(in_torch, in_jax):
@@ -202,7 +204,7 @@ def test_what_was_left_untested_is_said(in_torch, in_jax):
         ({"modes": ["fwd"], "order": 2}, ValueError, "torch cannot nest forward mode"),
         ({"nondet_tol": -1}, ValueError, "nondet_tol must not be negative"),
         ({"order": 3}, ValueError, "order must be 1 or 2, not 3"),
-        ({"kwargs": 2}, TypeError, "an order is given as order="),
+        ({"kwargs": 2}, TypeError, "in one tuple, an order as order="),
         ({"dtype": "int32"}, TypeError, "dtype must be one of float64, .* not int32"),
         ({"inputs": ()}, TypeError, "either args or, as torch calls it, inputs"),
         ({"skip": ["y"]}, ValueError, "skip names 'y', but its inputs and outputs are x, output"),

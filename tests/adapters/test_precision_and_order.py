@@ -120,7 +120,7 @@ def test_the_earth_movers_distance_has_noise_and_a_fault_in_it(torch, in_torch):
 
 def test_second_order_in_torch(torch, in_torch):
     report = lk.gradcheck(in_torch.Exp, x := in_torch.leaf(), order=2)
-    assert "Checked grad(x) (3, 4) against x (3, 4), grad_output (3, 4)" in one_line(report)
+    assert "Checked grad(x) (3, 4) with respect to x (3, 4), grad_output (3, 4)" in one_line(report)
     assert lk.gradcheck(torch.nn.Linear(4, 2).double(), x, order=2).findings == []
     assert lk.gradcheck(in_torch.ExpOnTheSide, x)
     report = report_on(in_torch.ExpOnTheSide, x, order=2)

@@ -16,7 +16,7 @@ def test_a_pass_says_what_it_checked_and_could_see():
     layer = lk.layers.SoftmaxWithLoss()
     text = one_line(lk.check(layer, [(4, 3), np.array([0, 1, 2, 0])], dtype="float32", seed=5))
     assert text.startswith("PASS: SoftmaxWithLoss (exhaustive, float32, cpu)")
-    assert "Checked top[0] () against bottom[0] (4, 3)" in text
+    assert "Checked top[0] () with respect to bottom[0] (4, 3)" in text
     assert "Skipped bottom[1] (no_gradient)" in text
     assert "The smallest error that would have shown, in any one entry, is 2e-04" in text
     assert text.endswith('Replay: lk.check(layer, bottom, dtype="float32", seed=5)')

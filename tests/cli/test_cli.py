@@ -97,7 +97,7 @@ def run(tmp_path, monkeypatch, capfd):
             "check Convolution -b 1x1x4x4 -o num_output=2 -o kernel_size=3,2 "
             "-o weight_filler.type=msra -o bias_term=false",
             0,
-            "against param[0] (2, 1, 3, 2), bottom[0]",
+            "with respect to param[0] (2, 1, 3, 2), bottom[0]",
         ),
         ("check slice.prototxt -b 2x4", 0, "top[1] (2, 2)"),
         ("check relu.prototxt -b 2x3", 0, "Replay: layerkit check relu.prototxt -b 2x3"),

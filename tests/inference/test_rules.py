@@ -149,7 +149,7 @@ def test_the_options_of_a_net_are_tried(run):
             0,
             "Replay: layerkit check InnerProduct -b 2x4 -o num_output",
         ),
-        ("check Convolution -o num_output=2", 0, "against param[0] (2, 3,"),
+        ("check Convolution -o num_output=2", 0, "to param[0] (2, 3,"),
         ("layers gain.py", 0, "param_str (no default)"),
     ],
 )

@@ -18,6 +18,7 @@ from ..run.subject import Habits, Subject
 from .baseline import Baseline, differing
 
 JUNK = -1237.0625  # what a later layer, working in place, may leave in a top
+BLANK_TOPS = "blank-tops"  # the kind of finding if forward writes nothing at all
 _UNSTEADY = 1 / 64  # of the largest gradient: no rounding differs that much between two runs
 _SMALLER = 0.9  # other inputs stay within any range around zero
 
@@ -73,7 +74,9 @@ def unwritten_tops(harness: Harness, tops: Array) -> Observation | None:
     if not left.any():
         return None
     names, first = harness.outputs.names(left), harness.outputs.element(int(left.argmax()))
-    return Observation("unwritten-top", *names, elements=left.sum(), first=first)
+    kind = BLANK_TOPS if left.all() else "unwritten-top"
+    seen = Observation(kind, *names, elements=left.sum(), first=first)
+    return seen if harness.device == "cpu" else seen.followed_by(Observation("look-at-the-threads"))
 
 
 def _unsteady(baseline: Baseline) -> list[str]:

@@ -79,6 +79,7 @@ class Tested:
     unwritten: Sequence[str] = ()  # blobs that backward gave no gradient at all
     is_comparison: bool = False  # the entries are two layers' values, and no Jacobian's
     loss_weight: float | None = None  # the top diff of the entries, unless the method names it
+    weight_name: str = "loss_weight"  # what the layer's author calls that
 
     @property
     def columns(self) -> tuple[str, str]:

@@ -74,7 +74,11 @@ def count_line(report: Report) -> str:
             return f"In {part.name}: {count_line(part.report)}"
     found = counted(report.mismatch_count, "mismatch", "mismatches")
     tested = report._details.tested
-    weight = "" if tested.loss_weight in (None, 1) else f", at loss_weight={tested.loss_weight:g}"
+    weight = (
+        ""
+        if tested.loss_weight in (None, 1)
+        else f", at {tested.weight_name}={tested.loss_weight:g}"
+    )
     if not tested.entries:
         return f"Located {found}{weight}:"
     return f"{found} in {counted(tested.entries, 'entry', 'entries')}. The worst{weight}:"
@@ -88,7 +92,8 @@ def entry_rows(report: Report) -> list[Sequence[str]]:
     for *names, computed, estimated in entries or nearest_entries(report):
         ratio = f"{estimated / computed:.6g}" if computed else "-"
         rows.append((*names, f"{computed:.6g}", f"{estimated:.6g}", ratio))
-    header = ("output", "input", *report._details.tested.columns, "ratio")
+    first, second = report._details.tested.columns
+    header = ("output", "input", first, second, f"{second}/{first}")
     return [header, *rows] if rows else []
 
 
@@ -121,7 +126,7 @@ def _what_ran(report: Report) -> str:
         return f"Ran {calls}."
     inputs = ", ".join(f"{blob.name} {blob.shape}" for blob in details.tested.inputs)
     outputs = ", ".join(f"{blob.name} {blob.shape}" for blob in details.tested.outputs)
-    return f"Checked {outputs} against {inputs}, in {calls}."
+    return f"Checked {outputs} with respect to {inputs}, in {calls}."
 
 
 def _promise(bound: Bound) -> str:

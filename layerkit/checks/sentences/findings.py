@@ -75,8 +75,8 @@ FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
     },
     ("error", "unwritten-top"): {
         "unwritten-top": "forward leaves {elements} of {blobs} as it was, from {first} on. A top "
-        "is not cleared between passes, so write all of it. In a kernel, look at how the index is "
-        "made from blockIdx and threadIdx, and at the number of threads.",
+        "is not cleared between passes, so write all of it.",
+        "blank-tops": "forward writes nothing into {blobs}, so there is no gradient to test.",
     },
     ("error", "accumulates-bottom-diff"): {
         "adds-to-diff": "backward adds to" + _STALE_DIFF,

@@ -99,7 +99,14 @@ _ABSENCES = {
 # What goes before or after a finding's own sentence.
 _ADDITIONS = {
     "allowed": "This is an error that was allowed.",
-    "went-on": "The check went on, so other findings may be its doing.",
+    "went-on": "The check went on, so it may have caused any other finding.",
+    "look-at-the-threads": "In a kernel, look at how the index is made from blockIdx and "
+    "threadIdx, and at the number of threads.",
+    "forward-returns": "What forward_cpu returns is ignored: assign it to top[0].data.",
+    "backward-returns": "What backward_cpu returns is ignored: assign it to bottom[0].diff.",
+    "assigns-to-grad": "A Blob has no grad: its gradient is its diff.",
+    "takes-bottom-first": "The arguments of backward_cpu are (top, propagate_down, bottom), in "
+    "that order.",
     "in-layer": "In {layer}:",
     "on-device": "On {device}:",
     "on-all-devices": "On {devices} alike:",
