@@ -164,7 +164,7 @@ def test_jax_trees_nest(jax, in_jax):
 
 def test_parameters_have_their_own_names(torch, in_torch):
     report = report_on(torch.nn.Sequential(in_torch.Gain()), in_torch.leaf())
-    assert "against 0.weight (4,), input (3, 4)" in one_line(report)
+    assert "with respect to 0.weight (4,), input (3, 4)" in one_line(report)
     assert "Drew 0.weight at random for the check" in one_line(report)
     report = lk.gradcheck(lambda net, x: net(x), (torch.nn.PReLU().double(), in_torch.leaf()))
     assert "with respect to args[0].weight (1,), x (3, 4)" in one_line(report)
