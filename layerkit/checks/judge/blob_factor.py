@@ -91,7 +91,7 @@ def _stencil(judge: Judge) -> Stencil:
 def _settle_visible(judge: Judge, blob: FlatBlob, coverage: Coverage, has_kinks: bool) -> Outcome:
     """Give the fault or the doubt of a blob whose derivatives stand out of the noise, if any."""
     user_rtol, factor_bound = judge.gradients.user_rtol, coverage.factor_bound
-    if factor_bound > _TIGHT_FACTOR or user_rtol or coverage.is_unlocated:
+    if factor_bound > _TIGHT_FACTOR or coverage.is_unlocated:
         fault, matched_bound = _look_for_a_factor(judge, blob, has_kinks)
         if fault:
             return Outcome(faults=[fault])

@@ -13,10 +13,10 @@ pytestmark = QUIET
 X = np.linspace(1, 2, 8)
 
 
-def settled(backward, factor_bound, noise=None):
+def settled(backward, factor_bound, noise=None, rtol=None):
     """Settle the identity, whose entries would have shown a factor of 1 + `factor_bound`."""
     coverage = {"x": Coverage(0.01, 0.01, factor_bound)}
-    judge = judge_with(lambda x: x, X, backward, noise=noise)
+    judge = judge_with(lambda x: x, X, backward, noise=noise, rtol=rtol)
     return settle_blobs(judge, Outcome(coverage=coverage))
 
 
@@ -25,9 +25,10 @@ def test_a_factor_that_no_entry_could_show_is_found_in_the_sum():
     assert fault.factor.value == pytest.approx(1.00013)
 
 
-def test_entries_that_are_tight_need_no_matched_test():
+@pytest.mark.parametrize("rtol", [None, 1e-3])
+def test_entries_that_are_tight_need_no_matched_test(rtol):
     backward = Counted(lambda v, x: v)
-    assert settled(backward, factor_bound=7e-5) == Outcome() and not backward.calls
+    assert settled(backward, factor_bound=7e-5, rtol=rtol) == Outcome() and not backward.calls
 
 
 @pytest.mark.parametrize(("factor_bound", "doubts"), [(1.5e-3, []), (3e-3, ["too-noisy"])])
