@@ -54,6 +54,7 @@ _LONGEST = 2**-3  # or its last node would come near to changing the inputs' sig
 # shape, as for sqrt at 0, and not noise.
 _SAME_SHAPE = 1e-3
 _SAME_LEVEL = 6  # two estimates of one noise level, from so few points, are within this factor
+_BY_CHANCE = 1 / 4  # of many outputs with kinks, a smaller share than this agree on two lengths
 _LEAST_RANGE = 16  # a residual counts as noise only if the output's range is this many times it
 _CURVED = 30  # a quintic leaves this much less than a cubic of a smooth curve, but not of noise
 _FLOAT32_NOISE = FLOAT32.eps / 256  # of a blob's largest value: float64's rounding stays far below
@@ -117,7 +118,7 @@ def measure_noise(
     first = fit(stored.noise_lines[0])
     magnitude, formats = _magnitudes_and_formats(origin, first, outputs, stored)
     eps = outputs.per_element(each.eps for each in formats)
-    level = _noise_level(fit, stored.noise_lines, eps, magnitude, inputs)
+    level = _noise_level(fit, stored.noise_lines, eps, magnitude, outputs, inputs)
 
     precision = coarsest(*formats)
     due_to: NoiseCause = "stored" if precision is stored else "format"
@@ -222,6 +223,7 @@ def _noise_level(
     lengths: tuple[float, ...],
     eps: Array,
     magnitude: Array,
+    outputs: FlatLayout,
     inputs: int,
 ) -> Array:
     """Take the first line's residual where rounding explains it, and look closer elsewhere."""
@@ -241,12 +243,15 @@ def _noise_level(
     if not is_high.any() or is_high.mean() <= ignored:
         return np.nan_to_num(np.where(is_high, 0, residual))
 
-    # Add shorter lines until the residuals have faded to rounding.
+    # Add shorter lines until the residuals have faded to rounding: an output's own or, since it
+    # may be a sum that cancels, what the inputs' rounding does to the steepest one in its top.
+    steepest = outputs.largest(fit(lengths[tried - 1]).derivative)
+    faded = NOISE_MARGIN * np.maximum(one_rounding, eps * steepest / 2)
     for count in range(tried + 1, len(lengths) + 1):
         plateau, shortest = _plateau(fit, lengths[:count], one_rounding), fit(lengths[count - 1])
-        unexplained = is_high & ~(shortest.residual <= NOISE_MARGIN * one_rounding)
+        unexplained = is_high & ~(shortest.residual <= faded)
         # A plateau above rounding may yet turn out to be an oscillation, on a shorter line.
-        if unexplained.mean() <= ignored and not (plateau > NOISE_MARGIN * one_rounding).any():
+        if unexplained.mean() <= ignored and not (plateau > faded).any():
             break
     remaining = _unless_same_shape(shortest, fit(lengths[count - 2]))
     return np.nan_to_num(np.where(is_high, np.fmax(plateau, remaining), residual))
@@ -258,7 +263,8 @@ def _plateau(
     """Find the residual on which two successive `lengths` agree, or 0. The longest such pair wins.
 
     An output that is a smooth curve on a short line oscillates, and only looks like noise on the
-    longer ones. Those do not count.
+    longer ones. Those do not count. Nor does a rise above what shorter lines show, if only a few of
+    the outputs that have one agree on it: one kink in a net's hidden layer reaches thousands.
     """
     level, oscillates = np.zeros(len(one_rounding)), np.zeros(len(one_rounding), bool)
     above_rounding = NOISE_MARGIN * one_rounding
@@ -268,6 +274,9 @@ def _plateau(
         higher = np.maximum(short.residual, long.residual)
         agree = higher < _SAME_LEVEL * np.minimum(short.residual, long.residual)
         agree &= ~oscillates & (higher < long.range / _LEAST_RANGE)
+        has_risen = short.residual > np.maximum(above_rounding, NOISE_MARGIN * level)
+        if np.count_nonzero(agree & has_risen) < _BY_CHANCE * np.count_nonzero(has_risen):
+            agree &= ~has_risen
         # A kink on each of two lines can agree by chance, so ask a third line between them.
         if (agree & (higher > above_rounding)).any():
             between = fit((short_length * long_length) ** 0.5).residual

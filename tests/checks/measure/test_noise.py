@@ -117,3 +117,17 @@ def test_a_few_values_rule_out_the_narrow_formats_even_after_some_zeros(monkeypa
     monkeypatch.setattr(Precision, "rounded", counted)
     assert format_of([np.r_[np.zeros(6), normal(1000)]], FLOAT64) is FLOAT64
     assert sum(counts) < 30
+
+
+def test_kinks_that_reach_many_outputs_are_no_noise_though_a_few_agree_by_chance():
+    kinks, weights = SHORT * np.array([3, 20, 27, 150, 260]), normal(4000, 5)
+    line = Line(lambda t: 1 + t + weights @ np.abs(t - kinks) / 100)
+    assert noise_on(line).due_to == "stored"
+
+
+def test_sums_that_cancel_get_their_level_without_the_shortest_lines():
+    weights, inputs = normal(2000, 30), np.sin(np.arange(60.0) ** 2).reshape(2, 30)
+    weights[:100] = weights[:100] @ (np.eye(30) - np.linalg.pinv(inputs) @ inputs)
+    line = Line(lambda t: weights @ (inputs[0] + t * inputs[1]))
+    level = noise_on(line).level
+    assert line.calls == 4 * 9 and (level[:100] > 1e-17).all() and (level[:100] < 1e-14).all()
