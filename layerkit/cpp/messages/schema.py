@@ -28,7 +28,7 @@ NUMBERS = {
 }
 STRINGS = ("string", "bytes")
 
-_PROTO_FILE = re.compile(r"(?i)\.proto\b|proto(?!txt).*\.(txt|md|patch|diff)$")
+_PROTO_FILE = re.compile(r"(?i)\.proto\b|(^|_)proto$|proto(?!txt).*\.(txt|md|patch|diff)$")
 # Protobuf's, which unlike C++'s may be in single quotes.
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 # What a web page leaves in a copied text: no-break and zero-width spaces, also in Latin-1.

@@ -10,13 +10,14 @@ def test_which_header_and_which_messages_are_taken(tmp_path):
     for path in (tmp_path / name for name in [*names.split(), "mine/a.cpp"]):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-    for name in ("caffe.proto", "my_proto.txt", "net.prototxt", "mean.binaryproto", "protoc"):
+    others = "net.prototxt", "mean.binaryproto", "protoc"
+    for name in ("caffe.proto", "my_proto.txt", "proto", *others):
         (tmp_path / "mine" / name).write_text(f"message {name.replace('.', '_')} {{}}")
     in_the_fork, loose = (Tree(tmp_path / f / "a.cpp") for f in ("src/caffe/layers", "mine"))
     assert in_the_fork.header("caffe/layers/a.hpp", True) == tmp_path / names.split()[0]
     assert loose.header("caffe/layers/a.hpp", True) == tmp_path / "mine/a.hpp"
     found = {name for name in merged_schema(loose, None).messages if name.islower()}
-    assert found == {"caffe_proto", "my_proto_txt"}
+    assert found == {"caffe_proto", "my_proto_txt", "proto"}
 
 
 def test_a_loose_repository_has_its_proto_above_and_its_layers_below(tmp_path):
