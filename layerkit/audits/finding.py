@@ -17,6 +17,7 @@ from .python_layers import python_layers
 from .rows import Found
 
 _MAY_BE_A_LAYER = re.compile(r"\b(Forward_[cg]pu|REGISTER_LAYER_\w+)\b")
+_PYTHON = "Python"  # the type that only calls the Python layers
 _COPIES = {"build", "distribute", "__pycache__", "site-packages", "node_modules"}  # of other files
 
 
@@ -81,25 +82,30 @@ def _of_fork(fork: Fork) -> Iterator[Found]:
     """Yield the classes that a net can use: the registered ones, and those that are no base."""
     registered = set(fork.type_names())
     classes = {each.name: each for each in fork.layer_classes() if each.is_in_tree}
-    for name in {f"{each}Layer" for each in registered} - classes.keys():
-        # An #ifdef may hide it. Its check then names the flag.
-        hidden = tuple(file.in_any_branch for file in LayerClass(fork.tree, name).sources)
-        if hidden:
-            classes[name] = LayerClass(fork.tree, name, hidden)
+    for name in {f"{each}Layer" for each in registered}:
+        if name not in classes or not _implements(classes[name], "Forward"):
+            # An #ifdef may hide it, or its source. Its check then names the flag.
+            files = tuple(file.in_any_branch for file in fork.tree.files_with(name))
+            hidden = LayerClass(fork.tree, name, files)
+            if files and (_implements(hidden, "Forward") if name in classes else hidden.is_in_tree):
+                classes[name] = hidden
     bases = {base.name for each in classes.values() for base in each.lineage[1:]}
     in_file = Counter(file.path for each in classes.values() for file in each.sources)
     for each in classes.values():
-        has_forward = each.implements("Forward_cpu") or each.implements("Forward_gpu")
-        is_usable = each.type_name in registered or (has_forward and each.name not in bases)
-        if is_usable and each.type_name != "Python":  # which only calls the Python layers
+        is_leaf = _implements(each, "Forward") and each.name not in bases
+        if (each.type_name in registered or is_leaf) and each.type_name != _PYTHON:
             has_kernels = each.implements("Forward_gpu") or each.implements("Backward_gpu")
             yield Found(
                 each.name,
                 each.type_name,
                 each.main.path,
-                each.implements("Backward_cpu") or each.implements("Backward_gpu"),
+                _implements(each, "Backward"),
                 has_kernels and len(each.gpu_only_passes) < 2,  # or "cpu" is the emulator already
                 changes_of(fork, each),
                 is_alone=in_file[each.main.path] == 1,
                 is_declared=each.declaration is not None,
             )
+
+
+def _implements(layer: LayerClass, name: str) -> bool:
+    return layer.implements(f"{name}_cpu") or layer.implements(f"{name}_gpu")

@@ -1,5 +1,6 @@
 """The program that an audit's processes run. A row is one `layerkit check`, run as it is typed."""
 
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -20,8 +21,10 @@ from ..pycaffe.errors import LoadError
 from . import app, commands, targets
 from .request import Request
 
-_BOTH_DEVICES = "--device", "cpu", "--device", "cuda-emulated"
-_MOST_LINES = 8  # of a compiler's errors; the replay shows all
+_EMULATOR = "--device", "cuda-emulated"
+_BOTH_DEVICES = "--device", "cpu", *_EMULATOR
+_MOST_LINES = 8  # of an error's message; the replay shows all
+_MOST_ERRORS = 2  # of a compiler's, since later ones tend to follow from those
 
 
 def validate(task: Task) -> None:
@@ -54,7 +57,7 @@ def row_of(task: Task) -> Row:
 
 
 def _on_its_devices(task: Task) -> Row:
-    """Add the emulator for a layer with kernels. If only they cannot run, the CPU still counts."""
+    """Add the emulator for a layer with kernels. If only one device runs it, that one counts."""
     has_device = any(word.partition("=")[0] == "--device" for word in task.arguments)
     if has_device or not task.layer.has_kernels:
         return _checked(task)
@@ -62,12 +65,14 @@ def _on_its_devices(task: Task) -> Row:
     if both.report is not None:
         return both
     row = _checked(task)
+    device, reason = "cpu", f"Its kernels were not checked: {both.reason}"
+    if row.status == "no-inputs" and (kernels := _checked(task, _EMULATOR)).report is not None:
+        row, device, reason = kernels, _EMULATOR[1], f"Its CPU code was not checked: {row.reason}"
     if row.report is None:
         return row
-    reason = f"Its kernels were not checked: {both.reason}"
     if row.status != "pass":
         return replace(row, reason=reason)
-    reason = f"It passes on the CPU, and --device cpu on its line would ask no more. {reason}"
+    reason = f"It passes on {device}, and --device {device} on its line would ask no more. {reason}"
     return replace(row, status="inconclusive", reason=reason, replay=both.replay)
 
 
@@ -108,6 +113,10 @@ def _reason(error: BaseException) -> str:
     is_worded = type(error) in (ValueError, CompileError, DeviceUnavailableError, LoadError)
     text = str(error) if is_worded else f"{type(error).__name__}: {error}"
     lines = [*text.strip().splitlines(), *getattr(error, "__notes__", ())]
+    errors = [line for line in lines[1:] if "error: " in line]
+    if isinstance(error, CompileError) and errors:
+        advice = [line for line in lines if re.fullmatch(r"[A-Z].*\.", line) and line not in errors]
+        lines = [lines[0], *errors[:_MOST_ERRORS], *advice]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 2 : -1] = ["..."]  # the last says what to do
     return "\n".join(lines)

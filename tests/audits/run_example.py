@@ -1,6 +1,7 @@
 """The audit of examples/fork, run once. It builds C++, so `make test-audit` runs it."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -115,5 +116,16 @@ def test_code_that_does_not_compile_costs_only_its_row(tmp_path):
         lk.audit(tmp_path, only=["Blend", "Window"])
     blend, window = rows_of(raised.value.report).values()
     assert window["status"] == "not-built" and "no_such_name" in window["reason"]
+    assert window["reason"].count("\n") == 1  # the error, without its excerpt
     assert blend["status"] == "inconclusive" and blend["report"]["verdict"] == "pass"
     assert "kernels were not checked" in blend["reason"] and "no_such_name" in blend["reason"]
+
+
+def test_kernels_are_checked_if_the_cpu_code_runs_on_nothing(tmp_path):
+    fork = shutil.copytree(FORK, tmp_path / "fork")
+    source = fork / "src/caffe/layers/blend_layer.cpp"
+    refusal = r'\g<0> CHECK_EQ(top[0]->count(), 0) << "unfinished";'
+    source.write_text(re.sub(r"::Forward_cpu[^{]*\{", refusal, source.read_text()))
+    (row,) = json.loads(lk.audit(fork, only="Blend", raise_exception=False).to_json())["layers"]
+    assert row["status"] == "inconclusive"
+    assert row["reason"].startswith("It passes on cuda-emulated") and "unfinished" in row["reason"]

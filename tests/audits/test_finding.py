@@ -65,6 +65,17 @@ def test_a_layer_behind_a_flag_is_not_lost(tmp_path):
     assert found(tmp_path)["Window"].has_backward
 
 
+def test_a_backward_behind_a_flag_is_not_lost_if_the_header_is_not_behind_it(tmp_path):
+    (tmp_path / "a.hpp").write_text("template <class T> class ALayer : public Layer<T> {};")
+    passes = (
+        f"template <class T> void ALayer<T>::{x}ward_cpu() {{ f(); }}" for x in ("For", "Back")
+    )
+    source = "#ifdef USE_OPENCV", *passes, "REGISTER_LAYER_CLASS(A);", "#endif"
+    (tmp_path / "a.cpp").write_text("\n".join(source))
+    layer = found(tmp_path)["A"]
+    assert layer.has_backward and layer.source.name == "a.cpp"
+
+
 @pytest.fixture
 def fork(tmp_path, monkeypatch):
     """A copy of the example, whose Dropout is taken for a version in Caffe's history."""
