@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SWEEP_TESTS := tests/layers/test_sweeps.py::test_on_the_cpu tests/sweeps
+SWEEP_TESTS := tests/layers/test_sweeps.py::test_on_the_cpu tests/sweeps \
+	tests/inference/test_built_in.py tests/inference/test_zoo.py
 COMPILER_TESTS := tests/cpp/process/test_crashes.py tests/cpp/test_commands.py::test_a_gtest_file \
 	tests/cuda/test_emulator_build.py::test_host_threads_launch_at_once
 STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_recorded.py

@@ -7,13 +7,14 @@ a failure to the result that stands, and `judged` lists them.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..checks import Case, Observation, Report, amended, build_report, details_of
+from ..inputs.patterns import Pattern
 from ..support.attempt import attempt
 from ..support.wording import listed
 from .faults import errors_in, has_right_values, wrong_blobs
@@ -46,7 +47,7 @@ class Judge:
             self._of_options,
             self._of_fit,
             self._of_targets,
-            self._of_broadcasting,
+            self._of_shapes,
             self._of_constants,
             self._of_domain,
             self._of_parameters,
@@ -64,7 +65,7 @@ class Judge:
         is_alike = all((each.kind, each.place) == (Kind.CRASHED, first.place) for each in ran)
         takes_one = self._target.bottom_counts == range(1, 2) or not runs_past_a_list(first)
         if first.kind is Kind.CRASHED and len(first.guess.bottoms) == 1 and is_alike and takes_one:
-            said = f"It crashes there on all {len(ran) + 1} inputs that it accepted."
+            said = f"That happens on all {len(ran) + 1} inputs that it accepted."
             return _remarked(self._checked(first.guess), said)
         return None
 
@@ -123,16 +124,20 @@ class Judge:
             return failed
         return _undecided(failed, advice) if trial.is_loss else _remarked(failed, advice)
 
-    def _of_broadcasting(self, failed: Checked, _: Trial) -> Checked:
-        """A forward that broadcasts takes bottoms of one shape, though it may be meant for none."""
-        guess = failed.guess
-        is_alike = len(guess.bottoms) > 1 and len(set(guess.bottoms)) == 1
-        if not is_alike or "bottom[0]" in _blamed(failed.report) or not failed.report.mismatches:
+    def _of_shapes(self, failed: Checked, _: Trial) -> Checked:
+        """A forward that broadcasts takes shapes that it is not meant for.
+
+        The suspects are bottoms of one shape, and those that a repair has made to fit.
+        """
+        guess, starts = failed.guess, templates(len(failed.guess.bottoms))
+        is_alike = len(set(guess.bottoms)) == 1 and "bottom[0]" not in _blamed(failed.report)
+        is_forced = _shapes(guess.bottoms) not in map(_shapes, starts)
+        if len(guess.bottoms) < 2 or not (is_alike or is_forced) or not failed.report.mismatches:
             return failed
-        for bottoms in templates(len(guess.bottoms)):
+        for bottoms in starts:
             other = replace(guess, bottoms=bottoms)
-            is_broadcast = len(set(bottoms)) > 1 and all(each.is_plain for each in bottoms)
-            if is_broadcast and self._trials(other).kind is Kind.NONE and self._right(other):
+            is_unlike = len(set(bottoms)) > 1 and all(each.is_plain for each in bottoms)
+            if is_unlike and self._trials(other).kind is Kind.NONE and self._right(other):
                 return _undecided(
                     failed,
                     f"It is right on {self._spelt(other)}, and wrong on {self._spelt(guess)}. Give "
@@ -234,22 +239,20 @@ class Judge:
 
     def _of_doubles(self, failed: Checked, _: Trial) -> Checked:
         """C++ that takes Dtype for float has faults in float64 which no training will meet."""
-        options, guess = self._trials.options, failed.guess
-        if options.dtype is not None or not _ASSUMES_FLOAT.search(self._target.origin.code):
+        is_chosen = failed.guess.added_to(self._trials.options).dtype is not None
+        if is_chosen or not _ASSUMES_FLOAT.search(self._target.origin.code):
             return failed
-        case = guess.case(replace(options, dtype=np.float32))
-        single = attempt(self._run, dict(guess.options), case)
-        if not (isinstance(single, Report) and has_right_values(single)):
+        single = self._right(replace(failed.guess, dtype="float32"))
+        if not single:
             return failed
-        left = {each.code for each in errors_in(single)}
+        left = {each.code for each in errors_in(single.report)}
         gone = sorted({each.code for each in errors_in(failed.report)} - left)
         if not gone:
             return failed
-        return _remarked(
-            failed,
-            f"Its code takes Dtype for float. In float32, which Caffe trains in, its gradient is "
-            f"right and there is no {listed(gone, 'or')}.",
-        )
+        said = "Its code takes Dtype for float."
+        if left:  # the faults that a training meets matter more
+            return _remarked(single, f"{said} In float64 it also fails with {listed(gone)}.")
+        return _remarked(failed, f"{said} In float32, which Caffe trains in, it passes.")
 
     def _unless_other_sizes_fail(self, passed: Checked) -> Checked:
         """A crash or an unread end that other sizes avoid is a bug, or a missing CHECK."""
@@ -290,6 +293,10 @@ class Judge:
 
     def _spelt(self, guess: Guess) -> str:
         return guess.spelt(self._target.in_python)
+
+
+def _shapes(bottoms: Sequence[Pattern]) -> list[object]:
+    return [each.dims for each in bottoms]
 
 
 def _blamed(report: Report) -> set[str]:

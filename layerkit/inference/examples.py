@@ -1,5 +1,6 @@
 """How a fork uses a layer: in its prototxts and READMEs, and in the layer's gtest file."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,11 +15,13 @@ from ..native.lexer import decode, without_comments
 from ..prototxt.message import Message, Word
 from ..prototxt.parser import parse
 from ..prototxt.source import Source
-from ..support.files import files_under
+from ..support.files import files_under, folders_above
 from ..support.options import Option
 from ..traits import Origin
+from .templates import CHANNELS
 
 _MOST_FILES = 5000  # to list under a root, nearest first, since it may be a home folder
+_MOST_LEVELS = 2  # up from a Caffe tree to the project that holds it
 _MOST_BYTES = 1 << 20  # of one file; a net of a thousand layers is smaller
 _MOST_USES = 40  # to read in one file, since a deep net only repeats itself
 _LARGEST_OPTION = 12  # a real net's sizes, such as 4096 outputs, would only make a check slow
@@ -36,15 +39,26 @@ class Example(NamedTuple):
     tops: int = 0
     frozen: tuple[str, ...] = ()  # the parameters whose lr_mult is 0
     shapes: tuple[Pattern, ...] = ()
+    per_channel: tuple[str, ...] = ()  # the options that count the bottom's channels
 
 
 def examples_of(origin: Origin, options: Sequence[Option]) -> list[Example]:
     """List the layer's uses, the commonest first. They set no option but those in `options`."""
     if origin.path is None:
         return []
+    root = origin.root or _project_of(origin.path)
+    found = _examples_under(root, origin, options)
+    if not found and not (root / ".git").is_dir():  # a project's nets may lie beside its Caffe
+        projects = filter(_is_project, folders_above(root, _MOST_LEVELS))
+        if project := next(projects, None):
+            return _examples_under(project, origin, options)
+    return found
+
+
+def _examples_under(root: Path, origin: Origin, options: Sequence[Option]) -> list[Example]:
+    assert origin.path
     found: Counter[Example] = Counter()
-    files = files_under(origin.root or _project_of(origin.path), lambda at: not at.is_symlink())
-    for file in islice(files, _MOST_FILES):
+    for file in islice(files_under(root, lambda at: not at.is_symlink()), _MOST_FILES):
         if _NET_FILE.search(file.name):
             blocks = _blocks(_text(file), origin.type_name)
             found.update({_of_block(block, options): 1 for block in blocks})
@@ -58,6 +72,10 @@ def _project_of(path: Path) -> Path:
     marks = ".git", "src/caffe/layers"
     projects = (each for each in path.parents if any((each / mark).exists() for mark in marks))
     return next(projects, path.parent)
+
+
+def _is_project(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in (".git", "README.md"))
 
 
 def _text(file: Path) -> str:
@@ -108,13 +126,23 @@ def _of_block(layer: Message, options: Sequence[Option]) -> Example:
         blocks = [option.block] if option.block else layer.fields
         field = option.name.rpartition(".")[2]
         chosen[option] = [x for b in blocks for m in values(layer, b) for x in values(m, field)]
+    per_channel = _per_channel(chosen)
+    chosen |= {option: [CHANNELS] for option in per_channel}
     params = enumerate(values(layer, "param"))
     return Example(
         _usable(chosen),
         tuple(map(str, values(layer, "bottom"))),
         len(values(layer, "top")),
         tuple(f"param[{i}]" for i, spec in params if values(spec, "lr_mult") == [0]),
+        per_channel=tuple(option.name for option in per_channel),
     )
+
+
+def _per_channel(chosen: dict[Option, list[Any]]) -> list[Option]:
+    """Find the options of a depthwise use: as many groups as outputs, and so as channels."""
+    sizes = {option.name.rpartition(".")[2]: option for option in chosen if chosen[option]}
+    pair = [sizes[name] for name in ("group", "num_output") if name in sizes]
+    return pair if len(pair) == 2 and chosen[pair[0]] == chosen[pair[1]] != [1] else []
 
 
 def _of_tests(code: str, options: Sequence[Option]) -> Iterator[Example]:
@@ -146,7 +174,7 @@ def _usable(chosen: dict[Option, list[Any]]) -> tuple[tuple[str, Any], ...]:
     options = []
     for option, given in chosen.items():
         values = tuple(_as_kind(option, value) for value in given)
-        if values and None not in values and values != (option.default,):
+        if values and None not in values and values not in ((option.default,), ("",)):
             options.append((option.name, values if option.is_repeated else values[0]))
     return tuple(sorted(options))
 

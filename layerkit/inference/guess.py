@@ -30,6 +30,7 @@ class Guess:
     tops: int | None = None
     skip: tuple[str, ...] = ()
     in_place: bool = False
+    dtype: str | None = None
 
     def with_bottom(self, i: int, pattern: Pattern) -> Guess:
         return replace(self, bottoms=(*self.bottoms[:i], pattern, *self.bottoms[i + 1 :]))
@@ -47,7 +48,8 @@ class Guess:
         """Give a check's keywords with what this guess adds to them."""
         tops = given.tops if self.tops is None else self.tops
         skip = [*given.skipped, *self.skip] if self.skip else given.skip
-        return replace(given, tops=tops, skip=skip, in_place=given.in_place or self.in_place)
+        in_place, dtype = given.in_place or self.in_place, self.dtype or given.dtype
+        return replace(given, tops=tops, skip=skip, in_place=in_place, dtype=dtype)
 
     def case(self, given: Options) -> Case:
         """Draw the bottoms, to the same values as a check that is given `arguments`."""
@@ -65,6 +67,8 @@ class Guess:
                 pairs.append(("-o", f"{name}={_written(value)}"))
         if self.tops is not None:
             pairs.append(("--tops", str(self.tops)))
+        if self.dtype:
+            pairs.append(("--dtype", self.dtype))
         pairs += [("--skip", name) for name in self.skip]
         words = [word for pair in pairs for word in pair]
         return [*words, "--in-place"] if self.in_place else words
@@ -83,6 +87,8 @@ class Guess:
         parts += [f"{name}={value!r}" for name, value in self.options]
         if self.tops is not None:
             parts.append(f"tops={self.tops}")
+        if self.dtype:
+            parts.append(f"dtype={self.dtype!r}")
         if self.skip:
             parts.append(f"skip={list(self.skip)!r}")
         if self.in_place:
@@ -97,8 +103,8 @@ def _written(value: Any) -> str:
     """Write an option's value so that `--option` reads it back."""
     if isinstance(value, tuple):
         return ",".join(map(repr, value))
-    if isinstance(value, str) and value.isidentifier() and value.lower() not in _KEYWORDS:
-        return value
+    if isinstance(value, str) and value.isidentifier():
+        return f'"{value}"' if value.lower() in _KEYWORDS else value
     return repr(value)
 
 

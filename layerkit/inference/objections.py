@@ -54,6 +54,8 @@ class Trial(NamedTuple):
     silent: Sequence[int] = ()  # bottoms that have an effect, and get no gradient from backward
     constant: Sequence[int] = ()  # float bottoms that the layer or the user keeps out of the check
     is_loss: bool = False
+    keeps_shape: bool = False  # one bottom gives one top of its shape, as in an activation
+    has_zeros: bool = False  # in a bottom's gradient
     outputs: int | None = None  # a hash of the tops and the parameters' shapes, if those repeat
 
     @property

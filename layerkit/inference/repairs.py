@@ -99,6 +99,7 @@ def _skip_refused(trial: Trial, _: Target) -> Guesses:
 _Repair = tuple[set[Kind], Callable[[Trial, Target], Guesses]]
 _RAISED = {Kind.REFUSED, Kind.CRASHED}
 _UNEXPLAINED = {*_RAISED, Kind.ENDLESS, Kind.MISSHAPEN, Kind.NOT_FINITE}
+_TRIVIAL = {Kind.NO_WORK, Kind.FLAT, Kind.IDENTITY, Kind.IDLE}  # as a default may make a layer
 _POINTED: tuple[_Repair, ...] = (
     ({Kind.BACKWARD}, _skip_refused),
     ({Kind.NOT_FINITE}, _narrow),
@@ -115,8 +116,8 @@ _POINTED: tuple[_Repair, ...] = (
 )
 _BLIND: tuple[_Repair, ...] = (
     ({Kind.LABELS, Kind.IDLE}, _make_labels),
-    ({*_UNEXPLAINED, Kind.BACKWARD, Kind.NO_WORK, Kind.FLAT, Kind.IDENTITY}, set_any_option),
-    (_RAISED, _make_labels),
+    ({*_UNEXPLAINED, Kind.BACKWARD, *_TRIVIAL}, set_any_option),
+    ({*_RAISED, Kind.NO_WORK}, _make_labels),
     ({*_RAISED, Kind.NO_WORK, Kind.FLAT}, _narrow),
     ({*_RAISED, Kind.MISSHAPEN}, enlarge),
 )

@@ -19,7 +19,7 @@ from ..support.wording import counted, listed
 from .guess import Fixed, Guess, NoInputs
 from .objections import Kind, Trial, runs_past_a_list
 from .option_repairs import switches
-from .repairs import repairs
+from .repairs import narrowed, repairs
 from .target import Target
 from .templates import templates
 from .trials import Trials
@@ -35,6 +35,8 @@ _MOST_EXAMPLES = 3
 _MOST_SWITCHES = 8  # each costs a check
 _FOR_A_SWITCH = 10  # trials, to set an option that it calls for
 _MOST_ELEMENTS = 5000  # in a guess's bottoms
+_CLOSE = 0.1, 0.9  # rows of a few such values are within the usual margin of 1 of each other
+_WIDE = -8, 8  # past the 6 of ReLU6, and short of where a sigmoid's slope is lost in float32
 
 
 class Search:
@@ -75,6 +77,20 @@ class Search:
             if trial and trial.outputs not in known and found < _MOST_SWITCHES:
                 known.add(trial.outputs)
                 found += 1
+                yield trial
+
+    def rescaled(self, use: Trial) -> Iterator[Trial]:
+        """Yield a use on other values, if a branch may lie where standard normal ones seldom do.
+
+        Points that are close together wake a loss's hinge. Large values pass an activation's cap.
+        """
+        floats = [i for i, each in enumerate(use.guess.bottoms) if each.is_plain]
+        is_approximate = bool(self.trials.options.rtol)  # which it may be only on usual values
+        if floats and not is_approximate and (use.has_zeros if use.is_loss else use.keeps_shape):
+            trial = self._trial(
+                narrowed(use.guess, floats, bounds=_CLOSE if use.is_loss else _WIDE)
+            )
+            if trial.kind is Kind.NONE:
                 yield trial
 
     def best_of(self, starts: Sequence[Guess], is_blind: bool, budget: int) -> Trial | None:
@@ -137,7 +153,7 @@ class Search:
             count = len(example.bottoms) or counts[0]
             if least <= count <= most and len(uses) < _MOST_EXAMPLES and not example.shapes:
                 uses[count, Guess(options=example.options, tops=tops)] = None
-        uses |= dict.fromkeys((count, Guess()) for count in counts)
+        uses |= dict.fromkeys((count, Guess(options=target.fixed_options)) for count in counts)
         tested = [example.shapes for example in target.examples if example.shapes]
         families = []
         for count, use in uses:

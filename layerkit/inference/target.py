@@ -12,6 +12,7 @@ from ..layer_rules import count_range
 from ..support.options import Option, nested, options_of
 from ..traits import Origin, traits_of
 from .examples import Example, examples_of
+from .templates import CHANNELS
 
 _MOST_BOTTOMS = 3  # to try on a layer that takes any number: a third shows what a pair hides
 _BOXES = re.compile(r"(?i)rois?(?![a-z])")
@@ -68,6 +69,12 @@ class Target:
     @cached_property
     def examples(self) -> list[Example]:
         return examples_of(self.origin, self.options)
+
+    @property
+    def fixed_options(self) -> tuple[tuple[str, int], ...]:
+        """If all its nets use it depthwise, it may be meant for nothing else, and not say so."""
+        uses = {each.per_channel for each in self.examples if each.bottoms}
+        return tuple((name, CHANNELS) for name in uses.pop()) if len(uses) == 1 else ()
 
     def highest_index(self, role: str) -> int:
         """Give the largest n for which the code says bottom[n] or top[n], or -1."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from ..inputs.patterns import Pattern
 
+CHANNELS = 6  # of most maps below
 # One row for each common kind of layer, the likeliest first.
 _TEMPLATES = (
     "2x6x5x7",  # maps of one shape

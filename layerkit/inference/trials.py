@@ -107,9 +107,12 @@ class _Probe:
             return objection_to(guess, error, Kind.BACKWARD)
         diffs = {i: harness.bottom[i].diff for i in asked}
         gets_gradient = [i for i in asked if not np.isin(diffs[i], (0, _UNWRITTEN)).all()]
+        has_zeros = any(not each.all() for each in diffs.values())
+        keeps_shape = [blob.shape for blob in harness.bottom] == [harness.top[0].shape]
         has_parameters = len(harness.inputs) > len(asked)
         is_loss = harness.top[0].count == 1
-        return self._effects(asked, gets_gradient, has_parameters)._replace(is_loss=is_loss)
+        trial = self._effects(asked, gets_gradient, has_parameters)  # which sets the layer up anew
+        return trial._replace(is_loss=is_loss, keeps_shape=keeps_shape, has_zeros=has_zeros)
 
     @staticmethod
     def _overruns() -> list[Crash]:
@@ -142,6 +145,7 @@ class _Probe:
                 objections.append((Kind.UNREAD, "the end of bottom[{}] has no effect", i))
         if not (has_parameters or gets_gradient or set(asked) & set(smooth)):
             objections.append((Kind.NO_WORK, "no bottom or parameter has a gradient to test", 0))
+            guess = self._guess  # with nothing skipped
         kind, text, i = min(objections, default=(Kind.NONE, "", 0))
         silent = [k for k in asked if k in smooth and k not in gets_gradient]
         constant = [k for k in self.floats if k not in asked]

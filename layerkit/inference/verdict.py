@@ -1,20 +1,21 @@
 """Checking each use of a layer that the search has found, and giving the result that counts."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from ..checks import Options, amended, check_layer, details_of, lacks_backward, sentence
 from ..cuda import CompileError, DeviceUnavailableError
 from ..support.attempt import Refusal, attempt
 from ..support.wording import first_line, listed
 from .blame import Judge, Run
-from .faults import Fault, errors_in, worst_fault, wrong_blobs
+from .faults import Fault, errors_in, has_right_values, worst_fault, wrong_blobs
 from .guess import Checked, Guess, NoInputs
 from .objections import Kind, Trial
 from .search import Search
 from .target import Target
 from .trials import Trials
 
-_MOST_USES = 5  # to check of one layer, beside its switches
+_MOST_USES = 5  # to check of one layer, beside those with a switch or other values
 _ORDER = "fail", "pass", "inconclusive"  # which use's report is given
 _WORST = 0, Fault.GRADIENT, False  # a bottom's gradient is wrong, and no further use can tell more
 
@@ -33,7 +34,9 @@ def infer(target: Target, options: Options, run: Run | None = None) -> Checked |
     judge = Judge(search.trials, run or (lambda added, case: check_layer(target.make(added), case)))
     results: list[Checked] = []
     refused: tuple[Trial, Exception] | None = None
-    for trial in _uses(search):
+    for trial in _uses(search, results):
+        if results and results[0].guess.dtype:  # its code is wrong in the usual one
+            trial = search.trials(replace(trial.guess, dtype=results[0].guess.dtype))
         outcome = attempt(judge.judged, trial)
         if not isinstance(outcome, Refusal):
             results.append(outcome)
@@ -74,11 +77,14 @@ def infer_or_raise(target: Target, options: Options, run: Run, may_set: Collecti
     raise ValueError(f"{result} Give its inputs, {way}")
 
 
-def _uses(search: Search) -> Iterator[Trial]:
+def _uses(search: Search, results: list[Checked]) -> Iterator[Trial]:
+    """Yield the uses to check. The caller adds each one's result to `results`."""
     uses = search.guesses()[:_MOST_USES]
     yield from uses
     if uses:
         yield from search.switched(uses)
+    if results and has_right_values(results[0].report):
+        yield from search.rescaled(search.trials(results[0].guess))
 
 
 def _rank(result: Checked) -> tuple[int, Fault, bool]:

@@ -1,8 +1,10 @@
 """Listing the files under a folder."""
 
 import os
+import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 
@@ -29,3 +31,10 @@ def files_under(
                 yield path
             elif os.path.isdir(path) and enters(path):
                 folders.append(path)
+
+
+def folders_above(folder: Path, levels: int) -> Iterator[Path]:
+    """Yield those that may be of one project with it: not home, the temporary one, or the root."""
+    everyones = Path(os.path.expanduser("~")), Path(tempfile.gettempdir()), Path(folder.anchor)
+    if folder not in everyones:
+        yield from takewhile(lambda each: each not in everyones, folder.parents[:levels])

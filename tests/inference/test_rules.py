@@ -13,6 +13,7 @@ import layerkit as lk
 from layerkit.checks import Options
 from layerkit.cli import app
 from layerkit.inference import NoInputs, Target, infer, objections
+from layerkit.support.recorder import Crash
 from tests.helpers import one_line
 from tests.zoo.kit import Formula, Loss, elementwise
 
@@ -56,6 +57,76 @@ def squared_error(gradient):
 def test_a_failure_is_the_layers_fault(layer, verdict, says):
     report = lk.check(layer, raise_exception=False)
     assert report.verdict == verdict and says in one_line(report), report
+
+
+def of_two(layer):
+    layer.num_bottoms = 2
+    return layer
+
+
+def cross_entropy(x, target):
+    return -(target * (x - np.log(np.exp(x).sum(axis=1, keepdims=True)))).sum()
+
+
+def softmax_less_target(dy, x, target):
+    return dy * (np.exp(x) / np.exp(x).sum(axis=1, keepdims=True) - target), None
+
+
+@pytest.mark.parametrize(
+    ("layer", "skip", "says"),
+    [
+        (
+            of_two(Formula(np.add, lambda dy, x, y: (dy, dy.sum(axis=1, keepdims=True)))),
+            (),
+            'right on ["2x6x5x7", "2x1x5x7"], and wrong on ["2x3x2x2", "2x3x2x2"]',
+        ),
+        (
+            of_two(Loss(cross_entropy, softmax_less_target)),
+            ["bottom[1]"],
+            'right on ["2x3x2x2", "2x3x2x2:probabilities"]',
+        ),
+        (
+            elementwise(np.sin, lambda x: np.cos(x) * (1 + 4e-6 * (x < 0))),
+            (),
+            "but only slightly, as if forward iterates",
+        ),
+        (
+            elementwise(lambda x: np.sqrt(abs(x)), lambda x: 0.5 / np.sqrt(abs(x))),
+            (),
+            "Give inputs of the range that it is meant for",
+        ),
+    ],
+    ids=["broadcast", "probabilities", "slight", "domain"],
+)
+def test_only_its_author_knows_whether_these_inputs_count(layer, skip, says):
+    report = lk.check(layer, skip=skip, raise_exception=False)
+    assert report.verdict == "inconclusive" and says in one_line(report), report
+
+
+class Refuses(Formula):
+    num_bottoms = 2
+
+    def backward_cpu(self, top, propagate_down, bottom):
+        if propagate_down[1]:
+            raise ValueError("cannot propagate to its second bottom")
+        super().backward_cpu(top, propagate_down, bottom)
+
+
+def test_a_gradient_that_backward_refuses_is_skipped_or_named():
+    layer = Refuses(np.multiply, lambda dy, x, y: (dy * y, None))
+    assert infer(Target.of(layer), Options()).guess.skip == ("bottom[1]",)
+    with pytest.raises(ValueError, match=r"refuses the gradient of bottom\[1\]. Add skip="):
+        lk.check(layer, ["3", "3"])
+
+
+def test_a_shape_that_a_message_spells_is_taken():
+    def total(x, y):
+        if y.shape != (3, 11):
+            raise ValueError("bottom[1] must be (3, 11)")
+        return x + y.sum()
+
+    layer = of_two(Formula(total, lambda dy, x, y: (dy, np.full_like(y, dy.sum()))))
+    assert infer(Target.of(layer), Options()).arguments[-1] == "3x11"
 
 
 def test_a_python_replay_repeats_the_check():
@@ -171,3 +242,53 @@ def test_in_python_an_option_that_is_missing_is_named():
 
     with pytest.raises(ValueError, match="Scaled needs param_str, as in param_str='3'"):
         lk.check(lk.pycaffe.PythonLayer(Scaled))
+
+
+UNASKED = """
+import layerkit as lk
+
+class Halves(lk.Layer):
+    def reshape(self, bottom, top):
+        top[0].reshape_like(bottom[0])
+        top[1].reshape_like(bottom[0])
+    def forward_cpu(self, bottom, top):
+        top[0].data = top[1].data = bottom[0].data / 2
+
+class Repeat(lk.Layer):
+    def __init__(self, times: int = 0):
+        super().__init__()
+        self.n = times
+    def reshape(self, bottom, top):
+        top[0].reshape(bottom[0].count // (bottom[0].count // self.n))
+    def forward_cpu(self, bottom, top):
+        top[0].data = bottom[0].data[: top[0].count] ** 2
+"""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        ("Halves -b 6 --tops 1", "the layer needs 2 tops. Add --tops 2"),
+        ("Repeat -b 6", "times was not given, and is 0; add -o times=3"),
+    ],
+)
+def test_what_a_layer_uses_without_asking_is_named(run, arguments, says):
+    Path("unasked.py").write_text(UNASKED)
+    code, said = run(f"layerkit check unasked.py:{arguments}")
+    assert code == 2 and says in " ".join(said.split()), said
+
+
+def test_a_crash_on_every_input_is_the_layers_fault():
+    def overruns(x):
+        raise Crash("out-of-bounds", "forward", "a.cpp:3", "reads past its bottom")
+
+    layer = Formula(overruns, None)
+    layer.num_bottoms = 1
+    report = lk.check(layer, raise_exception=False)
+    assert report.verdict == "fail" and "That happens on all" in one_line(report), report
+
+
+def test_a_loss_that_waits_for_a_flag_of_one_gets_flags():
+    layer = Loss(lambda x, f: (x**2 * (f == 1)).sum(), lambda dy, x, f: (dy * x * (f == 1), None))
+    report = lk.check(of_two(layer), raise_exception=False)
+    assert report.verdict == "fail" and "wrong-scale" in str(report), report

@@ -14,7 +14,7 @@ from layerkit.inputs.patterns import Pattern
 from layerkit.support.options import Option
 from layerkit.traits import Origin
 from tests.helpers import one_line
-from tests.zoo.kit import Formula, Neuron, elementwise
+from tests.zoo.kit import Formula, Loss, Neuron, elementwise
 
 pytestmark = pytest.mark.usefixtures("small_maps")
 
@@ -154,7 +154,32 @@ def test_code_that_takes_its_values_for_floats_is_checked_in_float32_too(code, i
     target = replace(Target.of(layer), origin=Origin("Sine", f"bottom[0] {code}"))
     report = infer(target, Options()).report
     assert report.verdict == "fail"
-    assert ("In float32, which Caffe trains in" in one_line(report)) == is_said
+    assert ("In float32, which Caffe trains in, it passes" in one_line(report)) == is_said
+
+
+class AddsInFloats(Neuron):
+    """Its gradient is right only in float32. With `clears`, that is its only fault."""
+
+    def __init__(self, clears: bool = False):
+        super().__init__()
+        self.clears = clears
+
+    def forward_cpu(self, bottom, top):
+        top[0].data[...] = 2 * bottom[0].data + self.clears
+
+    def backward_cpu(self, top, propagate_down, bottom):
+        old = 0 if self.clears else bottom[0].diff
+        bottom[0].diff[...] = old + top[0].diff * 8 / top[0].diff.itemsize
+
+
+def test_a_fault_in_float32_comes_before_one_that_only_float64_has():
+    origin = Origin("Adds", "bottom[0] clears sizeof(float)")
+    checked = infer(replace(Target.of_class(AddsInFloats, {}), origin=origin), Options())
+    assert checked.arguments == ["-b", "2x3x2x2", "--dtype", "float32"]
+    assert [x.code for x in checked.report.findings if x.severity == "error"] == [
+        "accumulates-bottom-diff"
+    ]
+    assert "In float64 it also fails with wrong-scale." in one_line(checked.report)
 
 
 GTEST = """
@@ -267,3 +292,71 @@ def test_a_bottom_that_the_code_calls_rois_gets_boxes_and_no_labels():
     layer = Formula(lambda x, b: x * scales(b), lambda dy, x, b: (dy * scales(b), None))
     target = replace(Target.of(layer), origin=Origin("Pool", "rois = bottom[1]"), num_bottoms=2)
     assert infer(target, Options()).arguments == ["-b", "2x6x5x7", "-b", "4x5:rois"]
+
+
+class Shift(Formula):
+    """With its default scale it is blind to its second bottom, whose gradient is wrong."""
+
+    num_bottoms = 2
+
+    def __init__(self, scale: float = 0):
+        super().__init__(
+            lambda x, y: np.sin(x) + scale * y, lambda dy, x, y: (dy * np.cos(x), 2 * scale * dy)
+        )
+
+
+def test_an_option_is_set_to_give_a_bottom_an_effect(tmp_path):
+    assert inferred(Shift, tmp_path)[:2] == ("fail", {"scale": 0.5})
+
+
+@pytest.mark.parametrize(("cap", "verdict"), [(6, "pass"), (np.inf, "fail")])
+def test_an_activation_is_checked_past_its_cap(cap, verdict):
+    layer = elementwise(lambda x: np.clip(x, 0, 6), lambda x: 1.0 * ((x > 0) & (x < cap)))
+    layer.num_bottoms = 1
+    report = lk.check(layer, raise_exception=False)
+    assert report.verdict == verdict and "2x3x2x2:-8..8" in str(report), report
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "pass"), (1, "fail")])
+def test_a_loss_is_checked_within_its_margin(factor, verdict):
+    def rows(x):  # the first is pulled to 0, and the others are pushed off
+        sizes = (x**2).sum(axis=(1, 2, 3), keepdims=True)
+        return sizes, np.arange(len(x)).reshape(sizes.shape) == 0
+
+    def loss(x):
+        sizes, is_pulled = rows(x)
+        return np.where(is_pulled, sizes, np.maximum(5 - sizes, 0)).sum()
+
+    def gradient(dy, x):
+        sizes, is_pulled = rows(x)
+        return dy * x * np.where(is_pulled, 2, -factor * (sizes < 5))
+
+    layer = Loss(loss, gradient)
+    layer.num_bottoms = 1
+    report = lk.check(layer, raise_exception=False)
+    assert report.verdict == verdict and "2x3x2x2:0.1..0.9" in str(report), report
+
+
+class Depthwise(Formula):
+    """Its backward takes for granted that it has a group for each output."""
+
+    num_bottoms = 1
+
+    def __init__(self, num_output: int | None = None, group: int = 1):
+        if not num_output:
+            raise ValueError("num_output must be set")
+        super().__init__(lambda x: np.sin(x) * group, lambda dy, x: dy * np.cos(x) * num_output)
+
+
+def test_a_layer_that_its_nets_use_depthwise_is_checked_only_so(tmp_path):
+    net = 'bottom: "x" convolution_param { num_output: 32 group: 32 }'
+    assert inferred(Depthwise, tmp_path, net)[:2] == ("pass", {"group": 6, "num_output": 6})
+
+
+@pytest.mark.parametrize(("mark", "count"), [("README.md", 1), ("notes.txt", 0)])
+def test_nets_are_sought_in_the_project_around_a_caffe_tree(tmp_path, mark, count):
+    tree = tmp_path / "project/tools/caffe"
+    tree.mkdir(parents=True)
+    (tmp_path / "project" / mark).touch()
+    (tmp_path / "project/net.prototxt").write_text('layer { type: "A" bottom: "x" }')
+    assert len(examples_of(Origin("A", "", tree / "a.cpp", tree), [])) == count

@@ -1,5 +1,8 @@
 """With their inputs left out, no right layer of the zoo fails, and no faulty one passes."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -24,6 +27,11 @@ NEED_SPECIAL_VALUES = {
     ],
     "huge values": ["softplus-slope-overflows", "float32-overflow"],
     "tiny values": ["wrong-only-at-tiny-inputs", "float32-underflow"],
+    "more than six columns": [
+        "mask-of-1e4-forgotten",
+        "mask-of-1e30-forgotten",
+        "float32-alone-forgets-a-mask",
+    ],
     "the ignored label": [
         "ignored-label-gets-a-gradient",
         "ignored-labels-count",
@@ -49,7 +57,15 @@ def test_no_verdict_is_wrong(case, monkeypatch):
         assert verdict != ("pass" if case.errors else "fail")
 
 
-@pytest.mark.parametrize("name", ["writes-only-twelve", "masked-by-multiplying", "long-bias-sum"])
+def test_the_manual_lists_the_bugs_that_need_special_values():
+    page = (Path(__file__).parents[2] / "docs/inputs.md").read_text()
+    rows = re.findall(r"(?m)^\| ([^|]+) \| [^|]+ \| (\d+) \|$", page)
+    assert dict(rows) == {need: str(len(names)) for need, names in NEED_SPECIAL_VALUES.items()}
+
+
+@pytest.mark.parametrize(
+    "name", ["writes-only-twelve", "masked-by-multiplying", "long-bias-sum", "saturated-inside"]
+)
 def test_inputs_that_would_mislead_give_no_verdict(name, monkeypatch):
     (case,) = (each for each in CASES if each.name == name)
     assert verdict_without_inputs(case, monkeypatch) == "inconclusive"

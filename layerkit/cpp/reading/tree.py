@@ -10,13 +10,12 @@ Files are listed nearest first, and wherever several would serve, the first wins
 """
 
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
 from ...native.lexer import decode
-from ...support.files import files_under
+from ...support.files import files_under, folders_above
 from .outline import CppFile
 
 HEADER_SUFFIXES = (".hpp", ".h", ".cuh", ".hh", ".hxx", ".inc")
@@ -183,10 +182,7 @@ def _repository_around(root: Path) -> list[Path]:
     """Give the nearest folder above a loose root that has a .proto file or a .git, if any."""
     if _is_caffe_tree(root) or os.path.exists(root / ".git"):
         return []
-    everyones = Path(os.path.expanduser("~")), Path(tempfile.gettempdir()), Path(root.anchor)
-    for folder in root.parents[:_MOST_LEVELS]:
-        if folder in everyones or root in everyones:
-            break
+    for folder in folders_above(root, _MOST_LEVELS):
         has_proto = any(file.suffix == ".proto" for file in _usual_files(folder))
         if has_proto or os.path.exists(folder / ".git"):
             return [folder]
