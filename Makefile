@@ -10,7 +10,7 @@ STANDIN_TESTS := tests/cuda tests/checks/test_devices.py tests/layers/test_gpu_r
 # `make test-gpu BIN=/path/to/bin` uses that folder's Python as it is, and installs nothing.
 extras = $(if $(filter file,$(origin BIN)),$(addprefix $(VENV)/has-,$1))
 
-.PHONY: demo test test-standin test-nvcc test-gpu test-compiler test-sweeps test-verdicts test-audit test-manual test-notebook smoke benchmark lint clean
+.PHONY: demo test test-standin test-nvcc test-gpu test-compiler test-sweeps test-verdicts test-audit test-extensions test-manual test-notebook smoke benchmark lint clean
 
 demo: $(VENV)/has-layerkit
 	@$(BIN)/python examples/chamfer_story.py
@@ -54,6 +54,10 @@ test-verdicts: $(call extras,test)
 test-audit: $(call extras,test)
 	LAYERKIT_REQUIRE=cuda-emulated $(BIN)/python -m pytest tests/audits/run_example.py
 
+# torch's CUDA extensions on the emulator, and Triton's kernels in its interpreter.
+test-extensions: $(call extras,test peers triton)
+	LAYERKIT_REQUIRE=cuda-emulated,torch,triton $(BIN)/python -m pytest tests/extensions/run_*.py
+
 # Every block of the manual.
 test-manual: $(call extras,test)
 	$(BIN)/python -m pytest -n auto tests/manual/run_pages.py
@@ -65,7 +69,7 @@ smoke: $(call extras,smoke)
 	UV=$(BIN)/uv .ci/smoke
 
 benchmark: $(call extras,peers)
-	for name in audit checkers cpp layers nets startup sweep; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in audit checkers cpp extensions layers nets startup sweep; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 lint: $(call extras,lint)
 	$(BIN)/ruff check .

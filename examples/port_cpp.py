@@ -41,6 +41,14 @@ class ChannelGate(lk.Layer):
             bottom[0].diff = top[0].diff * self.open
 
 
+def mended(copy):
+    """Copy the layer into the folder `copy`, fix both bugs there, and load it."""
+    shutil.copytree(FOLDER, copy, dirs_exist_ok=True)
+    for name, (wrong, right) in FIXES.items():
+        Path(copy, name).write_text((FOLDER / name).read_text().replace(wrong, right))
+    return lk.cpp.load(Path(copy, "channel_gate_layer.cpp"))
+
+
 def show(title, report):
     print(f"--- {title}\n{report}\n")
 
@@ -52,10 +60,7 @@ def main():
         show(f"{step}. Check the files as they are, on {device}", report)
 
     with TemporaryDirectory() as copy:
-        shutil.copytree(FOLDER, copy, dirs_exist_ok=True)
-        for name, (wrong, right) in FIXES.items():
-            Path(copy, name).write_text((FOLDER / name).read_text().replace(wrong, right))
-        fixed = lk.cpp.load(Path(copy, "channel_gate_layer.cpp"))
+        fixed = mended(copy)
         report = lk.check(fixed, BOTTOM, device=DEVICES)
         show("3. Multiply by the sharpness, and add atomically", report)
 

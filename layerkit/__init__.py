@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .blob import Blob
     from .checks import Finding, GradientChecker, Mismatch, Report
     from .errors import GradientError, InconclusiveError
+    from .extensions import emulate_cuda
     from .layer import Layer, LossLayer
     from .net import Net
     from .net.build import layer_from_prototxt
@@ -41,6 +42,7 @@ __all__ = [
     "copy_weights",
     "cpp",
     "cuda",
+    "emulate_cuda",
     "fillers",
     "gradcheck",
     "gradgradcheck",
@@ -68,6 +70,7 @@ _HOMES = {
     "check": "api.check",
     "compare": "api.compare",
     "copy_weights": "api.copy_weights",
+    "emulate_cuda": "extensions",
     "gradcheck": "api.gradcheck",
     "gradgradcheck": "api.gradcheck",
     "layer_from_prototxt": "net.build",

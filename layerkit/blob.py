@@ -20,6 +20,8 @@ Shape = tuple[int, ...]
 MAX_COUNT = 2**31 - 1
 _VALUES_SHOWN = 12  # in a repr; more are given by their range
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+# Drawn boxes. As integers they get no gradient, but operators of torch and JAX take them as floats.
+BOXES = np.dtype(np.int64, metadata={"boxes": True})
 _DTYPES = {*FLOATS, np.dtype(np.int32)}
 DEVICES = ("cpu", *GPU_DEVICES)
 

@@ -21,7 +21,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if unknown := REQUIRED - {*GPU_DEVICES, "nvcc", "torch", "jax", "onnx"}:
+    if unknown := REQUIRED - {*GPU_DEVICES, "nvcc", "torch", "jax", "onnx", "triton"}:
         raise pytest.UsageError(f"LAYERKIT_REQUIRE names unknown tools: {sorted(unknown)}")
 
 
@@ -105,6 +105,12 @@ def torch():
 def onnx():
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     return open_or_skip("onnx", lambda: import_module("onnxruntime") and import_module("onnx"))
+
+
+@pytest.fixture
+def triton():
+    os.environ["TRITON_INTERPRET"] = "1"
+    return open_or_skip("triton", lambda: import_module("triton"))
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..blob import Array
 from ..layer import Blobs
+from ..support.emulation import meant_by
 from ..support.streams import Stream
 from ..support.wording import few
 from .call import FORMATS, Call, Tape, VariantKind, Way
@@ -53,7 +54,7 @@ class _BoundTraits(FrameworkTraits):
         return (call.arguments if role == "bottom" else call.parameters)[number].name
 
     def placement(self, dtype: np.dtype[Any], devices: Sequence[str]) -> tuple[str, Sequence[str]]:
-        own = list(dict.fromkeys(x.device for x in self.layer._call.inputs))
+        own = list(dict.fromkeys(meant_by(x.device) for x in self.layer._call.inputs))
         return self.format_of(dtype), devices if self.layer._sets_device else own
 
 

@@ -146,6 +146,11 @@ class Call:
     tangents: Mapping[int, int] = {}  # or else the input that it is for
     nests_forward_mode = False  # whether a JVP can itself be differentiated
 
+    @property
+    def is_emulated(self) -> bool:
+        """Whether the framework's GPU is the emulator now."""
+        return False
+
     def caller(self, request: Request) -> Caller:
         """Prepare calls with these settings, doing once the work that they share."""
         raise NotImplementedError

@@ -19,8 +19,9 @@ from typing import Any
 
 import numpy as np
 
-from ..blob import Array, Blob
+from ..blob import BOXES, Array, Blob
 from ..layer import Blobs, Flags
+from ..support.recorder import recorders
 from ..support.wording import Vocabulary
 from ..traits import Given, Variant
 from .call import Call, Caller, Output, Request, Tape, VariantKind, Way
@@ -52,6 +53,9 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
     @property
     def vocabulary(self) -> Vocabulary:
         return self.layer._call.vocabulary
+
+    def has_code_for(self, device: str) -> bool:
+        return device == "cpu" or self.layer._is_its_gpu(device)
 
     def constants(self) -> Mapping[str, Any]:
         call = self.layer._call
@@ -205,7 +209,8 @@ class FrameworkLayer(Adapter):
         """Give copies, which the tape keeps."""
         arrays = [blob.data.copy() for blob in (*bottom, *self.blobs)]
         for i, dtype in self._given.integers.items():
-            arrays[i] = arrays[i].astype(dtype)
+            if dtype.metadata != BOXES.metadata:
+                arrays[i] = arrays[i].astype(dtype)
         return arrays
 
     def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
@@ -215,6 +220,8 @@ class FrameworkLayer(Adapter):
         if prepared is None:
             prepared = self._callers[settings] = self._prepare(inputs, way)
         self._request, self._caller = prepared
+        if self._call.is_emulated:
+            self._expect_kernels()
         self._last = inputs, self._seed(_FORWARD_SEED)
         self._tape = self._caller(*self._last)
         return self._tape.values
@@ -232,7 +239,19 @@ class FrameworkLayer(Adapter):
 
     def _target(self, dtype: np.dtype[Any]) -> tuple[str | None, str | None]:
         """Give the format and the device for the function's floats, from those of the blobs."""
-        return dtype.type.__name__, "cuda" if self._runs_on == "cuda" else "cpu"
+        return dtype.type.__name__, "cuda" if self._is_its_gpu(self._runs_on) else "cpu"
+
+    def _expect_kernels(self) -> None:
+        """Tell the check that a kernel should now run, so that it can say if none does."""
+        device = self._request.device
+        devices = [device] if device else [x.device for x in self._call.inputs]
+        name, is_on_gpu = self._traits(self).name, any(each != "cpu" for each in devices)
+        for recorder in recorders():
+            recorder.emulated[name] = recorder.emulated.get(name) or is_on_gpu
+
+    def _is_its_gpu(self, device: str) -> bool:
+        """Say whether the framework itself can run on one of layerkit's devices, as its "cuda"."""
+        return device == "cuda" or (device == "cuda-emulated" and self._call.is_emulated)
 
     def _backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         tape, request = self._tape, self._request
@@ -259,13 +278,13 @@ class FrameworkLayer(Adapter):
         return int(self.rng.bit_generator.random_raw())
 
     def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
-        if self._runs_on == "cuda":  # the same code, since the request names the device
+        if self._is_its_gpu(self._runs_on):  # the same code, since the request names the device
             self.forward_cpu(bottom, top)
         else:
             super().forward_gpu(bottom, top)
 
     def backward_gpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        if self._runs_on == "cuda":
+        if self._is_its_gpu(self._runs_on):
             self.backward_cpu(top, propagate_down, bottom)
         else:
             super().backward_gpu(top, propagate_down, bottom)
@@ -274,7 +293,8 @@ class FrameworkLayer(Adapter):
 class TorchLayer(FrameworkLayer):
     """A torch function, `autograd.Function` or `nn.Module`, whose parameters become the layer's.
 
-    On the device "cuda" it gets CUDA tensors. In the phase "TEST" a Module is in eval mode.
+    On the device "cuda" it gets CUDA tensors, and so it does on "cuda-emulated" within
+    `emulate_cuda`. In the phase "TEST" a Module is in eval mode.
     """
 
     def __init__(self, function: Any, **common: Any) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .. import errors
+from .. import checks, errors
 from ..checks import Details, Report, amended, build_report, details_of
 from .keywords import Derivative
 
@@ -33,7 +33,7 @@ class InconclusiveError(errors.InconclusiveError, RuntimeError):
 def conclude(report: Report, raise_exception: bool) -> Report:
     """Return the report, or raise unless it passed."""
     __tracebackhide__ = True
-    verdict = Verdict(**vars(report))
+    verdict = Verdict(**vars(checks.conclude(report, raise_exception=False)))
     if raise_exception and not verdict:
         raise (GradientError if report.verdict == "fail" else InconclusiveError)(verdict)
     return verdict

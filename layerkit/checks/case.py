@@ -13,6 +13,7 @@ from ..blob import FLOATS, Blob, as_array
 from ..inputs.drawing import draw, draw_patterns
 from ..inputs.patterns import Pattern, is_file
 from ..layer_rules import checked_count
+from ..support.emulation import meant_by
 from ..support.options import NonNegative, checked, finite, non_negative
 from ..support.streams import SEEDS, Stream
 from .allow import checked_codes
@@ -133,6 +134,11 @@ def checked_loss_weight(value: float) -> float:
     return float(value)
 
 
+def expects_kernels(device: str, case: Case) -> bool:
+    """False for the CPU, if the case names a GPU beside it."""
+    return device != "cpu" or len(case.devices) == 1
+
+
 def checked_seed(seed: int) -> int:
     if not 0 <= operator.index(seed) < SEEDS:
         raise ValueError(f"seed must be from 0 to 2^32 - 1, not {seed}")
@@ -140,7 +146,7 @@ def checked_seed(seed: int) -> int:
 
 
 def _checked_devices(device: str | Sequence[str]) -> list[str]:
-    devices = list(dict.fromkeys([device] if isinstance(device, str) else device))
+    devices = list(dict.fromkeys(map(meant_by, [device] if isinstance(device, str) else device)))
     if not devices:
         raise ValueError("device lists no device")
     for name in devices:

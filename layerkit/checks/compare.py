@@ -14,7 +14,7 @@ from ..support.recorder import Crash, recording
 from ..support.wording import listed
 from ..traits import traits_of
 from .allow import allowing, doubts_if_cut_short
-from .case import Case
+from .case import Case, expects_kernels
 from .contract.no_backward import declined_backward
 from .explain.causes import explain_differences
 from .flat import Array, FlatLayout, Slot
@@ -45,7 +45,7 @@ def compare_layers(layer: Layer, reference: Layer, case: Case) -> Report:
             results.append(_compare_on(device, layer, reference, case))
             compared, notes, agree_at_one = results[-1].comparison
             seen = [*explain_differences(compared, agree_at_one, results[-1].values), *notes.seen]
-        seen += recorded(recorder)
+        seen += recorded(recorder, expects_kernels(device, case))
         is_cut_short |= recorder.has_crashed
         if len(case.devices) > 1:
             seen = [each.preceded_by(Observation("on-device", device=device)) for each in seen]

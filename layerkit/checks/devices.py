@@ -12,6 +12,7 @@ import numpy as np
 
 from ..support.recorder import Crash, recording
 from .allow import allowing
+from .case import expects_kernels
 from .examination import Examination, examine
 from .flat import disagree
 from .measure.differences import Differences
@@ -41,7 +42,7 @@ def examine_on_each_device(subject: Subject) -> list[DeviceResult]:
         if recorder.is_spoilt:
             result = DeviceResult(device, [])
         # The vocabulary also grades the kinds that are its own.
-        found = (*result.seen, *recorded(recorder))
+        found = (*result.seen, *recorded(recorder, expects_kernels(device, subject.case)))
         seen = [each.worded_in(subject.traits.vocabulary) for each in found]
         results.append(replace(result, seen=allowing(subject.case.options.allow, seen)))
     return results

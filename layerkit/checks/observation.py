@@ -133,7 +133,7 @@ def has_error(observations: Iterable[Observation]) -> bool:
     return any(seen.is_error for seen in observations)
 
 
-def recorded(recorder: Recorder) -> Iterator[Observation]:
+def recorded(recorder: Recorder, expects_kernels: bool = True) -> Iterator[Observation]:
     """Report each place that crashed or that pycaffe refuses, and CPU code that stood in."""
     first_at_each_place = {(crash.code, crash.place): crash for crash in recorder.crashes[::-1]}
     fatal = {(crash.code, crash.place): crash for crash in recorder.crashes[::-1] if crash.fatal}
@@ -153,6 +153,13 @@ def recorded(recorder: Recorder) -> Iterator[Observation]:
     if recorder.fallbacks:
         missing = [Observation("lacks-hook", layer=n, hook=hook) for n, hook in recorder.fallbacks]
         yield Observation("cpu-fallback", missing=missing)
+    if expects_kernels and not (recorder.kernels or recorder.has_crashed):
+        for layer, is_on_gpu in recorder.emulated.items():
+            yield Observation("no-kernel-ran" if is_on_gpu else "inputs-on-cpu", layer=layer)
+    for place, detail in recorder.edges.items():
+        yield Observation(
+            "end-of-domain", place=place, detail=detail.partition(". ")[0].rstrip(".")
+        )
 
 
 def _plain(fact: Any) -> Any:

@@ -12,6 +12,11 @@ _PRELUDE = """\
 #include <climits>
 #include <stddef.h>
 #include <stdint.h>
+#ifdef __NVCC__
+#define LAYERKIT_KERNEL __device__
+#else  // on the emulator it keeps its own frame, so that an overrun of that has the user's line
+#define LAYERKIT_KERNEL __global__ __attribute__((__noipa__))
+#endif
 __device__ inline int layerkit_index(long long i) { return i < INT_MAX ? (int)i : INT_MAX; }
 #define CUDA_KERNEL_LOOP(i, n) \\
   for (int i = layerkit_index((long long)blockIdx.x * blockDim.x + threadIdx.x); i < (n); \\
@@ -25,7 +30,7 @@ def translation_unit(code: str, signatures: Iterable[Signature], float_type: str
     A template has no C name, so the kernels become device functions, which the entries call.
     """
     code = re.sub(LAUNCH_BOUNDS, _line_ends_of, code)
-    code = re.sub(r"\b__global__\b", "__device__", code)
+    code = re.sub(r"\b__global__\b", "LAYERKIT_KERNEL", code)
     entries = [_entry(signature, float_type) for signature in signatures]
     generated = line_directive(1, "<layerkit>")
     return "\n".join((generated, _PRELUDE, code, "", generated, *entries, ""))

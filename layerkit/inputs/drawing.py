@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..blob import Array, Shape
+from ..blob import BOXES, Array, Shape
 from ..support.streams import Stream
 from .patterns import Pattern
 
@@ -66,7 +66,7 @@ def _boxes(count: int, within: Shape, rng: np.random.Generator) -> Array:
             "are not empty: NxCxHxW"
         )
     samples, _, height, width = within
-    boxes = np.empty((count, 5), int)
+    boxes = np.empty((count, 5), BOXES)
     boxes[:, 0] = rng.permutation(np.arange(count) % samples)
     for box in boxes:
         box[1::2] = np.sort(rng.choice(width, 2, replace=width == 1))

@@ -1,6 +1,7 @@
 """Tools for C++ and CUDA source and for what is built from it. They know nothing of Caffe.
 
     lexer     comments, literals, brackets and #if, without a compiler
+    statements  the statements of a function's body
     launches  the two pieces of CUDA's syntax that g++ cannot be taught by a header
     gcc       finding and running the compiler, with a precompiled prelude of the caller's choice
     cache     the folders in which compiled code is kept

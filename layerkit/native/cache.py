@@ -32,7 +32,7 @@ _MANIFEST = "manifest.json"
 _MOST_HELD = 48  # entries, each at the cost of an open file: more than one library is linked from
 _ABANDONED = 3600  # seconds, after which a draft of a version that took no locks is a dead one's
 # Nothing else is ever removed, since LAYERKIT_CACHE_DIR may name a folder with other things in it.
-_GROUPS = ("cpp", "cubins", "emulator")
+_GROUPS = ("cpp", "cubins", "emulator", "extensions")
 _ENTRY = re.compile(r"(\w+-)?[0-9a-f]{24}")
 _DRAFT = re.compile(r"draft-(?P<locked>held-)?\w{8}")
 

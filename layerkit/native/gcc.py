@@ -27,7 +27,6 @@ from typing import Self, TypeVar
 
 from .cache import digest
 from .errors import CompileError, DeviceUnavailableError
-from .launches import with_emulated_launches
 from .settings import cores
 
 Argument = str | Path
@@ -74,15 +73,19 @@ class Gcc:
         return " ".join(self.command)
 
     @property
+    def version(self) -> str:
+        return _version(self.command)
+
+    @property
     def major_version(self) -> int:
         """Its version, or 0 if it is another compiler."""
-        return int(_version(self.command).split(".")[0])
+        return int(self.version.split(".")[0])
 
     def fingerprint(self, files: Iterable[Path]) -> str:
         """Give a digest that changes with the compiler, libc, our rewriting, and `files`."""
         ours = [Path(__file__).with_name(f"{name}.py") for name in ("gcc", "launches", "lexer")]
         texts = (file.read_text("utf-8") for file in (*ours, *sorted(files)))
-        return digest(self.path, _version(self.command), *platform.libc_ver(), *texts)
+        return digest(self.path, self.version, *platform.libc_ver(), *texts)
 
     def run(self, folder: Path | None, *arguments: Argument) -> None:
         run_tool([*self.command, *arguments], folder)
@@ -99,20 +102,20 @@ class Gcc:
         flags: Sequence[Argument],
         prelude: Path,
         *,
-        has_launches: bool = False,
+        rewrite: Callable[[str], str] | None = None,
     ) -> Path:
         """Compile the file `source` as C++, after `prelude`, and give the object file in `folder`.
 
-        With `has_launches` it is preprocessed first, and each `<<<...>>>` rewritten.
+        With `rewrite` it is preprocessed first, and what that makes of the text is compiled.
         """
         stem = Path(source).stem
         inputs: list[Argument] = ["-include", prelude, "-xc++", source]
-        if has_launches:
+        if rewrite:
             preprocessed = folder / f"{stem}.ii"
             # -fpch-preprocess leaves a reference to the precompiled prelude, and not its text.
             self.run(folder, *flags, "-E", "-fpch-preprocess", *inputs, "-o", preprocessed.name)
             text = preprocessed.read_text("utf-8", "surrogateescape")
-            write_source(preprocessed, with_emulated_launches(text))
+            write_source(preprocessed, rewrite(text))
             inputs = [preprocessed.name]
         self.run(folder, *flags, "-c", *inputs, "-o", f"{stem}.o")
         return folder / f"{stem}.o"

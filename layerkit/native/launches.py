@@ -9,7 +9,7 @@ overloads and to deduce template arguments. Both rewrites keep every line at its
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .lexer import COMMENT, LITERAL, blank_matches, closing
@@ -33,18 +33,22 @@ class _Edit(NamedTuple):
     replacement: str
 
 
-def with_emulated_launches(preprocessed: str) -> str:
+# Gives the string for a launch, from the kernel's name, the launch's arguments and the whole code.
+Label = Callable[[str, str, str], str]
+
+
+def with_emulated_launches(preprocessed: str, label: Label | None = None) -> str:
     """Rewrite each `<<<...>>>` as a call. It takes preprocessed text, as macros hide launches."""
     code = blank_matches(_NOT_CODE, preprocessed)
     parts, position = [], 0
-    for start, end, replacement in _launch_edits(code):
+    for start, end, replacement in _launch_edits(code, label):
         lost_newlines = "\n" * code.count("\n", start, end)
         parts += [preprocessed[position:start], replacement, lost_newlines]
         position = end
     return "".join(parts) + preprocessed[position:]
 
 
-def _launch_edits(code: str) -> Iterator[_Edit]:
+def _launch_edits(code: str, label: Label | None) -> Iterator[_Edit]:
     """Give the edits for all launches, from the first position to the last."""
     backwards = code[::-1]  # a kernel's name is found from its end, and `re` searches only forwards
     for launch in _LAUNCH.finditer(code):
@@ -53,11 +57,14 @@ def _launch_edits(code: str) -> Iterator[_Edit]:
         if name is None:
             continue  # and the compiler says what is wrong
         start, kernel = len(code) - name.end(), name[1][::-1]
+        end = closing(code, launch.end() - 1)
+        if label:
+            kernel = label(kernel, code[launch.end() : end], code)
         yield _Edit(start, start, f'::layerkit::kernel("{kernel}", [=](auto... layerkit_) {{ ')
         yield _Edit(*launch.span("opening"), "(layerkit_...); }).on(")
         yield _Edit(*launch.span("closing"), ")")
         # NULL would be an integer by the time that it has passed through the lambda.
-        for null in _NULL.finditer(code, launch.end(), closing(code, launch.end() - 1)):
+        for null in _NULL.finditer(code, launch.end(), end):
             yield _Edit(*null.span(), "nullptr")
 
 

@@ -33,10 +33,14 @@ class Crash(RuntimeError):
 
     @property
     def place(self) -> str:
-        return f"{self.where}, at {self.location}" if self.location else self.where
+        return place_of(self.where, self.location)
 
     def __str__(self) -> str:
         return f"{self.code} in {self.place}: {self.detail}"
+
+
+def place_of(where: str, location: str) -> str:
+    return f"{where}, at {location}" if location else where
 
 
 @dataclass
@@ -64,6 +68,10 @@ class Recorder:
     survived: set[tuple[str, str]] = field(default_factory=set)  # each code and place, noted once
     fallbacks: dict[tuple[str, str], None] = field(default_factory=dict)  # layer and missing hook
     not_pycaffe: dict[str, str] = field(default_factory=dict)  # each place, and what is wrong there
+    # The torch layers that ran within emulate_cuda, and whether each had CUDA tensors.
+    emulated: dict[str, bool] = field(default_factory=dict)
+    kernels: set[str] = field(default_factory=set)  # those of torch's extensions that were launched
+    edges: dict[str, str] = field(default_factory=dict)  # see `stop_if_far`: each place and deed
     is_trial: bool = False  # the inputs are only a guess: prints are dropped, and time is short
     # Entered around the contract's passes, whose inputs are not moved to take a difference.
     around_pass: Callable[[], AbstractContextManager[object]] | None = None
@@ -91,6 +99,8 @@ class Tracer(NamedTuple):
 
 
 tracer: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
+# While a check perturbs the inputs: says whether they are now far from those that it was given.
+is_far: ContextVar[Callable[[], bool] | None] = ContextVar("is_far", default=None)
 _active: ContextVar[tuple[Recorder, ...]] = ContextVar("recorders", default=())
 recorders = _active.get
 
@@ -115,6 +125,19 @@ def report_crash(crash: Crash) -> None:
         elif (crash.code, crash.place) not in recorder.survived:  # it comes again in every pass
             recorder.survived.add((crash.code, crash.place))
             recorder.crashes.append(crash)
+
+
+def stop_if_far(place: str, detail: str) -> None:
+    """Refuse inputs on which a kernel goes out of bounds, if a check has moved them far.
+
+    A point that has left its grid is the check's doing, and marks the end of the domain. A place
+    that strays on the given inputs too is the kernel's fault, and is left to be reported.
+    """
+    far, strays = is_far.get(), ("out-of-bounds", place)
+    if far and far() and not any(strays in recorder.survived for recorder in recorders()):
+        for recorder in recorders():
+            recorder.edges.setdefault(place, detail)
+        raise ValueError(f"the inputs are outside the domain of {place}: {detail}")
 
 
 @contextmanager

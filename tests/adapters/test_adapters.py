@@ -114,3 +114,11 @@ def test_masks_stay_masks_and_params_trail():
 
 def test_nested_outputs_are_flattened(torch):
     assert "top[2]" in str(lk.check(TorchLayer(torch.nn.LSTM(2, 2)), [(2, 1, 2)]))
+
+
+def test_boxes_reach_torch_as_floats_with_no_gradient(torch):
+    def scaled(x, rois):
+        assert rois.dtype == x.dtype and not rois.requires_grad
+        return x.sum() * rois
+
+    assert lk.check(lk.adapters.TorchLayer(scaled), ["2x1x3x3", "2x5:rois"], dtype="float32")

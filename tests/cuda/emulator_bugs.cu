@@ -93,6 +93,13 @@ __global__ void far_past(int n, float* x, float* y) {
   y[I] = x[100000];  // far_past
 }
 __global__ void helper_overrun(int n, float* x, float* y) { store(y, I + 1); }
+struct Boxed {
+  float value;
+};
+__device__ Boxed same(Boxed boxed) { return boxed; }
+__global__ void overrun_by_a_call(int n, float* x, float* y) {
+  ((Boxed*)y)[I + 1] = same(((Boxed*)x)[I]);  // overrun_by_a_call
+}
 __global__ void atomic_overrun(int n, float* x, float* y) {
   atomicAdd(y + n, 1);  // atomic_overrun
 }

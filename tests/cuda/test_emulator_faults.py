@@ -36,6 +36,7 @@ STRAYS = {
     "read_before": "reads x[-1]",
     "far_past": "reads x[100000]",
     "helper_overrun": "writes y[128]",
+    "overrun_by_a_call": "writes y[128]",
     "atomic_overrun": "atomically updates y[128]",
     "library_overrun": "reads x[128]",
     "memcpy_overrun": "writes bytes 4 to 515 of y, but y has 512 bytes",

@@ -13,6 +13,8 @@ FIXTURES = {
     "cuda-emulated": "emulator",
     ".cpp": "emulator",
     "import torch": "torch",
+    "import triton": "triton",
+    "emulate_cuda": "emulator",
     ".onnx": "onnx",
 }
 

@@ -8,6 +8,7 @@ import pytest
 
 from layerkit.native.errors import CompileError, DeviceUnavailableError
 from layerkit.native.gcc import Gcc, find_tool, run_tool
+from layerkit.native.launches import with_emulated_launches
 from tests.conftest import open_or_skip
 
 PRELUDE = """namespace layerkit {
@@ -26,7 +27,7 @@ def test_launches_compile_after_the_callers_own_precompiled_prelude(gcc, tmp_pat
     gcc.precompile(prelude, PRELUDE, flags)
     prelude.write_text("#error only the precompiled form will do")
     (tmp_path / "a.cu").write_text("#define GO k<<<1, 2>>>\nvoid k(int); void f() { GO(3); }")
-    assert gcc.compile(tmp_path, "a.cu", flags, prelude, has_launches=True).is_file()
+    assert gcc.compile(tmp_path, "a.cu", flags, prelude, rewrite=with_emulated_launches).is_file()
     with pytest.raises(CompileError, match=r"a\.cu:\d+:\d+: error"):
         gcc.compile(tmp_path, "a.cu", flags, prelude)
 

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from ...running.state import undo_all
+from ...support import emulation
 from .. import vocabulary
 from ..call import Call, Caller, Input, Request, VariantKind
 from ..function import name_of
@@ -63,6 +64,10 @@ class TorchCall(Call):
         # The tensor behind each input, counted from the last. Bottoms come first, and have none.
         self._users_tensors: list[torch.Tensor | None] = list(floats.values())
         self.parameters = [_input(name, x) for name, x in floats.items()]
+
+    @property
+    def is_emulated(self) -> bool:
+        return emulation.is_on()
 
     def caller(self, request: Request) -> Caller:
         owners = [None for _ in request.wanted[len(self._users_tensors) :]] + self._users_tensors

@@ -153,6 +153,9 @@ def without_evidence(report: Report) -> Report:
 def conclude(report: Report, raise_exception: bool) -> Report:
     """End a public check: return its report, or raise unless it passed."""
     __tracebackhide__ = True
+    for seen, finding in zip(report._details.observations, report.findings, strict=True):
+        if seen.kind == "no-kernel-ran":  # a test suite reads no report that has passed
+            warnings.warn(finding.message, stacklevel=3)
     if raise_exception and report.verdict == "fail":
         raise GradientError(report)
     if raise_exception and report.verdict == "inconclusive":

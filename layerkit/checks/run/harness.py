@@ -21,11 +21,13 @@ from ...running.layer_call import Pass, mark_failed_pass
 from ...running.seeding import Randomness
 from ...running.state import with_inner_layers
 from ...support.attempt import Refusal, attempt
-from ...support.recorder import Calls, watched
+from ...support.recorder import Calls, is_far, watched
 from ...traits import traits_of
-from ..flat import ENTRIES_AT_ONCE, Array, FlatBlob, FlatLayout, Slot, flatten
+from ..flat import ENTRIES_AT_ONCE, Array, FlatBlob, FlatLayout, Slot, flatten, typical
 from ..precision import precision_of
 from .function import OneAtATime, OneHot, Points, TopDiffs
+
+_NEAR = 2  # first steps, so that one which was rounded up is still near
 
 _Pass = Callable[..., object]
 _Place = tuple[int, int] | None  # a blob among the inputs or the outputs, and an offset in it
@@ -156,7 +158,7 @@ class Harness:
         tops = np.empty((len(points), self.outputs.size))
         todo = iter(range(len(points)))
         # After a refusal, the loop goes on from the next point.
-        while refusal := attempt(self._evaluate, points, todo, tops):
+        while refusal := self._away_from_x(self._evaluate, points, todo, tops):
             if self.as_caffe:
                 raise refusal.error
             self.refusal = refusal
@@ -169,7 +171,7 @@ class Harness:
         gradients = np.empty((len(top_diffs), self.inputs.size))
         if at is None:
             self._pull_back(top_diffs, at, gradients)
-        elif refusal := attempt(self._pull_back, top_diffs, at, gradients):
+        elif refusal := self._away_from_x(self._pull_back, top_diffs, at, gradients):
             self.refusal, gradients[:] = refusal, np.nan
         return gradients
 
@@ -189,6 +191,20 @@ class Harness:
         self._before_backward(forward, at)
         self._backward(backward, None, top_diff)
         return self._read_diffs()
+
+    def _away_from_x(self, run: Callable[..., None], *arguments: object) -> Refusal | None:
+        """Attempt passes on perturbed inputs. A kernel that overruns on far ones refuses them."""
+        token = is_far.set(None if self.as_caffe else self._is_far)
+        try:
+            return attempt(run, *arguments)
+        finally:
+            is_far.reset(token)
+
+    def _is_far(self) -> bool:
+        """Say whether an input is now further from x than the first step of a difference."""
+        now = flatten([blob.data for blob, _ in self._input_blobs])
+        size = np.fmax(np.abs(self.x), typical(self.x) or 1)
+        return bool((np.abs(now - self.x) > _NEAR * self.precision.first_step * size).any())
 
     def _read_diffs(self) -> Array:
         return flatten([blob.diff for blob, _ in self._input_blobs], self.dtype)

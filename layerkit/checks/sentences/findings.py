@@ -169,8 +169,14 @@ FINDINGS: dict[tuple[Severity, str], dict[str, str]] = {
     ("warning", "not-pycaffe"): {"not-pycaffe": "In {place}: {problem}"},
     ("warning", "cpu-fallback"): {
         "cpu-fallback": "{missing}, so its CPU code ran, and no kernel was tested there.",
+        "no-kernel-ran": "{layer} launched no kernel, so none was tested: only torch's own "
+        "operators ran. If it has an extension, find out why its wrapper does not call that.",
+        "inputs-on-cpu": "{layer} had CPU tensors and launched no kernel, so only its CPU code was "
+        'tested. For its kernels, give it CUDA tensors, or device="cuda-emulated".',
     },
     ("note", "kink"): {
+        "end-of-domain": "On inputs far from the given ones, in {place}, {detail}. The check took "
+        "that for the end of the domain, and kept within it.",
         "step-leaves-domain": _STEP
         + "it takes {element} out of the layer's domain. Use a smaller step.",
         "step-crosses-kink": _STEP

@@ -19,7 +19,7 @@ from ...cuda.nvcc import find_nvcc, nvcc_flags, nvcc_identity
 from ...native.cache import cached, digest
 from ...native.errors import CompileError
 from ...native.gcc import find_tool, run_tool, write_source
-from ...native.launches import with_shared_pointers
+from ...native.launches import with_emulated_launches, with_shared_pointers
 from ..reading.stand_in import INCLUDE
 from . import prebuilt, repairs
 from .compile_errors import missing_libraries
@@ -69,7 +69,8 @@ class Toolchain:
                 if unit.is_cuda:
                     text = with_shared_pointers(text)
                 write_source(folder / ("unit.cpp" if name == MAIN else name), text)
-            gcc.compile(folder, "unit.cpp", [*flags, *further], prelude, has_launches=unit.is_cuda)
+            rewrite = with_emulated_launches if unit.is_cuda else None
+            gcc.compile(folder, "unit.cpp", [*flags, *further], prelude, rewrite=rewrite)
 
         def build(folder: Path) -> None:
             _compile_with_repairs(unit, partial(compile_copies, folder))

@@ -15,10 +15,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ...native.lexer import DIRECTIVE, bare_code, blank
+from ...native.statements import statement_at
 from ...support.wording import listed
 from ..reading.fork_additions import core_names
 from ..reading.outline import CppFile, Declaration
-from ..reading.statements import statement_at
 from .unit import Unit
 
 # With these, each error is given at the line that uses a macro, and none is held back.

@@ -140,25 +140,6 @@ void require_device(const void* address);
 cudaError_t finish_kernels();
 void finish_or_refuse();  // refuses if there was one, as Caffe's next CUDA_POST_KERNEL_CHECK would
 
-// Calls `visit` with each of CUDA's attributes, and the member that holds it.
-template <class Visit>
-void for_each_attribute(cudaDeviceProp& gpu, Visit visit) {
-  for (int axis = 0; axis < 3; ++axis) {
-    visit(cudaDeviceAttr(cudaDevAttrMaxBlockDimX + axis), gpu.maxThreadsDim[axis]);
-    visit(cudaDeviceAttr(cudaDevAttrMaxGridDimX + axis), gpu.maxGridSize[axis]);
-  }
-  visit(cudaDevAttrMaxThreadsPerBlock, gpu.maxThreadsPerBlock);
-  visit(cudaDevAttrMaxSharedMemoryPerBlock, gpu.sharedMemPerBlock);
-  visit(cudaDevAttrTotalConstantMemory, gpu.totalConstMem);
-  visit(cudaDevAttrWarpSize, gpu.warpSize);
-  visit(cudaDevAttrMaxRegistersPerBlock, gpu.regsPerBlock);
-  visit(cudaDevAttrClockRate, gpu.clockRate);
-  visit(cudaDevAttrMultiProcessorCount, gpu.multiProcessorCount);
-  visit(cudaDevAttrMaxThreadsPerMultiProcessor, gpu.maxThreadsPerMultiProcessor);
-  visit(cudaDevAttrComputeCapabilityMajor, gpu.major);
-  visit(cudaDevAttrComputeCapabilityMinor, gpu.minor);
-}
-
 template <class... T>
 void require_host(const T*... addresses) {
   if (is_on_device && (is_on_device(addresses) || ...))

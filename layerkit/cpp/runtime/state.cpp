@@ -18,19 +18,6 @@ void set_on_gpu(bool value) { is_on_gpu = value; }
 
 bool& is_testing() { return is_in_test_phase; }
 
-// The limits are those that the emulator enforces, and the rest is as on an H100.
-cudaDeviceProp emulated_properties() {
-  cudaDeviceProp gpu = {};
-  strcpy(gpu.name, "layerkit's emulator");
-  gpu.totalGlobalMem = size_t(sysconf(_SC_PHYS_PAGES)) * getpagesize();
-  gpu.sharedMemPerBlock = 48 << 10, gpu.totalConstMem = 64 << 10, gpu.regsPerBlock = 64 << 10;
-  gpu.major = 9, gpu.warpSize = 32, gpu.multiProcessorCount = 1, gpu.clockRate = 1980000;
-  gpu.maxThreadsPerBlock = 1024, gpu.maxThreadsPerMultiProcessor = 2048;
-  gpu.maxThreadsDim[0] = gpu.maxThreadsDim[1] = 1024, gpu.maxThreadsDim[2] = 64;
-  gpu.maxGridSize[0] = INT_MAX, gpu.maxGridSize[1] = gpu.maxGridSize[2] = 65535;
-  return gpu;
-}
-
 void add_creator(const char* type, size_t dtype_size, AnyCreator creator) {
   creators().insert({{type, dtype_size}, creator});
 }

@@ -2,14 +2,15 @@
 
 import ctypes
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from ...native.lines import source_line
-from ...support.recorder import recorders, tracer
+from ...support.recorder import place_of, recorders, stop_if_far, tracer
 from ..backend import Launch
 from ..errors import DeviceUnavailableError, KernelFault
 from .binding import Array, Config, Fault, LaunchStatus, load_runtime
@@ -25,54 +26,87 @@ class EmulatedAllocation:
 
 
 class EmulatedModule:
-    def __init__(self, runtime: ctypes.CDLL, path: Path, entries: Sequence[str]) -> None:
+    """A library with kernels. A fault is put at the innermost line outside the folders `ours`."""
+
+    def __init__(
+        self,
+        runtime: ctypes.CDLL,
+        path: Path,
+        entries: Sequence[str],
+        ours: tuple[Path, ...] = (SOURCES,),
+    ) -> None:
         handle = runtime.lk_load(os.fsencode(path))
         if not handle:
             raise DeviceUnavailableError(
                 f"cannot load {path}; delete its folder to compile it anew"
             )
-        self._runtime, self._path = runtime, path
+        self._runtime, self._path, self._handle, self._ours = runtime, path, handle, ours
         self._entries = {name: runtime.lk_find_entry(handle, name.encode()) for name in entries}
 
     def launch(self, launch: Launch) -> None:
-        arrays = (Array * len(launch.arrays))()
-        for index, (name, address, size) in enumerate(launch.arrays):
-            arrays[index] = Array(name.encode(), address, size)
         config = Config(
             launch.grid,
             launch.block,
             launch.shared_bytes,
             launch.arguments,
             len(launch.arguments),
-            arrays,
-            len(arrays),
+            array_of(launch.arrays),
+            len(launch.arrays),
         )
-        fault, survived = Fault(), []
-        if recorders():  # a check goes on after a race or a stray read, to judge the values too
-            survived = [Fault(), Fault()]
-            config.race, config.stray_read = map(ctypes.addressof, survived)
-        status = self._runtime.lk_launch(self._entries[launch.entry], config, fault)
+        start = partial(self._runtime.lk_launch, self._entries[launch.entry])
+        self._run(launch.kernel, start, config, ("race", "stray_read"))
+
+    def launch_code(self, kernel: str, code: int, config: Config) -> None:
+        """Make a launch that the module's own host code has prepared. `code` is an lk_kernel."""
+        start = partial(self._runtime.lk_launch_code, self._handle, code)
+        self._run(kernel, start, config, ("unset_shared", "race", "stray_read"))
+
+    def _run(
+        self, kernel: str, start: Callable[..., int], config: Config, survivable: Sequence[str]
+    ) -> None:
+        """Launch. A check goes on after the `survivable` faults, to judge the values too."""
+        fault, survived = Fault(), {name: Fault() for name in survivable if recorders()}
+        for name, each in survived.items():
+            setattr(config, name, ctypes.addressof(each))
+        status = start(config, fault)
         if status == LaunchStatus.INTERRUPTED:  # also if Python's signal handler did not raise
             raise KeyboardInterrupt
-        for each in survived:
+        for each in survived.values():
             if each.code:
-                self._fault(launch.kernel, each, fatal=False)  # to make one is to record it
+                self._fault(kernel, each, fatal=False)  # to make one is to record it
         if status:
-            raise self._error(launch.kernel, status, fault)
+            raise self._error(kernel, status, fault)
 
     def _error(self, kernel: str, status: int, fault: Fault) -> Exception:
         if status == LaunchStatus.FAULT:
             return self._fault(kernel, fault, fatal=True)
+        detail = fault.detail.decode(errors="replace")
+        if status == LaunchStatus.UNSUPPORTED:
+            return DeviceUnavailableError(
+                f"kernel {kernel}, at {self._line(fault.calls)}: {detail}"
+            )
         kind = MemoryError if status == LaunchStatus.NO_MEMORY else ValueError
-        return kind(f"cannot launch kernel {kernel}: {fault.detail.decode(errors='replace')}")
+        return kind(f"cannot launch kernel {kernel}: {detail}")
 
     def _fault(self, kernel: str, fault: Fault, fatal: bool) -> KernelFault:
-        detail = fault.detail.decode(errors="replace")
+        detail, line = fault.detail.decode(errors="replace"), self._line(fault.calls)
+        if fault.code == b"out-of-bounds":
+            stop_if_far(place_of(f"kernel {kernel}", line), detail)
         if fault.other:
-            other = source_line(self._path, (fault.other,), (SOURCES,))
+            other = self._line([fault.other])
             detail = detail.replace("{other}", other or "a line of a standard header")
-        location = source_line(self._path, tuple(filter(None, fault.calls)), (SOURCES,))
-        return KernelFault(fault.code.decode(), kernel, location, detail, fatal)
+        return KernelFault(fault.code.decode(), kernel, line, detail, fatal)
+
+    def _line(self, calls: Iterable[int]) -> str:
+        return source_line(self._path, tuple(filter(None, calls)), self._ours)
+
+
+def array_of(named: Sequence[tuple[str, int, int]]) -> "ctypes.Array[Array]":
+    """Lay out names, addresses and sizes for a Config."""
+    arrays = (Array * len(named))()
+    for index, (name, address, size) in enumerate(named):
+        arrays[index] = Array(name.encode(), address, size)
+    return arrays
 
 
 class Emulator:

@@ -14,6 +14,7 @@ class LaunchStatus(IntEnum):
     FAULT = 2
     NO_MEMORY = 3
     INTERRUPTED = 4
+    UNSUPPORTED = 5
 
 
 class Array(ctypes.Structure):
@@ -32,6 +33,8 @@ class Config(ctypes.Structure):
         ("unset_shared", c_void_p),
         ("race", c_void_p),
         ("stray_read", c_void_p),
+        ("pointers", POINTER(Array)),
+        ("pointer_count", c_size_t),
     )
 
 
@@ -54,6 +57,7 @@ _FUNCTIONS = {
     "lk_load": (c_void_p, [c_char_p]),
     "lk_find_entry": (c_void_p, [c_void_p, c_char_p]),
     "lk_launch": (c_int, [c_void_p, POINTER(Config), POINTER(Fault)]),
+    "lk_launch_code": (c_int, [c_void_p, c_void_p, POINTER(Config), POINTER(Fault)]),
 }
 
 

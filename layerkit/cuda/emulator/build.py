@@ -69,8 +69,8 @@ def compile_module(source: str, entries: Sequence[str], flags: Sequence[str] = (
         (folder / "kernels.cu").write_text(unit, encoding="utf-8")
         names = f"-fdebug-prefix-map={folder}={BUILD_FOLDER}"
         all_flags = [*kernel_flags(), *flags, "-I", str(prebuilt), names]
-        compiled = _gcc().compile(folder, "kernels.cu", all_flags, prebuilt / "prelude.h")
-        _gcc().run(
+        compiled = compiler().compile(folder, "kernels.cu", all_flags, prebuilt / "prelude.h")
+        compiler().run(
             folder, *_LINK_FLAGS, *flags, compiled.name, runtime_library(), "-o", "kernels.so"
         )
         compiled.unlink()
@@ -86,16 +86,18 @@ def _prebuilt() -> Path:
     def build(folder: Path) -> None:
         name, runtime = _runtime_name(), SOURCES / "host" / "runtime.cpp"
         flags = (*_COMMON_FLAGS, *_RUNTIME_FLAGS, f"-Wl,-soname,{name}")
-        _gcc().run(folder, *flags, runtime, "-o", name, "-ldl", "-pthread")
+        compiler().run(folder, *flags, runtime, "-o", name, "-ldl", "-pthread")
         for header in CUDA_HEADERS:
             (folder / header).touch()
-        _gcc().precompile(folder / "prelude.h", "#include <device/language.h>\n", kernel_flags())
+        compiler().precompile(
+            folder / "prelude.h", "#include <device/language.h>\n", kernel_flags()
+        )
 
     try:
         return cached("emulator", f"toolkit-{_fingerprint()}", build, keep=True)
     except CompileError as error:
         raise DeviceUnavailableError(
-            f'{_gcc().path} could not build "cuda-emulated":\n{error}'
+            f'{compiler().path} could not build "cuda-emulated":\n{error}'
         ) from None
 
 
@@ -106,9 +108,9 @@ def _runtime_name() -> str:
 def kernel_flags() -> list[str]:
     """Give the flags that instrument a kernel's source, for any prelude that has language.h."""
     flags = [*_COMMON_FLAGS, *_KERNEL_FLAGS, "-I", str(SOURCES)]
-    if _gcc().major_version >= 11:  # before that, the runtime answers these calls with nothing
+    if compiler().major_version >= 11:  # before that, the runtime answers these calls with nothing
         flags.append("--param=tsan-instrument-func-entry-exit=0")
-    if _gcc().major_version >= 12:
+    if compiler().major_version >= 12:
         # An unset local then holds a huge number, and not whatever an earlier launch left there.
         flags.append("-ftrivial-auto-var-init=pattern")
     return flags
@@ -118,11 +120,11 @@ def kernel_flags() -> list[str]:
 def _fingerprint() -> str:
     """Give a digest of everything but a kernel's source that decides what is built."""
     files = [Path(__file__), *SOURCES.rglob("*.h"), *SOURCES.rglob("*.cpp")]
-    return digest(_gcc().fingerprint(files), str(SOURCES))
+    return digest(compiler().fingerprint(files), str(SOURCES))
 
 
 @cache
-def _gcc() -> Gcc:
+def compiler() -> Gcc:
     """Find the compiler, and refuse a machine on which the emulator cannot run."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise DeviceUnavailableError(

@@ -6,7 +6,7 @@
 #pragma GCC visibility push(default)
 extern "C" {
 
-enum lk_status { LK_OK, LK_INVALID, LK_FAULT, LK_NO_MEMORY, LK_INTERRUPTED };
+enum lk_status { LK_OK, LK_INVALID, LK_FAULT, LK_NO_MEMORY, LK_INTERRUPTED, LK_UNSUPPORTED };
 
 // Device memory. It starts unwritten, and a kernel that reads it so is at fault.
 void *lk_allocate(size_t size);  // null if there is no memory
@@ -29,8 +29,15 @@ void lk_unpin(void *address);
 struct lk_host {
   const char *(*name_of)(const void *memory);        // of an allocation or pinned range, or null
   void (*fail)(const char *code, const char *deed);  // on a fault outside a launch; never returns
+  // If given, it is told in place of `fail` when host code uses device memory, and that code goes
+  // on. Host code's indices are then not judged, since CPython's own overrun their arrays.
+  void (*note)(const char *deed);
 };
 void lk_set_host(const lk_host *host);
+
+// For code that host and kernels share. lk_refuse, in a kernel, ends the launch with LK_UNSUPPORTED.
+bool lk_is_in_kernel();
+[[noreturn]] void lk_refuse(const char *deed);
 
 struct lk_fault;
 struct lk_kernel;
@@ -56,6 +63,9 @@ struct lk_config {
   size_t array_count;
   lk_fault *unset_shared;  // if given, takes the first read of unset shared memory, which goes on
   lk_fault *race, *stray_read;  // the same for a race, and for a read just outside an array
+  // Without `arrays`: names for the memory that these point into, which may be the host's.
+  const lk_array *pointers;
+  size_t pointer_count;
 };
 
 // Code addresses are offsets into the module's file, as addr2line takes them.

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cuda.hpp"
+#include <cudart/api.h>
 #include "message.hpp"
 
 namespace caffe {

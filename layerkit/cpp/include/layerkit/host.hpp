@@ -1,5 +1,7 @@
 // What the runtime offers to the stand-in's headers.
 #pragma once
+#include <cudart/properties.h>
+
 #include <random>
 
 #include "layer_base.hpp"
@@ -35,7 +37,6 @@ std::vector<std::string> creator_types(size_t dtype_size);
 
 bool on_gpu();
 void set_on_gpu(bool value);
-cudaDeviceProp emulated_properties();
 bool& is_testing();   // the phase, which until February 2015 was global
 struct NoGpuPass {};  // thrown in place of a Forward_gpu or Backward_gpu that nothing defines
 

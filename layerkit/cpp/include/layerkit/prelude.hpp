@@ -34,7 +34,6 @@
 #include <vector>
 
 #include "blob_base.hpp"
-#include "cuda.hpp"
 #include "host.hpp"
 #include "logging.hpp"
 #include "message.hpp"

@@ -14,7 +14,9 @@
 
 #define __CUDACC__ 1
 #define __CUDA_ARCH__ 900
-#define __global__
+// g++ does not instrument a call's own loads and stores, as in `y[i] = twice(x[i])` for a struct.
+// Once all calls are inlined, as they are on a GPU, it does.
+#define __global__ __attribute__((__flatten__))
 #define __device__
 #define __host__
 #define __constant__

@@ -119,14 +119,21 @@ __attribute__((noinline)) inline void check_local(const char *address, size_t si
   if (is_stray) faults::raise(faults::BOUNDS, LOCAL_OVERRUN);
 }
 
+HOT bool is_host_code() { return !fibers::on_any_stack(__builtin_frame_address(0)); }
+
+// A module's initialisers and its host code, which may run while another thread's kernel does.
+__attribute__((noinline)) inline void check_host(Access access, const char *address, size_t size) {
+  {
+    std::lock_guard lock(launch::turn);
+    if (!heap::find(address, size)) return;
+  }
+  std::string deed = faults::text("%s device memory outside a kernel.", wording::VERBS[access]);
+  if (!launch::program->note) launch::program->fail(faults::BOUNDS, deed.c_str());
+  launch::program->note(deed.c_str());
+}
+
 // Null if there is nothing more to check.
 __attribute__((noinline)) inline Region *look_up(Access access, const char *address, size_t size) {
-  if (!launch::entry) {  // a module's initialisers, or its host code
-    if (heap::find(address, size))
-      faults::raise(faults::BOUNDS, faults::text("%s device memory outside a kernel.",
-                                                 wording::VERBS[access]));
-    return nullptr;
-  }
   if (fibers::on_any_stack(address)) {
     check_local(address, size);
     return nullptr;
@@ -160,6 +167,7 @@ __attribute__((cold, noinline)) inline void read_unwritten(Access access, const 
 template <Access access>
 HOT void check(const void *pointer, size_t size, size_t alignment, const void *return_address) {
   auto *address = static_cast<const char *>(pointer);
+  if (is_host_code()) return check_host(access, address, size);
   if (access != READ) settle_overwrite();
   Region *&recent = regions::recent[uintptr_t(return_address) / 4 % std::size(regions::recent)];
   if (!recent || !recent->holds(address, size)) {

@@ -77,13 +77,28 @@ void __tsan_func_entry(void *) {}
 void __tsan_func_exit() {}
 
 // Host code's own atomics: the guards of static variables, and the counts of shared pointers.
-#define HOST_ATOMICS(bits, T)                                                                 \
-  T __tsan_atomic##bits##_load(const T *address, int) {                                       \
-    return __atomic_load_n(address, __ATOMIC_SEQ_CST);                                        \
-  }                                                                                           \
-  T __tsan_atomic##bits##_fetch_add(T *address, T value, int) {                               \
-    return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);                              \
+#define HOST_UPDATE(bits, T, name, builtin)                  \
+  T __tsan_atomic##bits##_##name(T *address, T value, int) { \
+    return builtin(address, value, __ATOMIC_SEQ_CST);        \
   }
+#define HOST_EXCHANGE(bits, T, strength)                                                          \
+  bool __tsan_atomic##bits##_compare_exchange_##strength(T *address, T *old, T value, int, int) { \
+    return __atomic_compare_exchange_n(address, old, value, false, __ATOMIC_SEQ_CST,              \
+                                       __ATOMIC_SEQ_CST);                                         \
+  }
+#define HOST_ATOMICS(bits, T)                           \
+  T __tsan_atomic##bits##_load(const T *address, int) { \
+    return __atomic_load_n(address, __ATOMIC_SEQ_CST);  \
+  }                                                     \
+  HOST_UPDATE(bits, T, store, __atomic_exchange_n)      \
+  HOST_UPDATE(bits, T, exchange, __atomic_exchange_n)   \
+  HOST_UPDATE(bits, T, fetch_add, __atomic_fetch_add)   \
+  HOST_UPDATE(bits, T, fetch_sub, __atomic_fetch_sub)   \
+  HOST_UPDATE(bits, T, fetch_and, __atomic_fetch_and)   \
+  HOST_UPDATE(bits, T, fetch_or, __atomic_fetch_or)     \
+  HOST_EXCHANGE(bits, T, strong)                        \
+  HOST_EXCHANGE(bits, T, weak)
+void __tsan_atomic_thread_fence(int) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 HOST_ATOMICS(8, int8_t)
 HOST_ATOMICS(32, int32_t)
 HOST_ATOMICS(64, int64_t)
@@ -116,6 +131,7 @@ int __wrap_printf(const char *format, ...) {
 }
 
 void __ubsan_handle_out_of_bounds(const CheckedArray *data, uint64_t index) {
+  if (checker::is_host_code() && launch::program && launch::program->note) return;
   int spare_bits = std::max(0, 64 - (1 << data->index->traits / 2));
   bool is_signed = data->index->traits & 1;
   std::string shown = is_signed ? std::to_string(int64_t(index << spare_bits) >> spare_bits)

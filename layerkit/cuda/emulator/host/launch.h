@@ -1,5 +1,7 @@
 // The launch that is running.
 #pragma once
+#include <mutex>
+
 #include "../calls.h"
 #include "../runtime.h"
 #include "module.h"
@@ -13,6 +15,8 @@ uint3 threadIdx, blockIdx, blockDim, gridDim;
 namespace launch {
 
 constexpr int WARP_SIZE = 32;
+
+inline std::mutex turn;  // held by each call of runtime.h
 
 inline const lk_entry *entry;  // null between launches
 inline const lk_host *program;  // null unless modules have host code

@@ -9,7 +9,9 @@
 
 namespace {
 
-std::mutex turn;
+using launch::turn;
+
+constexpr char UNSUPPORTED[] = "unsupported";  // in place of a fault's code
 
 // A child must not inherit a lock that another thread holds.
 [[maybe_unused]] const int fork_handlers =
@@ -47,6 +49,7 @@ lk_status run(const lk_config &config, lk_fault *fault) {
   faults::InterruptGuard interrupts;
   scheduler::run_grid();
   if (interrupts.is_interrupted) return LK_INTERRUPTED;
+  if (!strcmp(fault->code, UNSUPPORTED)) return LK_UNSUPPORTED;
   return *fault->code ? LK_FAULT : LK_OK;
 }
 
@@ -66,7 +69,7 @@ lk_status lk_write(void *device, const void *host, size_t size) {
   std::lock_guard lock(turn);
   char *written = heap::written_flags(device, size);
   if (!written) return LK_INVALID;
-  memcpy(device, host, size);
+  memmove(device, host, size);  // which may be one, to mark what is there as written
   memset(written, true, size);
   return LK_OK;
 }
@@ -114,7 +117,12 @@ void lk_unpin(void *address) {
 
 void lk_set_host(const lk_host *host) { launch::program = host; }
 
+bool lk_is_in_kernel() { return !checker::is_host_code(); }
+
+void lk_refuse(const char *deed) { faults::raise(UNSUPPORTED, deed); }
+
 lk_module *lk_load(const char *path) {
+  if (!dlopen(path, RTLD_NOW)) return nullptr;  // first, as its initialisers take the lock too
   std::lock_guard lock(turn);
   return modules::load(path);
 }

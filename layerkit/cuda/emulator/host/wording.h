@@ -18,6 +18,30 @@ struct Named {
   size_t size;
 };
 
+// The name of the launch's first pointer into an allocation, or else the program's.
+inline const char *name_of(const heap::Allocation &allocation) {
+  const lk_config &config = *launch::config;
+  for (auto *each = config.pointers; each < config.pointers + config.pointer_count; ++each)
+    if (heap::within(static_cast<char *>(each->address), 0, allocation.begin, allocation.size))
+      return each->name;
+  bool has_names = launch::program && launch::program->name_of;
+  const char *name = has_names ? launch::program->name_of(allocation.begin) : nullptr;
+  return name ? name : "an allocation";
+}
+
+// The launch's pointer to the host's memory that lies nearest before `address`, or null.
+inline const char *host_pointer_before(const char *address) {
+  const lk_config &config = *launch::config;
+  const char *name = nullptr;
+  size_t least = heap::GAP;
+  for (auto *each = config.pointers; each < config.pointers + config.pointer_count; ++each) {
+    auto *begin = static_cast<const char *>(each->address);
+    if (size_t(address - begin) < least && !heap::is_near(begin))
+      name = each->name, least = address - begin;
+  }
+  return name;
+}
+
 inline std::vector<Named> named_memory() {
   std::vector<Named> all;
   const lk_config &config = *launch::config;
@@ -31,10 +55,8 @@ inline std::vector<Named> named_memory() {
   all.push_back({"dynamic shared memory", regions::dynamic_shared, config.shared_size});
   if (config.arrays) return all;
   for (auto *memory : {&heap::allocations, &heap::pinned})
-    for (auto &[begin, allocation] : *memory) {
-      const char *name = launch::program ? launch::program->name_of(begin) : nullptr;
-      all.push_back({name ? name : "an allocation", begin, allocation.size});
-    }
+    for (auto &[begin, allocation] : *memory)
+      all.push_back({name_of(allocation), begin, allocation.size});
   return all;
 }
 
@@ -63,6 +85,9 @@ inline std::string element(const char *address, size_t size) {
 }
 
 inline std::string stray(Access access, const char *address, size_t size) {
+  if (const char *name = host_pointer_before(address))
+    return text("%s %s, which is on the CPU. Move it to the GPU first.", VERBS[access], name);
+  bool is_from_python = launch::config->arrays;
   std::vector<Named> all = named_memory();
   auto distance = [&](const Named &array) -> size_t {
     if (address < array.begin) return array.begin - address;
@@ -81,10 +106,11 @@ inline std::string stray(Access access, const char *address, size_t size) {
         VERBS[access], address);
   size_t count = size > 8 ? nearest.size : nearest.size / size;
   const char *advice = nearest.begin == regions::dynamic_shared
-                           ? launch::program ? "Give its size in bytes as the third value in <<< >>>."
-                                             : "Launch with shared= set to its size in bytes."
+                           ? is_from_python
+                                 ? "Launch with shared= set to its size in bytes."
+                                 : "Give its size in bytes as the third value in <<< >>>."
                            : "Check the index, and that surplus threads do nothing.";
-  std::string subject = launch::program ? "which" : "but " + nearest.name;
+  std::string subject = is_from_python ? "but " + nearest.name : "which";
   return text("%s %s, %s has %zu %s%s. %s", VERBS[access],
               element_of(nearest, address, size).c_str(), subject.c_str(), count,
               size > 8 ? "byte" : "element", count == 1 ? "" : "s", advice);

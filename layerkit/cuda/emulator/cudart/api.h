@@ -1,4 +1,4 @@
-// CUDA's runtime as layers use it. nvcc has its own; otherwise the emulator stands behind this.
+// CUDA's runtime as host code uses it. nvcc has its own; otherwise the emulator stands behind this.
 #pragma once
 #include <cstring>
 
@@ -207,6 +207,6 @@ LAYERKIT_OLD_WARP_OPERATION(all)
 #define __all layerkit_all
 
 #ifndef __NVCC__
-#include "launch.hpp"
+#include "launch.h"
 #endif
 #endif  // __CUDACC__

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...native.lexer import closing
+from .lexer import closing
 
 _LABELS = re.compile(r"(?:\s*(?:case\b(?:[^:;]|::)*|\w+\s*):(?!:))*\s*")
 _CONTROL = re.compile(r"(?:if|for|while|switch|catch)\s*(?=\()|(?:do|else|try)\b")

@@ -1,6 +1,6 @@
 import pytest
 
-from layerkit.cpp.reading.statements import statement_at
+from layerkit.native.statements import statement_at
 
 
 @pytest.mark.parametrize(
