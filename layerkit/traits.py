@@ -38,6 +38,7 @@ class Variant(NamedTuple):
     unasked: Collection[str] = ()  # the blobs whose gradient it does not give
     keeps_tops: bool = True  # false if it may rightly change them, as by drawing in another order
     is_remedy: bool = False  # it is only tried on a wrong gradient, to see if that mends it
+    is_of_backward: bool = False  # its forward is the usual one
 
 
 class Origin(NamedTuple):
@@ -175,6 +176,10 @@ class Traits(Generic[Kind]):
     ) -> tuple[Callable[..., object], Callable[..., None]]:
         """Give forward and backward, for many calls on blobs whose shapes will not change."""
         return self.layer.forward, self.layer.backward
+
+    def users_state(self) -> Sequence[object] | None:
+        """Give all that a new setup would renew, if it is known to run none of the user's code."""
+        return None
 
     def can_repeat_backward(self) -> bool:
         """Whether backward is sure to leave all that the last forward made, to be used again."""

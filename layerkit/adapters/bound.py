@@ -13,7 +13,6 @@ import numpy as np
 from ..blob import Array
 from ..layer import Blobs
 from ..support.emulation import meant_by
-from ..support.streams import Stream
 from ..support.wording import few
 from .call import FORMATS, Call, Tape, VariantKind, Way
 from .framework import FrameworkLayer, FrameworkTraits
@@ -47,6 +46,9 @@ class _BoundTraits(FrameworkTraits):
             remarks.append(_CONSTANT.format(few(flat)))
         return remarks
 
+    def users_state(self) -> Sequence[object]:
+        return self.layer._call.state
+
     def blob_name(self, role: str, number: int) -> str:
         call = self.layer._call
         if role == "top":
@@ -71,7 +73,6 @@ class BoundLayer(FrameworkLayer):
     def __init__(self, call: Call, format: str | None, sets_device: bool) -> None:
         super().__init__(call.function)
         self._adopt(call)
-        self.rng = Stream.PARAMETERS.of(0)  # any will do, as a check reseeds it, and this is quick
         tolerance = call.extras.nondet_tol
         self.jitter = None if tolerance is None else Jitter(tolerance)
         self._name, self._format, self._sets_device = call.name, format, sets_device

@@ -19,6 +19,7 @@ from ..blob import Array
 from ..support.wording import Vocabulary
 
 FORMATS = ("float64", "float32", "float16", "bfloat16")  # from fine to coarse
+FIXED_SEED = 0  # for the forwards of a function that is known to draw nothing
 
 
 class VariantKind(StrEnum):
@@ -45,6 +46,7 @@ class Way(NamedTuple):
     kind: VariantKind = VariantKind.USUAL
     inputs: tuple[int, ...] = ()  # those that it is about
     keeps_outputs: bool = True  # false if the outputs may rightly differ from the usual ones
+    is_of_backward: bool = False  # true if a usual tape can serve, once it is given this `way`
 
 
 class Extras(NamedTuple):
@@ -89,6 +91,7 @@ class Tape(Protocol):
     """One forward that has run, with all that its backward needs."""
 
     values: list[Array]  # of the outputs
+    way: Way  # in which it pulls back: at first, the request's
 
     def pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
         """Give the VJP: each input's gradient, or None where there is none.
@@ -113,7 +116,7 @@ class Tape(Protocol):
         """List the inputs whose gradients can be asked for one without another."""
 
     def is_random(self) -> bool:
-        """Say whether forward drew from the framework's global generators."""
+        """Say whether forward drew from the framework's global generators, if not by FIXED_SEED."""
 
     def is_reusable(self) -> bool:
         """Say whether the framework guarantees that a pull-back leaves the tape as it was."""

@@ -67,7 +67,7 @@ class ForwardModeTape:
     ) -> None:
         self._call, self._request, self._arrays, self._seed = call, request, arrays, seed
         self._tape = caller(arrays, seed)
-        self.values = self._tape.values
+        self.values, self.way = self._tape.values, request.way
 
     def pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
         parts = (grad_outputs.get(k, np.zeros(y.shape)) for k, y in enumerate(self.values))
@@ -81,14 +81,14 @@ class ForwardModeTape:
     @cached_property
     def _jacobian(self) -> Jacobian:
         jacobian = self._call.jacobian(self._request, self._arrays, self._seed)
-        if self._request.way.kind is VariantKind.USUAL:
+        if self.way.kind is VariantKind.USUAL:
             return jacobian
         return {i: rows + self._broyden_update(i, rows) for i, rows in jacobian.items()}
 
     def _broyden_update(self, i: int, rows: Array) -> Array:
         """Give the change to input i's rows that dense tangents call for, in the request's way."""
         shape, others = self._arrays[i].shape, _zeros(self._request, self._arrays)
-        if self._request.way.kind is VariantKind.UNDEFINED:
+        if self.way.kind is VariantKind.UNDEFINED:
             others = {}
         u = np.round(signed(Stream.CONTRACT.of(0), len(rows)) * 64) / 64  # exact in every format
         is_half = bool(self.formats() & {"float16", "bfloat16"})

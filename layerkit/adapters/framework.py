@@ -24,13 +24,13 @@ from ..layer import Blobs, Flags
 from ..support.recorder import recorders
 from ..support.wording import Vocabulary
 from ..traits import Given, Variant
-from .call import Call, Caller, Output, Request, Tape, VariantKind, Way
+from .call import FIXED_SEED, Call, Caller, Output, Request, Tape, VariantKind, Way
 from .function import Adapter, AdapterTraits
 
 _HALF_FORMATS = "bfloat16", "float16"  # the coarser first
 _USUAL = Way()
 _dtype_of = attrgetter("dtype")
-_FORWARD_SEED, _BACKWARD_SEED = 0, 1  # with one seed, a mask drawn anew would seem to be reused
+_BACKWARD_SEED = FIXED_SEED + 1  # with one seed, a mask drawn anew would seem to be reused
 
 
 @dataclass
@@ -100,9 +100,9 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
         return self.layer._forward, self.layer._backward
 
     def can_repeat_backward(self) -> bool:
-        layer = self.layer
-        is_usual = layer._session and layer._session.way is layer._request.way is _USUAL
-        return bool(is_usual) and layer._tape.is_reusable()
+        layer, session = self.layer, self.layer._session
+        fits = session and (session.way is _USUAL or session.way.is_of_backward)
+        return bool(fits) and layer._request.way is _USUAL and layer._tape.is_reusable()
 
     def variants(self) -> Iterator[Variant]:
         """List the other ways in which training may make this call."""
@@ -117,6 +117,7 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
                 unasked=[name for i, name in enumerate(names) if is_flags and i not in way.inputs],
                 keeps_tops=way.keeps_outputs and not session.is_random,
                 is_remedy=way.kind is VariantKind.CONTIGUOUS,
+                is_of_backward=way.is_of_backward,
             )
 
     def input_slots(self) -> list[tuple[str, int]]:
@@ -198,12 +199,7 @@ class FrameworkLayer(Adapter):
 
     def _forward(self, bottom: Blobs, top: Blobs) -> None:
         """Run the function. This and `_backward` are the inner loop of a check."""
-        outputs = self._outputs(self._inputs(bottom))
-        if [y.shape for y in outputs] != [blob.shape for blob in top]:
-            self._write(outputs, top)
-            return
-        for blob, values in zip(top, outputs, strict=True):
-            blob.data[...] = values
+        self._write(self._outputs(self._inputs(bottom)), top)
 
     def _inputs(self, bottom: Blobs) -> list[Array]:
         """Give copies, which the tape keeps."""
@@ -222,7 +218,7 @@ class FrameworkLayer(Adapter):
         self._request, self._caller = prepared
         if self._call.is_emulated:
             self._expect_kernels()
-        self._last = inputs, self._seed(_FORWARD_SEED)
+        self._last = inputs, self._seed(FIXED_SEED)
         self._tape = self._caller(*self._last)
         return self._tape.values
 
@@ -259,6 +255,8 @@ class FrameworkLayer(Adapter):
         wanted = [flag and asked for flag, asked in zip(request.wanted, flags, strict=True)]
         if wanted != request.wanted:  # the framework must know in forward, so that runs again
             tape = self._call.caller(request._replace(wanted=wanted))(*self._last)
+        if self._session:
+            tape.way = self._session.way
         used = {i: blob.diff for i, blob in enumerate(top)}
         if skip := self._given.skip:
             name = self._traits(self).blob_name

@@ -72,9 +72,11 @@ class Adapter(Layer):
     def _write_diffs(self, gradients: Sequence[Array | None], flags: Flags, bottom: Blobs) -> None:
         """Store the VJP where `flags` ask for it. A gradient of None stands for zeros."""
         for i, blob in enumerate((*bottom, *self.blobs)):
-            if flags[i]:
-                gradient = 0 if gradients[i] is None else gradients[i]
-                blob.diff[...] = gradient if i < len(bottom) else blob.diff + gradient
+            gradient: Any = 0 if gradients[i] is None else gradients[i]
+            if flags[i] and i < len(bottom):
+                blob.diff[...] = gradient
+            elif flags[i]:
+                np.add(blob.diff, gradient, out=blob.diff)
 
     def _write(self, outputs: Sequence[Any], top: Blobs) -> None:
         if len(outputs) != len(top):
@@ -83,10 +85,10 @@ class Adapter(Layer):
                 f"the function returns {found}, but it has {counted(len(top), 'top')}"
             )
         for blob, values in zip(top, outputs, strict=True):
-            shape = np.shape(values)
-            if shape != blob.shape:
-                blob.reshape(shape)
-            blob.data = values
+            array = as_array("a Blob", values)
+            if array.shape != blob.shape:
+                blob.reshape(array.shape)
+            blob.data[...] = array
 
 
 class FunctionLayer(Adapter):

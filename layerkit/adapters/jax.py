@@ -106,7 +106,7 @@ class JaxTape:
 
     def __init__(self, call: JaxCall, request: Request, arrays: list[Array], seed: int) -> None:
         self._call, self._request, self._arrays = call, request, arrays
-        self._wanted = [i for i, flag in enumerate(request.wanted) if flag]
+        self._wanted, self.way = [i for i, flag in enumerate(request.wanted) if flag], request.way
         with call.x64_mode(request):
             if request.way.kind is VariantKind.FORWARD_RULE:
                 self._results = self._linearised[0]
@@ -158,7 +158,7 @@ class JaxTape:
         return list(map(gradients.get, range(len(self._arrays))))
 
     def _gradients(self, grad_outputs: Mapping[int, Array]) -> list[Any]:
-        kind = self._request.way.kind
+        kind = self.way.kind
         if kind is VariantKind.ONE_OUTPUT:  # the VJP is linear: the sum of one for each output
             parts = [self._gradients_of_one(k, v) for k, v in grad_outputs.items()]
             return [sum(each) for each in zip(*parts, strict=True)]
@@ -175,7 +175,7 @@ class JaxTape:
     def push_forward(self, tangents: Mapping[int, Array]) -> list[Array]:
         with self._call.x64_mode(self._request):
             jvp = partial(_jvp, self._apply, self._inputs())
-            is_batched = self._request.way.kind is VariantKind.BATCHED
+            is_batched = self.way.kind is VariantKind.BATCHED
             return list(map(_array, _batched(jvp, tangents) if is_batched else jvp(tangents)))
 
     def outputs(self) -> list[Output]:

@@ -28,7 +28,7 @@ from .flat import Array
 from .judge.blob_factor import at_a_top_diff_of_one
 from .judge.faults import WrongEntries
 from .judge.outcome import Outcome
-from .judgement import Judgement, Method, judge_values
+from .judgement import Method, judge_values
 from .measure.jacobian import Jacobian
 from .observation import Notes, Observation
 from .run.harness import Harness
@@ -111,8 +111,10 @@ def _examine_both_passes(
         misuses[k] = misuse.followed_by(explainer.at_a_top_diff_of_one(at_one))
     explained = explainer.explain(outcome.faults, subject.traits.vocabulary)
     notes = Notes(misuses) + notes + judgement.notes + _stale_where_zero(stale, outcome)
-    if not (spoilt or subject.habits.remembers):
-        notes += _probe_variants(subject, baseline, method, judgement)
+    variants = [] if spoilt or subject.habits.remembers else list(subject.traits.variants())
+    judge_anew = partial(_judge_anew, subject, baseline, method)
+    probe = VariantProbe(baseline, judgement.judge.gradients, outcome, partial(judge_anew, ()))
+    notes += probe.run(each for each in variants if not each.is_of_backward)
 
     # State may take many calls to show, and then nothing else that was found means anything.
     changed = changed_tops(harness, harness.forward())
@@ -120,15 +122,12 @@ def _examine_both_passes(
     if is_void:
         notes = Notes([Observation("forward-remembers", *changed)], remarks=notes.remarks)
         outcome, explained = Outcome(), Explained()
-
     elif subject.traits.handles_blobs:
         wrong = [*spoilt, *(fault.blob.name for fault in outcome.faults)]
-        anew = (
-            None
-            if subject.habits.setups_differ
-            else partial(_judge_anew, subject, baseline, method)
-        )
+        anew = None if subject.habits.setups_differ else judge_anew
         notes += FlagProbe(baseline, stale.keeps_the_rules, wrong, anew).run()
+    else:  # these share the forward that has just run
+        notes += probe.run(each for each in variants if each.is_of_backward)
     notes += probe_infinite_outputs(subject, baseline)
     notes += asides(baseline, judgement.judge, outcome, method, spoilt)
     if harness.precision.is_half and not judgement.judge.gradients.reference:
@@ -192,11 +191,3 @@ def _judge_anew(
     with subject.handled(frozen=frozen):
         harness = subject.harness(baseline.harness.dtype, baseline.harness.device)
         return judge_values(subject, first_backward(harness)[0], method).outcome
-
-
-def _probe_variants(
-    subject: Subject, baseline: Baseline, method: Method, usual: Judgement
-) -> Notes:
-    judge_anew = partial(_judge_anew, subject, baseline, method, ())
-
-    return VariantProbe(baseline, usual.judge.gradients, usual.outcome, judge_anew).run()

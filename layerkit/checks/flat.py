@@ -93,7 +93,11 @@ class FlatLayout:
 
 def largest(values: Array) -> float:
     """Give the largest finite magnitude, or 0."""
-    size = max(float(values.max(initial=0)), -float(values.min(initial=0)))  # with no temporary
+    if 0 < values.size <= ENTRIES_AT_ONCE:  # argmax starts several times faster than max does
+        sizes = np.abs(values)
+        size = float(sizes.item(sizes.argmax()))
+    else:
+        size = max(float(values.max(initial=0)), -float(values.min(initial=0)))  # with no temporary
     return size if math.isfinite(size) else largest(values[np.isfinite(values)])
 
 
@@ -107,7 +111,7 @@ def flatten(arrays: list[Array], dtype: DTypeLike = np.float64) -> Array:
     """Copy arrays end to end."""
     if len(arrays) == 1:  # several times faster
         return arrays[0].astype(dtype).ravel()
-    return np.concatenate(arrays or [np.empty(0)], axis=None, dtype=dtype)
+    return np.concatenate([array.ravel() for array in arrays] or [np.empty(0)], dtype=dtype)
 
 
 def typical(values: Array) -> float:

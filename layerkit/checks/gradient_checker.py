@@ -214,10 +214,8 @@ class GradientChecker:
             stack.callback(setattr, layer, "param_propagate_down", layer.param_propagate_down)
             bottoms = [i for i in range(len(bottom)) if check_bottom in (-1, i)]
             slots = (slot for role in slots_of(layer, bottom, top).values() for slot in role)
-            skip = [
-                *skip,
-                *(s.name for s in slots if f"{s.role}[{s.number}]" in traits.left_out),
-            ]
+            left_out = traits.left_out
+            skip = [*skip, *(s.name for s in slots if f"{s.role}[{s.number}]" in left_out)]
             values = [blob.data.copy() for blob in (*layer.blobs, *bottom)]
             shared = self.seed, Randomness.of(self.seed), Calls()
             harness = Harness(layer, bottom, top, values, bottoms, skip, *shared).start()

@@ -28,16 +28,20 @@ class Draws:
     ones have only those generators seeded that it used.
     """
 
-    def __init__(self, seed: int) -> None:
+    rewinds: list[Callable[[], None]]  # to run before each call
+
+    def __init__(self, seed: int, watching: bool = True) -> None:
         self._seed = seed % SEEDS
         self._unused: set[int] = set()
-        self.watching = True
+        self.watching = watching
 
     def bind(self, layers: Sequence[Layer]) -> None:
         """Take up the generators of layers that were just set up."""
-        is_quiet = not self.watching and len(self._unused) == 2 + len(layers)
-        self._sources = [] if is_quiet else _sources(layers, self._seed)
-        self._choose()
+        if len(self._unused) == 2 + len(layers):  # it draws from none
+            self.rewinds = []
+        else:
+            self._sources = _sources(layers, self._seed)
+            self._choose()
 
     def notice_use(self) -> None:
         """Call this after the first call, while `watching`."""
@@ -45,9 +49,9 @@ class Draws:
         self.watching = False
         self._choose()
 
-    def seed_all(self) -> None:
-        """From the next `bind` on, seed every generator, since other inputs may use others."""
-        self._unused, self.watching = set(), False
+    def of_all(self) -> "Draws":
+        """Give the same draws with every generator seeded, for inputs that may use others."""
+        return Draws(self._seed, watching=False)
 
     def _choose(self) -> None:
         self.rewinds = [s.rewind for i, s in enumerate(self._sources) if i not in self._unused]

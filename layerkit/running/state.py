@@ -15,6 +15,7 @@ import numpy as np
 from ..blob import Blob
 from ..layer import Layer
 from ..support.prints import few_prints
+from ..support.streams import Stream
 
 _Undo = Callable[[], object]
 _PLAIN = {int, float, bool, str, type(None)}
@@ -36,7 +37,8 @@ def borrowed(layer: Layer) -> Iterator[None]:
     """Undo what a check does to a layer and to the global random state, and keep it quiet."""
     with _turn, np.errstate(all="ignore"), few_prints():
         layers = with_inner_layers(layer)
-        steps = _saved_generators(layers)
+        steps = [_lent_generator(inner) for inner in layers if inner._layer_rng is None]
+        steps += _saved_generators(layers)
         steps += [_saved_blob(blob) for inner in layers for blob in inner.blobs]
         yield from _undoing([*steps, Attributes(layers).rewind])
 
@@ -55,18 +57,18 @@ def preserved_blobs(blobs: Iterable[Blob]) -> Iterator[None]:
 
 
 class Attributes:
-    """The attributes of some layers, to return to. Their parameters' values are not among them.
+    """The attributes of some layers, and any `others`, to return to. Parameters' values are not.
 
     That takes in the contents of containers, arrays, Blobs and generators, and of objects whose
     class comes from the layer's own module. Other objects are only put back in their places.
     """
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
+    def __init__(self, layers: Sequence[Layer], *others: object) -> None:
         self._steps: list[_Undo] = []
         self._seen = {id(item) for layer in layers for item in (layer, layer.rng, *layer.blobs)}
         self._modules = {type(layer).__module__ for layer in layers}
-        for layer in layers:
-            self._save(vars(layer))
+        for value in (*map(vars, layers), *others):
+            self._save(value)
 
     def rewind(self) -> None:
         for step in self._steps:
@@ -135,6 +137,12 @@ def undo_all(steps: list[_Undo]) -> None:
             interrupt = error
     if interrupt:
         raise interrupt
+
+
+def _lent_generator(layer: Layer) -> _Undo:
+    """Spare a layer the making of its `rng`, which is slow. Any will do, as a check reseeds it."""
+    layer.rng = Stream.PARAMETERS.of(0)
+    return partial(vars(layer).pop, "_layer_rng", None)
 
 
 def _saved_generators(layers: Sequence[Layer]) -> list[_Undo]:

@@ -59,7 +59,7 @@ class Borrowing:
     def run(self, seed: int, work: Callable[..., T], *arguments: Any) -> T:
         """Make the substitutions, seed torch, run `work`, and put everything back."""
         entries = self._tensors.values()
-        own = [(x, x.data, x.requires_grad, x.grad) for x, _, _ in entries]
+        own: list[tuple[Any, Any, bool, Any]] = []
         undo: list[Callable[[], object]] = [partial(_put_back, own)]
         try:
             for generator in self._generators:
@@ -70,6 +70,7 @@ class Borrowing:
                 undo.append(partial(setattr, module, name, getattr(module, name)))
                 setattr(module, name, value)
             for x, data, requires_grad in entries:
+                own.append((x, x.data, x.requires_grad, x.grad))
                 x.data, x.requires_grad, x.grad = data, requires_grad, None
                 if hooks := x._post_accumulate_grad_hooks:  # such as an optimiser's step
                     undo.append(partial(hooks.update, hooks.copy()))

@@ -20,7 +20,7 @@ class Graph:
         self._leaves, numbers = leaves, {id(leaf): i for i, leaf in enumerate(leaves)}
         self.edges: dict[int, GradientEdge] = {}  # of the leaves that it reaches, by number
         self.other_leaves: list[torch.Tensor] = []  # the other tensors at which it ends
-        self._nodes = list(dict.fromkeys(y.grad_fn for y in results if y.requires_grad))
+        self._nodes = list({y.grad_fn: None for y in results if y.requires_grad})
         seen = {None, *self._nodes}
         self.has_custom_function = self.is_reentrant = False
         for node in self._nodes:
@@ -52,20 +52,22 @@ class Graph:
 
         A backward within a backward leaves its share in `grad`, so that is taken too.
         """
-        gradients = {}
+        gradients = [None] * len(self._leaves)
         if self.is_reentrant:  # such a checkpoint refuses a backward that is limited to some inputs
             _run(results, grad_outputs, ())
         elif self.edges:  # there are none behind once_differentiable
             found = _run(results, grad_outputs, tuple(self.edges.values()))
-            gradients = dict(zip(self.edges, found, strict=True))
+            for k, i in enumerate(self.edges):
+                gradients[i] = found[k]
         for i, leaf in enumerate(self._leaves):
             if leaf.grad is not None:
-                gradients[i], leaf.grad = added(gradients.get(i), leaf.grad), None
-        return list(map(gradients.get, range(len(self._leaves))))
+                gradients[i], leaf.grad = added(gradients[i], leaf.grad), None
+        return gradients
 
     def undefined_backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
         """Do as `backward`, but each of the results hands on an undefined grad_output."""
-        return self.backward(list(map(_Undefined.apply, results)), grad_outputs)
+        cut_off = [torch._C._functions.UndefinedGrad()(y) for y in results]
+        return self.backward(cut_off, grad_outputs)
 
     def recorded_backward(self, results: list[Any], grad_outputs: list[Any]) -> list[Any]:
         """Do as `backward`, but with create_graph=True."""
@@ -83,18 +85,6 @@ class Graph:
             found = torch.autograd.grad(results, edges, grad_outputs, allow_unused=True, **options)
             gradients = dict(zip(self.edges, found, strict=True))
         return [gradients.get(i) for i in range(len(self._leaves))]
-
-
-class _Undefined(torch.autograd.Function):  # type: ignore[misc]
-    """The identity, but for a backward that hands on no gradient at all."""
-
-    @staticmethod
-    def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:
-        return x.clone()
-
-    @staticmethod
-    def backward(ctx: Any, grad_output: torch.Tensor) -> None:
-        return None
 
 
 def added(first: Any, second: Any) -> Any:

@@ -16,7 +16,7 @@ import torch
 
 from ...blob import Array
 from ...support.wording import counted, listed
-from ..call import Output, Request, Tape, VariantKind, Way
+from ..call import FIXED_SEED, Output, Request, VariantKind, Way
 from .borrowing import Borrowing, default_generators, with_gradients
 from .dual import batched_jvp, jvp
 from .feed import Feed
@@ -42,7 +42,7 @@ class TorchTape:
         self, call: TorchCall, request: Request, feeds: list[Feed], arrays: list[Array], seed: int
     ) -> None:
         self._call, self._request, self._feeds = call, request, feeds
-        self._arrays, self._seed = arrays, seed
+        self._arrays, self._seed, self.way = arrays, seed, request.way
         self._borrowing, self._leaves = self._borrow()
         self._borrowing.run(seed, self._forward)
 
@@ -65,7 +65,8 @@ class TorchTape:
         self._names, results = self._apply(self._leaves, self._passed)
         # A borrowed tensor loses its history when the pass ends.
         self._results = [y.clone() if self._borrowing.holds(y) else y for y in results]
-        self._drawn = [generator.get_state() for generator in default_generators()]
+        if self._seed != FIXED_SEED:
+            self._drawn = [generator.get_state() for generator in default_generators()]
         self.values = list(map(to_array, self._results))
 
     def _arguments(self, leaves: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -101,7 +102,7 @@ class TorchTape:
             return self._apply(leaves, self._arguments(leaves))[1]
 
         def work() -> list[Array]:
-            run = batched_jvp if self._request.way.kind is VariantKind.BATCHED else jvp
+            run = batched_jvp if self.way.kind is VariantKind.BATCHED else jvp
             given = [self._feeds[i].tensor(np.array(u)) for i, u in tangents.items()]
             return list(map(to_array, run(forward, [leaves[i] for i in tangents], *given)))
 
@@ -112,38 +113,42 @@ class TorchTape:
 
     def _pull_back(self, grad_outputs: Mapping[int, Array], seed: int) -> list[Array | None]:
         used = {k: array for k, array in grad_outputs.items() if self._results[k].requires_grad}
-        kind = self._request.way.kind
+        kind = self.way.kind
         if not (used and any(self._request.wanted)):
             return [None] * len(self._leaves)
         if kind is VariantKind.ONE_OUTPUT:  # the VJP is linear: the sum of one for each output
-            return _sum([self._again().pull_back({k: used[k]}, seed) for k in used])
+            return _sum([self._as_usual({k: used[k]}, seed) for k in used])
         run, graph = self._borrowing.run, self._graph
         if kind is VariantKind.UNDEFINED:  # which stands for zeros, and so must add nothing
-            if self.is_reusable():
-                usual = run(seed, self._backward, graph, used, VariantKind.USUAL)
-            else:
-                usual = self._again().pull_back(used, seed)
-            return _sum([usual, run(seed, self._backward, graph, used, kind)])
+            return _sum([self._as_usual(used, seed), run(seed, self._backward, graph, used, kind)])
         if kind is VariantKind.TWICE:
             run(seed, self._backward, graph, {k: used[k].copy() for k in used}, kind)
         return run(seed, self._backward, graph, used, kind)
 
-    def _again(self) -> Tape:
-        """Make the same call in the usual way, on a graph of its own."""
-        return self._call.caller(self._request._replace(way=Way()))(self._arrays, self._seed)
+    def _as_usual(self, used: Mapping[int, Array], seed: int) -> list[Array | None]:
+        """Pull back in the usual way, on a graph of its own if this one might be spent."""
+        if self.is_reusable():
+            return self._borrowing.run(seed, self._backward, self._graph, used, VariantKind.USUAL)
+        again = self._call.caller(self._request._replace(way=Way()))(self._arrays, self._seed)
+        return again.pull_back(used, seed)
 
     def _backward(
         self, graph: Graph, used: Mapping[int, Array], kind: VariantKind
     ) -> list[Array | None]:
-        results = [self._results[k] for k in used]
-        given = list(map(torch.from_numpy, used.values()))
-        passed = list(map(torch.Tensor.to, given, results))
-        if kind is VariantKind.SCATTERED_GRAD:
-            passed = [laid_out(x, scattered(x.shape)) for x in passed]
+        results, passed, converted = [], [], []
+        for k, array in used.items():
+            y, given = self._results[k], torch.from_numpy(array)
+            v = given if y.dtype is given.dtype and y.is_cpu else given.to(y)
+            if kind is VariantKind.SCATTERED_GRAD:
+                v = laid_out(v, scattered(v.shape))
+            if v is not given:
+                converted.append((given, v))
+            results.append(y)
+            passed.append(v)
         gradients = _BACKWARDS.get(kind, Graph.backward)(graph, results, passed)
         # If backward wrote to a converted grad_output, the checks must see it in the array.
-        for before, after in zip(given, passed, strict=True):
-            if after is not before and not torch.equal(before.to(after), after):
+        for before, after in converted:
+            if not torch.equal(before.to(after), after):
                 before.copy_(after)
         return [None if x is None else to_array(x) for x in gradients]
 
@@ -210,18 +215,17 @@ class TorchTape:
             if feed.wanted and self._arrays[i].size > 1:
                 yield Way(kind, (i,), keeps_outputs)
         results = [y for y in self._results if y.requires_grad]
-        if any(y.numel() > 1 for y in results):
-            yield Way(VariantKind.SCATTERED_GRAD)
-        if len(results) > 1:
-            yield Way(VariantKind.ONE_OUTPUT)
-        if not self.is_reusable():  # or the check has run many a backward on one graph already
-            yield Way(VariantKind.TWICE)
-        if self._call.extras.undefined:
-            yield Way(VariantKind.UNDEFINED)
-        if self._call.extras.batched:
-            yield Way(VariantKind.BATCHED)
-        if self._call.will_differentiate:
-            yield Way(VariantKind.CREATE_GRAPH)
+        of_backward = {
+            VariantKind.SCATTERED_GRAD: any(y.numel() > 1 for y in results),
+            VariantKind.ONE_OUTPUT: len(results) > 1,
+            VariantKind.TWICE: not self.is_reusable(),  # or the check has done that already
+            VariantKind.UNDEFINED: self._call.extras.undefined,
+            VariantKind.BATCHED: self._call.extras.batched,
+            VariantKind.CREATE_GRAPH: self._call.will_differentiate,
+        }
+        for kind, is_wanted in of_backward.items():
+            if is_wanted:
+                yield Way(kind, is_of_backward=self.is_reusable())
 
     def remarks(self) -> Iterator[str]:
         if names := self._call.changed_constants():

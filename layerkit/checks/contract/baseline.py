@@ -83,7 +83,7 @@ def differing(
     names = []
     for blob in layout:
         a, b = first[blob.span], second[blob.span]
-        rounded_to = coarsest(FLOAT32, precision) if FLOAT32.holds(a) else precision
+        rounded_to = FLOAT32 if precision.eps < FLOAT32.eps and FLOAT32.holds(a) else precision
         if disagree(a, b, rounded_to.agreement * largest(a) + floor).any():
             names.append(blob.name)
     return names

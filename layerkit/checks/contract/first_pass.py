@@ -47,7 +47,7 @@ def first_backward(harness: Harness) -> tuple[Baseline, list[Observation]]:
     if names := [blob.name for blob in bottoms if harness.blob(blob).diff.any()]:
         seen.append(Observation("scratch-diff", *names))
 
-    gradient = harness.backward(top_diff)
+    gradient = harness.first_backward(top_diff)
     seen += _modified(harness, before, "backward")
     shared = harness.traits.shared_top_diffs(len(harness.top))
     for top in harness.outputs if harness.handling.runs_backward else ():

@@ -56,10 +56,10 @@ class FlagProbe:
             names = [blob.name for blob in asked]
             seen = Observation("flag-raises", *names, flags=flags, refusal=gradient)
             return Notes([seen] if names else [])
-        suspects = [blob for blob in asked if self._differs(blob, gradient, old)]
+        slight = [blob for blob in asked if self._differs(blob, gradient, old, strictly=True)]
+        suspects = [blob for blob in slight if self._differs(blob, gradient, old)]
         if not suspects:
             # A pass states a far tighter bound than that. A slighter change only costs a judgement.
-            slight = [blob for blob in asked if self._differs(blob, gradient, old, strictly=True)]
             return self._judge(frozen, slight, gradient) if slight and self.judge_anew else Notes()
         clean = self._backward(frozen, np.zeros_like(stale), [])
         if isinstance(clean, Refusal):
@@ -105,11 +105,12 @@ class FlagProbe:
         got, old, usual = gradient[blob.span], stale[blob.span], baseline.gradient[blob.span]
         if blob.role == "bottom" and is_identical(got, usual):
             return False
-        allowed = baseline.allowed(blob) + baseline.agreement * np.abs(old)
         if strictly:
             allowed = baseline.harness.precision.floor * (baseline.sizes[blob.name] + np.abs(old))
+        else:
+            allowed = baseline.allowed(blob) + baseline.agreement * np.abs(old)
         agrees = np.abs(got - (usual + old if blob.role == "param" else usual)) <= allowed
-        is_never_written = not usual.any() and is_identical(got, old)
+        is_never_written = is_identical(got, old) and not usual.any()
         return not (is_never_written or (agrees | ~np.isfinite(usual)).all())
 
 

@@ -5,6 +5,7 @@ is resized in that way, and compared with one that is set up at the new size. Th
 bottoms up, so they may be invalid: a problem counts only if the layer that is set up on them runs.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,7 +42,7 @@ class _Round:
 
     problems: list[Problem]
     remarks: list[Observation]
-    all_ran: bool
+    right: list[Resize]  # those that ran, and showed no problem
 
 
 @dataclass(frozen=True)
@@ -62,30 +63,33 @@ class ShapeProbe:
         grown = [{axis: shape[axis] + 1 for axis in axes} for axes in ((0,), *groups)]
 
         # As a rule, all can grow at once. If that is refused or wrong, each is tried alone.
-        quick = self._try([Resize([{0: 1 if shape[0] > 1 else 2}]), Resize(grown)])
-        if quick.all_ran and not quick.problems:
+        first = [Resize([{0: 1 if shape[0] > 1 else 2}]), Resize(grown)]
+        quick = self._try(first)
+        if quick.right == first:
             return Notes()
-        for draws in self.subject.randomness:  # other sizes may draw from other generators
-            draws.seed_all()
         self.subject.start_afresh()
         smaller = [{0: size} for size in dict.fromkeys((1, shape[0] - 1)) if 0 < size < shape[0]]
-        full = self._try([Resize([sizes]) for sizes in (*smaller, *grown)])
+        with self.subject.seeding_all():  # other sizes may draw from other generators
+            full = self._try([Resize([sizes]) for sizes in (*smaller, *grown)], quick.right)
 
         if crash := next((each for each in full.problems if isinstance(each, Crash)), None):
             report_crash(crash)
         seen = [each for each in full.problems[:1] if isinstance(each, Observation)]
         return Notes(seen, remarks=[*quick.remarks, *full.remarks])
 
-    def _try(self, resizes: list[Resize]) -> _Round:
-        """Make the resizes one after another, and then compare each with a fresh layer."""
+    def _try(self, resizes: list[Resize], known: Collection[Resize] = ()) -> _Round:
+        """Make the resizes one after another, and then compare each with a fresh layer.
+
+        The first needs no comparison if it is `known` to be right.
+        """
         harness, results = self.baseline.harness, []
         for resize in resizes:
             harness, result = self._resize(harness, resize)
             results.append(result)
         del harness  # and its blobs
 
-        problems, remarks, ran = [], [], 0
-        for result in results:
+        problems, remarks, right = [], [], []
+        for result in results[1:] if resizes[0] in known else results:
             if result.failure is None and result.gradient is None:
                 continue
             with recording(alone=True) as recorder:
@@ -95,12 +99,13 @@ class ShapeProbe:
                     size, place = result.resize.groups[0][0], recorder.crashes[0].place
                     remarks.append(Observation("crashes-at-batch", size=size, place=place))
                 continue
-            ran += 1
             if problem:
                 problems.append(self._in_context(problem, result.resize))
+            else:
+                right.append(result.resize)
         # A forward that raises gives no wrong number, and is only a warning, so it comes last.
         problems.sort(key=lambda each: isinstance(each, Observation) and not each.is_error)
-        return _Round(problems, remarks, ran == len(resizes))
+        return _Round(problems, remarks, right)
 
     def _resize(self, last: Harness, resize: Resize) -> tuple[Harness, _Resized]:
         """Resize the layer as `last` left it. Also gives the harness from which to go on."""

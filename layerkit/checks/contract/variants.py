@@ -4,7 +4,7 @@ An observation's kind is the variant's and then what happened: "-tops" if they c
 if it is wrong, "-raises" if backward does, "-refused" if forward does, and "-mends" for a remedy.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,10 +25,10 @@ class VariantProbe:
     outcome: Outcome  # of the usual call
     judge_anew: Callable[[], Outcome]  # of the call as it is being made
 
-    def run(self) -> Notes:
+    def run(self, variants: Iterable[Variant]) -> Notes:
         """Try each variant, until one of its kind shows a fault."""
         notes, faulty_kinds = Notes(), set()
-        for variant in list(self.baseline.harness.traits.variants()):
+        for variant in variants:
             if variant.kind not in faulty_kinds:
                 found = self._try(variant)
                 notes += found
@@ -48,15 +48,16 @@ class VariantProbe:
         if not blobs:
             return Notes()
         with variant.applied():
-            tops = attempt(harness.forward)
+            tops = harness.tops if variant.is_of_backward else attempt(harness.forward)
             if isinstance(tops, Refusal):
                 return Notes(remarks=[_observed(variant, "refused", refusal=tops)])
-            gradient = attempt(harness.backward, self.baseline.top_diff)
+            backward = harness.gradient if variant.is_of_backward else harness.backward
+            gradient = attempt(backward, self.baseline.top_diff)
         if variant.keeps_tops and (names := self._changed_tops(tops)):
             return Notes([_observed(variant, "tops", *names)])
         if isinstance(gradient, Refusal):
             return Notes([_observed(variant, "raises", *variant.names, refusal=gradient)])
-        if is_identical(gradient, self.baseline.gradient):
+        if all(is_identical(gradient[b.span], self.baseline.gradient[b.span]) for b in blobs):
             return Notes()
         changed = self.baseline.changed(np.where(np.isnan(gradient), np.inf, gradient))
         suspects = [blob for blob in blobs if blob.name in changed]

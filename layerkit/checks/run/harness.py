@@ -134,11 +134,14 @@ class Harness:
         """Take up the blobs and random generators of a layer that was just set up."""
         self.bottom, self.top = bottom, top
         sources = zip((*self.layer.blobs, *bottom), self.values.values(), strict=True)
-        pairs = [(blob, values) for blob, values in sources if values.size]
         # Raw views copy several times faster than small arrays do, but tell a device nothing.
-        self._start = [(_raw(blob.data), _raw(values)) for blob, values in pairs]
-        self._mirrored = [] if self.device == "cpu" else [blob for blob, _ in pairs]
+        start = {blob: (_raw(blob.data), _raw(values)) for blob, values in sources if values.size}
+        self._start = list(start.values())
+        self._mirrored = [] if self.device == "cpu" else list(start)
         self._input_blobs = [(self.blob(flat), flat) for flat in self.inputs]
+        for blob, _ in self._input_blobs:
+            start.pop(blob, None)
+        self._start_beside_x = list(start.values())
         self._input_values: list[Any] = [blob.data.ravel().data for blob, _ in self._input_blobs]
         self._output_blobs = [(top[flat.number], flat) for flat in self.outputs]
         self._learning = [slot.name not in self.handling.frozen for slot in self.slots["param"]]
@@ -151,7 +154,7 @@ class Harness:
         """Let go of the blobs, while another harness has the layer."""
         self.bottom = self.top = ()
         self._start, self._mirrored, self._input_values = [], [], []
-        self._input_blobs, self._output_blobs = [], []
+        self._input_blobs, self._output_blobs, self._start_beside_x = [], [], []
 
     def evaluate(self, points: Points) -> Array:
         """Give a row of outputs for each point, which is NaN if the layer raises there."""
@@ -177,12 +180,17 @@ class Harness:
 
     def forward(self, stale: Array | None = None, junk: float | None = None) -> Array:
         """Give the tops. The input diffs start at `stale` or zero, and the tops at any `junk`."""
-        self._forward(watched(self.layer.forward), None, stale, junk)
+        self._forward(watched(self._passes()[0]), None, stale, junk)
         return self._read_tops()
 
     def backward(self, top_diff: Array, without: Sequence[FlatBlob] = ()) -> Array:
         """Give the input diffs, after a forward. The gradients of `without` are not asked for."""
-        self._backward(watched(self.layer.backward), None, top_diff, without)
+        self._backward(watched(self._passes()[1]), None, top_diff, without)
+        return self._read_diffs()
+
+    def first_backward(self, top_diff: Array) -> Array:
+        """Do as `backward` by the layer's public method, which shows what it does to its inputs."""
+        self._backward(watched(self.layer.backward), None, top_diff)
         return self._read_diffs()
 
     def gradient(self, top_diff: Array, at: Array | None = None) -> Array:
@@ -295,13 +303,13 @@ class Harness:
         """
         for blob in self._mirrored:
             discard_device_data(blob)
-        for view, values in self._start:
+        for view, values in self._start if place or point is None else self._start_beside_x:
             view[:] = values
         if place:
             self._input_values[place[0]][place[1]] = point
         elif point is not None:
             for blob, flat in self._input_blobs:
-                blob.data.ravel()[:] = point[flat.span]
+                blob.data.ravel()[...] = point[flat.span]
         draws = self._forward_draws
         for rewind in draws.rewinds:
             rewind()
@@ -333,7 +341,7 @@ class Harness:
             self._output_blobs[place[0]][0].diff.ravel()[place[1]] = top_diff
         else:
             for blob, flat in self._output_blobs:
-                blob.diff.ravel()[:] = top_diff[flat.span]
+                blob.diff.ravel()[...] = top_diff[flat.span]
         if self.infinite.size:
             for blob, flat in self._output_blobs:
                 within = (flat.span.start <= self.infinite) & (self.infinite < flat.span.stop)

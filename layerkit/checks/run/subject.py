@@ -9,9 +9,10 @@ from its own closures and bound methods. So they take turns, and each is in one 
     released   no            sets the layer up first   any setup for another harness
 
 At most one is current or stale. Every setup first rewinds the layer's attributes to what they were
-when the Subject was made. `Habits` change two things. For a layer that remembers earlier calls, a
-harness stays stale after its setup. For one whose setups differ, no harness is ever stale or
-released, since another setup would make another function.
+when the Subject was made. Where a setup runs none of the user's code, a stale harness needs only
+that rewinding. `Habits` change two things. For a layer that remembers earlier calls, a harness
+stays stale after its setup. For one whose setups differ, no harness is ever stale or released,
+since another setup would make another function.
 """
 
 import operator
@@ -75,6 +76,8 @@ class Subject:
         self._params: list[Array] | None = None
         self._layers = with_inner_layers(layer)
         self._attributes = Attributes(self._layers)
+        state = self.traits.users_state()
+        self._users_state = None if state is None else Attributes([], *state)
         self._active: Harness | None = None
 
     def harness(
@@ -117,6 +120,16 @@ class Subject:
             yield
         finally:
             self.handling = usual
+
+    @contextmanager
+    def seeding_all(self) -> Iterator[None]:
+        """Have the harnesses that are made within the block seed every generator."""
+        usual = self.randomness
+        self.randomness = Randomness(*(draws.of_all() for draws in usual))
+        try:
+            yield
+        finally:
+            self.randomness = usual
 
     def resized(self, harness: Harness, arrays: Sequence[Array]) -> Harness:
         """Give the layer other bottoms with no setup, as a net does, and call its reshape.
@@ -167,7 +180,10 @@ class Subject:
             self._active.release()
 
     def _set_up_again(self, harness: Harness) -> None:
-        harness.bind(*self._set_up(harness.dtype, harness.device, harness.values_of("bottom")))
+        if self._users_state and harness is self._active and harness.top:
+            self._users_state.rewind()
+        else:
+            harness.bind(*self._set_up(harness.dtype, harness.device, harness.values_of("bottom")))
         self._active = harness
         harness.pending_setup = self._set_up_again if self.habits.remembers else None
 

@@ -13,6 +13,7 @@ from ..support.base import BuiltinLayer
 from ..support.loops import compiled, reduction, threaded
 
 _MEAN, _GAIN, _BEND = range(3)  # each group's statistics
+_ZEROS = Constant()
 
 _kernels = gpu.kernels_beside(__file__)
 
@@ -78,7 +79,7 @@ class BatchNorm(_Standardise):
 
     def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
         channels = self._by_channel(bottom)[1]
-        self._add_parameters(*(((size,), Constant()) for size in (channels, channels, 1)))
+        self._add_parameters(*(((size,), _ZEROS) for size in (channels, channels, 1)))
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         self._check_parameters()
