@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..support.recorder import Crash, recording
+from ..support.wording import told_apart
 from .allow import allowing
 from .case import expects_kernels
 from .examination import Examination, examine
@@ -138,6 +139,5 @@ def _difference(first: Harness, other: Harness, device: str) -> Observation | No
     excess = np.nan_to_num(np.abs(other.y - first.y) - allowed, nan=np.inf)
     worst = int(np.argmax(np.where(wrong, excess, -np.inf)))
     element = first.outputs.element(worst)
-    return Observation(
-        "other-top-values", element=element, ours=other.y[worst], theirs=first.y[worst]
-    )
+    ours, theirs = told_apart(other.y[worst], first.y[worst])
+    return Observation("other-top-values", element=element, ours=ours, theirs=theirs)

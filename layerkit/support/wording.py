@@ -59,3 +59,9 @@ def add_context(error: BaseException, context: str) -> None:
         error.args = ("\n".join((*error.args, context)),)
     else:
         error.add_note(context)
+
+
+def told_apart(one: float, other: float) -> tuple[str, str]:
+    """Write two numbers with six digits, or with as many more as show that they differ."""
+    pairs = [(f"{one:.{digits}g}", f"{other:.{digits}g}") for digits in range(6, 18)]
+    return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])

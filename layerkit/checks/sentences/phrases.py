@@ -132,7 +132,7 @@ _ADDITIONS = {
 # The parts of a finding about two devices, or about a layer and its reference.
 _COMPARISONS = {
     "other-top-shapes": "with top shapes {ours} for {theirs}",
-    "other-top-values": "most at {element}: {ours:.6g} for {theirs:.6g}",
+    "other-top-values": "most at {element}: {ours} for {theirs}",
     "both-fit": "As each backward fits its own forward, only you can tell which is meant.",
     "neither-fits": "Both are wrong, so only you can tell which forward is meant.",
     "one-fits": "{bad} is wrong: the two passes agree on {good} alone.",
