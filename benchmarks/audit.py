@@ -171,7 +171,6 @@ def main() -> None:
         if count := given.layers * given.times:
             large = generate(folder / "large", count)
             measure("audit, first", large, count)
-            measure("audit, repeat", large, count)
     heads = "s", "s for each", "CPU s for each", "largest process, MiB"
     print_table(("run", "layers", *heads), *rows)
 
