@@ -24,7 +24,8 @@ pre { background: #8881; padding: .5em .7em; margin: .4em 0; overflow-x: auto }
 .replay { user-select: all }
 .replay::before { content: "$ "; opacity: .5 }
 .code { color: var(--tone); margin-right: .3em }
-.tag { margin-left: .8em }
+article > code { margin-right: .8em }
+.tag, article > code { display: inline-block }
 .tag, .remark, summary, footer, article > code { opacity: .7 }
 summary { cursor: pointer; font-size: .9em }
 footer { margin: 2.5em 0 }

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, get_args
 
 from ..checks import details_of, sentence
-from ..inference import Fault, errors_in, worst_fault
+from ..inference import Fault, errors_in, has_only_wrong_parameters, worst_fault
 from ..support.wording import counted, few, listed
 from .rows import Audit, Row, Status
 
@@ -71,7 +71,7 @@ def summary(audit: Audit) -> Iterator[str]:
 
 
 def sections(audit: Audit) -> list[Section]:
-    failed = [row for row in audit.rows if row.status == "fail"]
+    failed = sorted((row for row in audit.rows if row.status == "fail"), key=_is_of_parameters)
     found = [
         Section(heading, "fail", [_failure(row) for row in failed if fault_of(row) is fault])
         for fault, heading in _HEADINGS.items()
@@ -93,6 +93,11 @@ def fault_of(row: Row) -> Fault:
     """Give the worst kind among a failed row's errors."""
     assert row.report is not None
     return worst_fault(row.report)
+
+
+def _is_of_parameters(row: Row) -> bool:
+    assert row.report is not None
+    return has_only_wrong_parameters(row.report)
 
 
 def _changed(audit: Audit) -> list[Row]:
@@ -133,7 +138,7 @@ def _change(row: Row) -> Entry:
     assert row.layer.changes
     files = [file.name for file in row.layer.changes.files]
     lines = [*row.differences, row.comparison, f"Edited: {listed(files)}." if files else ""]
-    return Entry(row, [_shortened(each, row) for each in lines if each], row.status)
+    return Entry(row, [_shortened(each, row) for each in lines if each], f"its check: {row.status}")
 
 
 def _remarks(row: Row) -> list[str]:

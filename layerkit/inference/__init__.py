@@ -6,6 +6,7 @@ tried, and mended by what the layer objects to. docs/inputs.md has the rules and
     given             what is wrong with inputs that the user gave
     verdict           checking each use of the layer, and giving the result that counts
     blame             whose fault a failure is                     add a rule here
+    rechecks          checking again, on another guess
     search            from templates, through repairs, to guesses that give the layer work
     repairs           from an objection to other guesses           add a repair here
     option_repairs    those that set options
@@ -20,11 +21,11 @@ tried, and mended by what the layer objects to. docs/inputs.md has the rules and
 The search draws nothing but the bottoms' values, and counts its budget in trials. So it repeats.
 """
 
-from .blame import Run
-from .faults import Fault, errors_in, worst_fault
+from .faults import Fault, errors_in, has_only_wrong_parameters, worst_fault
 from .given import check_given, remarks_on_given, with_skip_advice
 from .guess import Checked, Guess, NoInputs
 from .option_repairs import NO_EFFECT
+from .rechecks import Run
 from .search import usable_guesses
 from .target import Target, leader
 from .verdict import infer, infer_or_raise
@@ -39,6 +40,7 @@ __all__ = [
     "Target",
     "check_given",
     "errors_in",
+    "has_only_wrong_parameters",
     "infer",
     "infer_or_raise",
     "leader",

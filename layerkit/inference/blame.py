@@ -7,43 +7,40 @@ a failure to the result that stands, and `judged` lists them.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..checks import Case, Observation, Report, amended, build_report, details_of
+from ..checks import Report, details_of, sentence
 from ..inputs.patterns import Pattern
 from ..support.attempt import attempt
 from ..support.wording import listed
-from .faults import errors_in, has_right_values, wrong_blobs
+from .faults import errors_in, has_only_wrong_parameters, has_right_values, wrong_blobs
 from .guess import Checked, Fixed, Guess
 from .objections import Kind, Trial, runs_past_a_list
+from .rechecks import Rechecker, remarked, undecided
 from .repairs import RANGES, narrowed
 from .templates import templates
-from .trials import Trials
-
-Run = Callable[[Mapping[str, Any], Case], Report]  # the check, with these options added
 
 _SLIGHT = 1e-5  # a relative error that a solver's tolerance leaves where it converges slowly
 _ASSUMES_FLOAT = re.compile(r"sizeof\s*\(\s*float\s*\)|\bfloat\s*\*\s*[)>]")  # or casts to it
 
 
-class Judge:
-    """Checks guesses with `run`, and puts each failure through the rules."""
-
-    def __init__(self, trials: Trials, run: Run) -> None:
-        self._trials, self._target, self._run = trials, trials.target, run
+class Judge(Rechecker):
+    """Checks guesses, and puts each failure through the rules."""
 
     def judged(self, trial: Trial) -> Checked:
         """Check a usable guess, and give the result that stands."""
         result = self._checked(trial.guess)
         if trial.kind is not Kind.NONE:
-            result = _remarked(result, f"On the best inputs that were found, {trial.text}.")
+            result = remarked(result, f"On the best inputs that were found, {trial.text}.")
         if result.report.verdict == "pass":
             return self._unless_other_sizes_fail(result)
         rules = (
+            self._of_missing_tops,
+            self._of_later_tops,
             self._of_options,
             self._of_fit,
             self._of_targets,
@@ -66,8 +63,32 @@ class Judge:
         takes_one = self._target.bottom_counts == range(1, 2) or not runs_past_a_list(first)
         if first.kind is Kind.CRASHED and len(first.guess.bottoms) == 1 and is_alike and takes_one:
             said = f"That happens on all {len(ran) + 1} inputs that it accepted."
-            return _remarked(self._checked(first.guess), said)
+            return remarked(self._checked(first.guess), said)
         return None
+
+    def _of_missing_tops(self, failed: Checked, trial: Trial) -> Checked:
+        """The search ran on one device, and another's code may write tops that are not there."""
+        said = " ".join(map(sentence, errors_in(failed.report)))
+        tops = self._target.highest_index("top") + 1
+        is_open = self._trials.options.tops is None and tops > (failed.guess.tops or 1)
+        if is_open and runs_past_a_list(trial._replace(text=said)):
+            return self._tried(replace(failed.guess, tops=tops)) or failed
+        return failed
+
+    def _of_later_tops(self, failed: Checked, trial: Trial) -> Checked:
+        """A top whose diff is never read may only report. In a loss it has no weight by default."""
+        later = [each.name for each in details_of(failed.report).tested.outputs]
+        unread = [name for name in later if self._target.ignores_diff_of(name)]
+        if not (unread and wrong_blobs(failed.report)):
+            return failed
+        without = self._tried(failed.guess.skipping(*unread))
+        said = f"Backward never reads the diff of {listed(unread)}"
+        if without and trial.is_loss:
+            return remarked(without, f"{said}, which was taken for a report and left out.")
+        if without and has_right_values(without.report):
+            flags = self._spelt(Guess(skip=tuple(unread)))
+            return remarked(failed, f"{said}, and is right otherwise. For a report, add {flags}.")
+        return failed
 
     def _of_options(self, failed: Checked, trial: Trial) -> Checked:
         """An option may switch a gradient off, freeze a parameter, or clip a gradient."""
@@ -89,10 +110,10 @@ class Judge:
                 result, said = self._checked(guess.skipping(*names)), f"{switches_off}."
             elif has_same_forward:
                 said = f"Without {flag}, forward is the same and that gradient is right."
-                return _remarked(failed, f"{said} The option may change it on purpose.")
+                return remarked(failed, f"{said} The option may change it on purpose.")
             else:
                 continue
-            return _remarked(self._of_options(result, self._trials(result.guess)), said)
+            return remarked(self._of_options(result, self._trials(result.guess)), said)
         return failed
 
     def _of_fit(self, failed: Checked, trial: Trial) -> Checked:
@@ -100,7 +121,7 @@ class Judge:
         name = f"bottom[{trial.bottom}]"
         if trial.kind is not Kind.UNREAD or not trial.bottom or name not in _blamed(failed.report):
             return failed
-        return _undecided(
+        return undecided(
             failed,
             f"It fails on {self._spelt(failed.guess)}, but those may not be inputs that it is "
             f"meant for, since it reads only a part of {name}. Give its inputs.",
@@ -115,14 +136,14 @@ class Judge:
         names = [f"bottom[{i}]" for i in silent]
         without = self._checked(failed.guess.skipping(*names))
         if all(map(self._target.is_called_constant, silent)) or without.report.verdict == "fail":
-            return _remarked(without, f"Backward gives no gradient for {listed(names)}.")
+            return remarked(without, f"Backward gives no gradient for {listed(names)}.")
         advice = (
             f"Backward gives no gradient for {listed(names)}, and is right otherwise. For a target "
             f"that needs none, add {self._spelt(Guess(skip=tuple(names)))}."
         )
         if without.report.verdict != "pass":
             return failed
-        return _undecided(failed, advice) if trial.is_loss else _remarked(failed, advice)
+        return undecided(failed, advice) if trial.is_loss else remarked(failed, advice)
 
     def _of_shapes(self, failed: Checked, _: Trial) -> Checked:
         """A forward that broadcasts takes shapes that it is not meant for.
@@ -138,7 +159,7 @@ class Judge:
             other = replace(guess, bottoms=bottoms)
             is_unlike = len(set(bottoms)) > 1 and all(each.is_plain for each in bottoms)
             if is_unlike and self._trials(other).kind is Kind.NONE and self._right(other):
-                return _undecided(
+                return undecided(
                     failed,
                     f"It is right on {self._spelt(other)}, and wrong on {self._spelt(guess)}. Give "
                     "inputs of the shapes that it is meant for.",
@@ -153,10 +174,10 @@ class Judge:
                 continue
             said = f"Its gradient is right {words}, and wrong on {self._spelt(failed.guess)}."
             if stricter.report.verdict == "pass":
-                return _undecided(failed, f"{said} Give inputs of the kind that it is meant for.")
+                return undecided(failed, f"{said} Give inputs of the kind that it is meant for.")
             if any(isinstance(each, Fixed) for each in guess.bottoms):  # which no replay can spell
                 stricter = stricter._replace(guess=failed.guess)
-            return _remarked(stricter, said)  # for its other faults
+            return remarked(stricter, said)  # for its other faults
         return failed
 
     def _stricter(self, failed: Checked, trial: Trial) -> Iterator[tuple[Guess, str]]:
@@ -209,28 +230,28 @@ class Judge:
         )
         if is_domain:
             if _is_flat_where_wrong(failed.report):
-                return _remarked(right, f"{said}, where only a clamp keeps forward finite.")
+                return remarked(right, f"{said}, where only a clamp keeps forward finite.")
             doubt = f"{said}. Give inputs of the range that it is meant for."
         elif all(error < _SLIGHT for error in errors):
             doubt = f"{said}, but only slightly, as if forward iterates."
         else:
-            return _remarked(failed, f"{said}.")
-        return _remarked(right, doubt) if has_other_faults else _undecided(failed, doubt)
+            return remarked(failed, f"{said}.")
+        return remarked(right, doubt) if has_other_faults else undecided(failed, doubt)
 
     def _of_parameters(self, failed: Checked, _: Trial) -> Checked:
         """A parameter may be a constant, or have an update rule of its own in its diff."""
-        wrong = sorted(wrong_blobs(failed.report))
-        if not (wrong and all(name.startswith("param") for name in wrong)):
+        if not has_only_wrong_parameters(failed.report):
             return failed
+        wrong = sorted(wrong_blobs(failed.report))
         without = self._right(failed.guess.skipping(*wrong))
         if not without:
             return failed
         frozen = {name for example in self._target.examples for name in example.frozen}
         if set(wrong) <= frozen.intersection(details_of(failed.report).tested.unwritten):
             said = f"Backward gives no gradient for {listed(wrong)}"
-            return _remarked(without, f"{said}, whose lr_mult is 0 in its nets.")
+            return remarked(without, f"{said}, whose lr_mult is 0 in its nets.")
         right = [blob.name for blob in details_of(without.report).tested.inputs]
-        return _remarked(
+        return remarked(
             failed,
             f"Only a parameter is at fault: the gradient of {listed(right)} is right. If the diff "
             f"of {listed(wrong)} is an update rule of its own, or is not learnt, add "
@@ -251,8 +272,8 @@ class Judge:
             return failed
         said = "Its code takes Dtype for float."
         if left:  # the faults that a training meets matter more
-            return _remarked(single, f"{said} In float64 it also fails with {listed(gone)}.")
-        return _remarked(failed, f"{said} In float32, which Caffe trains in, it passes.")
+            return remarked(single, f"{said} In float64 it also fails with {listed(gone)}.")
+        return remarked(failed, f"{said} In float32, which Caffe trains in, it passes.")
 
     def _unless_other_sizes_fail(self, passed: Checked) -> Checked:
         """A crash or an unread end that other sizes avoid is a bug, or a missing CHECK."""
@@ -272,27 +293,9 @@ class Judge:
                         f"{self._spelt(trial.guess)}, which it does not refuse: "
                         f"{trial.text.rstrip('.')}. Give inputs of the sizes that it is meant for."
                     )
-                    return _undecided(other, said)
+                    return undecided(other, said)
                 break
         return passed
-
-    def _checked(self, guess: Guess) -> Checked:
-        return Checked(self._run(dict(guess.options), guess.case(self._trials.options)), guess)
-
-    def _tried(self, guess: Guess) -> Checked | None:
-        """Give the result on other inputs, if the layer takes them and they give it work."""
-        if self._trials(guess).kind <= Kind.FLAT:
-            return None
-        result = attempt(self._checked, guess)
-        return result if isinstance(result, Checked) else None
-
-    def _right(self, guess: Guess) -> Checked | None:
-        """Give that result only if its gradients are right."""
-        result = self._tried(guess)
-        return result if result and has_right_values(result.report) else None
-
-    def _spelt(self, guess: Guess) -> str:
-        return guess.spelt(self._target.in_python)
 
 
 def _shapes(bottoms: Sequence[Pattern]) -> list[object]:
@@ -306,18 +309,3 @@ def _blamed(report: Report) -> set[str]:
 
 def _is_flat_where_wrong(report: Report) -> bool:
     return all(each.estimated == 0 and np.isfinite(each.computed) for each in report.mismatches)
-
-
-def _remarked(result: Checked, remark: str) -> Checked:
-    remarks = [*details_of(result.report).remarks, remark]
-    return result._replace(report=amended(result.report, remarks=remarks))
-
-
-def _undecided(failed: Checked, doubt: str) -> Checked:
-    """Turn a failure into a doubt. Its inputs stay, so that a replay shows what went wrong."""
-    report = failed.report
-    details = details_of(report)
-    kept = [each for each in details.observations if not each.is_error]
-    details = replace(details, observations=kept, doubts=[Observation.saying(doubt)])
-    calls = report.forward_calls, report.backward_calls
-    return failed._replace(report=build_report(details, [calls]))

@@ -41,6 +41,12 @@ def wrong_blobs(report: Report) -> set[str]:
     return {name for each in errors for name in each.blobs or [""]}
 
 
+def has_only_wrong_parameters(report: Report) -> bool:
+    """Whether all wrong values are in parameters' diffs, as they may be on purpose."""
+    wrong = wrong_blobs(report)
+    return bool(wrong) and all(name.startswith("param") for name in wrong)
+
+
 def has_right_values(report: Report) -> bool:
     """Whether the gradients were judged and are right, whatever other rule the layer breaks."""
     if report.verdict != "fail":

@@ -16,10 +16,10 @@ from ..inputs.patterns import Pattern
 from ..running.layer_call import failed_pass
 from ..support.attempt import Refusal, attempt
 from ..support.wording import add_context, first_line, listed
-from .blame import Run
 from .guess import Checked, Fixed, Guess
 from .objections import OVERRUNS, Kind, Trial, runs_past_a_list
 from .option_repairs import named_options
+from .rechecks import Run
 from .search import Search
 from .target import Target
 from .templates import templates

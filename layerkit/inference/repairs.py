@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..inputs.patterns import Pattern
-from .guess import LARGEST_SIZE, Guess, Guesses
+from .guess import LARGEST_SIZE, Fixed, Guess, Guesses
 from .objections import Kind, Trial, literals, runs_past_a_list, wanted_numbers
 from .option_repairs import change_named_options, fill_param_str, set_any_option, set_named_options
 from .shape_repairs import dims_of, enlarge, resize_by_numbers, resize_named_axes, take_stated_shape
@@ -25,7 +25,16 @@ def repairs(trial: Trial, target: Target, is_blind: bool) -> Guesses:
     """Yield the guesses to try next. Blind ones, which are many, come only if asked for."""
     for kinds, repair in (*_POINTED, *_BLIND) if is_blind else _POINTED:
         if trial.kind in kinds:
-            yield from repair(trial, target)
+            yield from map(_with_binary_targets, repair(trial, target))
+
+
+def _with_binary_targets(guess: Guess) -> Guess:
+    """Labels in the very shape of the scores, one for each, say yes or no."""
+    for i, each in enumerate(guess.bottoms):
+        if i and each.classes and each.dims == guess.bottoms[0].dims and len(each.dims) > 1:
+            if not isinstance(each, Fixed):
+                guess = guess.with_bottom(i, replace(each, classes=2))
+    return guess
 
 
 def _add_tops(trial: Trial, target: Target) -> Guesses:
@@ -43,7 +52,7 @@ def _add_tops(trial: Trial, target: Target) -> Guesses:
 
 
 def _work_in_place(trial: Trial, _: Target) -> Guesses:
-    if re.search(r"(?i)in.?place|top\[0\] gets the shape \(0,", trial.text):
+    if re.search(r"(?i)in.?place|top\[0\] gets the shape \(0,|has no elements", trial.text):
         yield replace(trial.guess, in_place=True)
 
 

@@ -98,6 +98,13 @@ class Target:
         loops = re.search(r"\btop\s*\[(?!\d+\])|\b(in|enumerate|zip)\W+top\b", self.origin.code)
         return bool(loops) or self.highest_index("top") != 0
 
+    def ignores_diff_of(self, name: str) -> bool:
+        """Whether that is a later top, and the code shows a use of no top's diff but the first."""
+        code = self.origin.code
+        read = set(re.findall(r"\b(top\s*\[\w+\])\s*(?:->|\.)\s*\w*diff", code))
+        hands_on = re.search(r"\b(in|enumerate|zip)\W+top\b|[>:]\s*Backward\w*\s*\(\s*top\b", code)
+        return name != "top[0]" and read == {"top[0]"} and not hands_on
+
     def is_called_constant(self, i: int) -> bool:
         """Whether the code or a prototxt calls bottom `i` a label, a target, a mask or the like."""
         return any(map(_CONSTANT.search, self._mentions(i)))

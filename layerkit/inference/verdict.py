@@ -7,10 +7,11 @@ from ..checks import Options, amended, check_layer, details_of, lacks_backward, 
 from ..cuda import CompileError, DeviceUnavailableError
 from ..support.attempt import Refusal, attempt
 from ..support.wording import first_line, listed
-from .blame import Judge, Run
-from .faults import Fault, errors_in, has_right_values, worst_fault, wrong_blobs
+from .blame import Judge
+from .faults import Fault, errors_in, has_only_wrong_parameters, has_right_values, worst_fault
 from .guess import Checked, Guess, NoInputs
 from .objections import Kind, Trial
+from .rechecks import Run
 from .search import Search
 from .target import Target
 from .trials import Trials
@@ -88,10 +89,9 @@ def _uses(search: Search, results: list[Checked]) -> Iterator[Trial]:
 
 
 def _rank(result: Checked) -> tuple[int, Fault, bool]:
-    """Rank a result, the worst first. A parameter's diff may be wrong on purpose."""
+    """Rank a result, the worst first."""
     report = result.report
-    is_of_parameters = all(name.startswith("param") for name in wrong_blobs(report))
-    return _ORDER.index(report.verdict), worst_fault(report), is_of_parameters
+    return _ORDER.index(report.verdict), worst_fault(report), has_only_wrong_parameters(report)
 
 
 def _needed_switches(guess: Guess, trials: Trials) -> Iterator[str]:

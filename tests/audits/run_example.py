@@ -83,6 +83,7 @@ def test_the_text_has_counts_and_then_the_worst(report):
     order = [
         "6 fail, 5 pass, 1 no-backward",
         "Wrong gradients (4)",
+        "WeightedSum",
         "Only a parameter is at fault",
         "Broken buffer rules (1)",
         "Faults only after a resize (1)",

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.checks import Options
+from layerkit.checks import Details, Observation, Options, build_report, check_layer
 from layerkit.cli import app
 from layerkit.inference import NoInputs, Target, infer, objections
 from layerkit.support.recorder import Crash
@@ -292,3 +292,66 @@ def test_a_loss_that_waits_for_a_flag_of_one_gets_flags():
     layer = Loss(lambda x, f: (x**2 * (f == 1)).sum(), lambda dy, x, f: (dy * x * (f == 1), None))
     report = lk.check(of_two(layer), raise_exception=False)
     assert report.verdict == "fail" and "wrong-scale" in str(report), report
+
+
+def test_a_target_for_each_score_is_binary():
+    def loss(x, y):
+        if x.shape != y.shape:
+            raise ValueError(f"bottom[1] must be {x.shape}")
+        return (x**2 * (y == 0) + x * (y == 1)).sum()
+
+    layer = of_two(Loss(loss, lambda dy, x, y: (dy * np.where(y == 1, 1, 2 * x), None)))
+    checked = infer(Target.of(layer), Options())
+    assert checked.report.verdict == "pass" and checked.arguments[-1].endswith(":labels=2")
+
+
+class Reports(lk.Layer):
+    """Its second top is the mean of its bottom, and gives no gradient."""
+
+    num_bottoms = 1
+
+    def __init__(self, is_loss):
+        super().__init__()
+        self.axes = None if is_loss else 0
+
+    def reshape(self, bottom, top):
+        top[0].reshape(bottom[0].data.sum(axis=self.axes).shape)
+        top[1].reshape(())
+
+    def forward_cpu(self, bottom, top):
+        top[0].data[...] = (bottom[0].data ** 2).sum(axis=self.axes)
+        top[1].data[...] = bottom[0].data.mean()
+
+    def backward_cpu(self, top, propagate_down, bottom):
+        bottom[0].diff[...] = 2 * bottom[0].data * top[0].diff
+
+
+@pytest.mark.parametrize(
+    ("is_loss", "verdict", "says"),
+    [(True, "pass", "taken for a report"), (False, "fail", "For a report, add skip=['top[1]']")],
+)
+def test_a_top_whose_diff_is_never_read(is_loss, verdict, says):
+    report = lk.check(Reports(is_loss), raise_exception=False)
+    assert report.verdict == verdict and says in one_line(report), report
+
+
+def test_a_top_that_only_another_device_needs_is_added():
+    class Sine(Reports):
+        def reshape(self, bottom, top):
+            for each in top:
+                each.reshape_like(bottom[0])
+
+        def forward_cpu(self, bottom, top):
+            for each in top:
+                each.data[...] = np.sin(bottom[0].data)
+
+        def backward_cpu(self, top, propagate_down, bottom):
+            bottom[0].diff[...] = sum(each.diff for each in top) * np.cos(bottom[0].data)
+
+    def as_with_kernels(_, case):
+        crash = Observation("native-fault", place="a.cu:1", detail="it follows a null pointer")
+        failure = build_report(Details("Sine", "exhaustive", "", [crash]), [])
+        return check_layer(Sine(False), case) if case.options.tops == 2 else failure
+
+    report, guess = infer(Target.of(Sine(False)), Options(), as_with_kernels)
+    assert (report.verdict, guess.tops) == ("pass", 2)
