@@ -43,7 +43,7 @@ def emulate_cuda(*projects: str | os.PathLike[str]) -> Iterator[None]:
             raise NotADirectoryError(f"emulate_cuda takes a project's folder, and {folder} is none")
     if find_spec("torch") is None:
         raise DeviceUnavailableError("emulate_cuda needs the CPU build of torch: pip install torch")
-    from . import importing, prebuilt, torch_internals
+    from . import importing, torch_internals
 
     with ExitStack() as stack:
         if not emulation.is_on():
@@ -54,4 +54,3 @@ def emulate_cuda(*projects: str | os.PathLike[str]) -> Iterator[None]:
         for folder in reversed(folders):  # so that the first comes first on the path
             stack.enter_context(importing.importable(folder))
         yield
-        prebuilt.runtime().raise_pending()

@@ -14,8 +14,9 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
-from importlib.abc import Loader, MetaPathFinder
+from importlib.abc import Loader, MetaPathFinder, SourceLoader
 from importlib.machinery import FileFinder, ModuleSpec
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -69,7 +70,7 @@ def importable(project: Path) -> Iterator[None]:
         sys.meta_path.insert(0, finder)  # before a library that a real build has left there
         sys.path[:0] = folders
         try:
-            with finder.as_if_built_in_place(project):
+            with finder.as_if_built_in_place(project, declared.written):
                 yield
         finally:
             del _finders[project]
@@ -116,13 +117,17 @@ class _Finder(MetaPathFinder, Loader):
         spec.has_location = True
         return spec
 
-    def as_if_built_in_place(self, project: Path) -> AbstractContextManager[object]:
-        """Answer a package that searches its own folder for a library, for `load_library`."""
+    def as_if_built_in_place(
+        self, project: Path, written: Mapping[Path, bytes]
+    ) -> AbstractContextManager[object]:
+        """Let a search of a folder find the libraries and modules that setup.py would put there."""
         search = FileFinder.find_spec
 
         def find_spec(finder: FileFinder, name: str, target: Any = None) -> ModuleSpec | None:
-            place = Path(finder.path, name)
-            if place.is_relative_to(project):
+            place = Path(finder.path, name.rpartition(".")[2])
+            if (file := place.with_suffix(".py")) in written:
+                return spec_from_file_location(name, file, loader=_Written(file, written[file]))
+            if place.is_relative_to(project) and "." not in name:  # as for `load_library`
                 for known in self.extensions:
                     if place.match(known.replace(".", "/")):
                         return self.find_spec(known)
@@ -135,6 +140,19 @@ class _Finder(MetaPathFinder, Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         """Do nothing more."""
+
+
+class _Written(SourceLoader):
+    """Loads a module that setup.py has written, as if it lay in the project."""
+
+    def __init__(self, file: Path, text: bytes) -> None:
+        self._file, self._text = file, text
+
+    def get_filename(self, fullname: str) -> str:
+        return str(self._file)
+
+    def get_data(self, path: str) -> bytes:
+        return self._text
 
 
 def _built(extension: Extension) -> Path:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import setuptools
+from torch.utils import cpp_extension
 
 from ..native.errors import CompileError
 from .building import Extension
@@ -25,20 +26,22 @@ _OTHER_PEOPLES = ("build", "node_modules", "site-packages", "third_party", "3rdp
 class Declared(NamedTuple):
     extensions: list[Extension]
     folders: list[Path]  # in which the packages lie that the scripts would install
+    written: dict[Path, bytes]  # the modules that they would write into the project
 
 
 def declared_in(project: Path) -> Declared:
     """Run the setup.py of a project, and those in its folders, that speak of extensions."""
-    declared = Declared([], [])
+    declared = Declared([], [], {})
     for script in _scripts(project):
         try:
-            arguments = _arguments_of_setup(script, project)
+            arguments, written = _run(script, project)
         except (Exception, SystemExit) as error:
             problem = f"{script} stops before it declares its extensions, with {error!r}"
             if script.parent == project:
                 raise CompileError(problem) from error
             warnings.warn(problem, stacklevel=1)  # it may be of no use to this caller
             continue
+        declared.written.update(written)
         modules = arguments.get("ext_modules") or ()
         package = arguments.get("ext_package")
         declared.extensions.extend(_extension(each, package, script.parent) for each in modules)
@@ -61,17 +64,17 @@ def _scripts(project: Path) -> Iterator[Path]:
                 yield folder / "setup.py"
 
 
-def _arguments_of_setup(script: Path, project: Path) -> dict[str, Any]:
-    """Run a script as `python setup.py build_ext` would, and give what it passes to `setup`."""
+def _run(script: Path, project: Path) -> tuple[dict[str, Any], dict[Path, bytes]]:
+    """Run `python setup.py build_ext`. Give what it passes to `setup`, and the Python it writes."""
     arguments: dict[str, Any] = {}
-    modules = set(sys.modules)
+    modules, toolkit = set(sys.modules), cpp_extension.CUDA_HOME
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="layerkit-")))
         opener = _OpenerThatSpares(project, scratch)
         for context in (
             chdir(script.parent),
             redirect_stdout(io.StringIO()),
-            patch.dict(os.environ),
+            patch.dict(os.environ, CUDA_HOME=toolkit, PATH=f"{toolkit}/bin:{os.getenv('PATH')}"),
             patch.object(sys, "argv", [str(script), "build_ext"]),
             patch.object(sys, "path", [str(script.parent), *sys.path]),
             patch.object(builtins, "open", opener),
@@ -85,7 +88,8 @@ def _arguments_of_setup(script: Path, project: Path) -> dict[str, Any]:
         finally:  # it may have imported its own package, which could not find its extension yet
             for name in modules_within(project, but_not=modules):
                 del sys.modules[name]
-    return arguments
+        files = scratch.rglob("*.py")
+        return arguments, {project / each.relative_to(scratch): each.read_bytes() for each in files}
 
 
 class _OpenerThatSpares:

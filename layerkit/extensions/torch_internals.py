@@ -51,7 +51,10 @@ def cuda_device(load: Loader, before_load_library: Callable[[str], None]) -> Ite
         runtime.plug_in()
         stack.callback(runtime.unplug)
         stack.callback(_leave_default_device)
-        yield
+        try:
+            yield
+        finally:  # a fault of host code must not wait for the next block
+            runtime.raise_pending()
 
 
 def _start_autograd() -> None:

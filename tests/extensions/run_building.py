@@ -66,6 +66,26 @@ def test_an_edited_module_takes_the_place_of_the_old_one(block, tmp_path):
             assert import_module("wrapper").version == version
 
 
+def test_a_macro_that_torch_tests_keeps_the_precompiled_headers(block, tmp_path, monkeypatch):
+    from torch.utils.cpp_extension import load
+
+    def stop(text, has_kernels):
+        raise InterruptedError("pch_preprocess" in text)
+
+    monkeypatch.setattr("layerkit.extensions.building.rewritten", stop)
+    write(tmp_path, {"a.cpp": "#include <torch/extension.h>"})
+    with pytest.raises(InterruptedError, match="True"):
+        load("tiny", str(tmp_path / "a.cpp"), extra_cflags=["-DUSE_CUDA", "-DNDEBUG"])
+
+
+def test_a_source_gets_the_headers_that_are_not_precompiled(block, tmp_path):
+    from torch.utils.cpp_extension import load
+
+    body = 'extern "C" int size() { return torch::OrderedDict<int, int>({{1, 2}}).size(); }'
+    write(tmp_path, {"a.cpp": f"#include <torch/torch.h>\n{body}"})
+    assert ctypes.CDLL(load("tiny", str(tmp_path / "a.cpp"), is_python_module=False)).size() == 1
+
+
 def test_a_compile_error_is_at_the_users_line(block, tmp_path):
     broken = "__global__ void k(float* x) {\n  x[0] = nowhere;\n}"
     write(tmp_path, {"setup.py": SETUP, "a.cpp": "", "b.cu": broken})
@@ -110,8 +130,8 @@ def test_load_inline_gives_the_lines_of_the_python_file(block, torch):
         assert "void count(float* y)" in text.readlines()[int(line) - 1]
 
 
-@pytest.mark.parametrize("way", ["pointer", "no-return"])
-def test_other_ways_to_launch(squares, torch, way):
+@pytest.mark.parametrize("way", ["pointer", "no-return", "half"])
+def test_other_ways_to_launch_and_to_compute(squares, torch, way):
     assert squares._C.doubled(torch.tensor([1.0, 2]).cuda(), way).tolist() == [2, 4]
 
 
@@ -131,7 +151,7 @@ def test_exit_does_not_end_python(squares, torch):
 def test_nothing_is_written_into_the_project(squares):
     written = (path for path in PROJECT.rglob("*") if path.is_file())
     assert {path.suffix for path in written} == {".py", ".cpp", ".cu", ".h"}
-    assert not (PROJECT / "squares/version.py").exists()
+    assert squares.version == 1 and not (PROJECT / "squares/version.py").exists()
 
 
 def test_bad_projects(torch, emulator, tmp_path):

@@ -19,7 +19,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32", "float16"])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
 def test_a_right_kernel_passes_and_a_wrong_one_fails(squares, x, dtype):
     report = gradcheck(squares.square, (x,), dtype=dtype)
     assert (report.verdict, report.findings) == ("pass", [])
@@ -146,11 +146,17 @@ def test_a_tensor_from_numpy_is_no_overrun(squares, torch):
     assert gradcheck(squares.square, (x,)).findings == []
 
 
-def test_an_operator_of_torch_library(squares, torch, x):
+@pytest.mark.parametrize("name", ["cube", "cube_with_backward"])
+def test_an_operator_of_torch_library_with_its_backward_in_python_or_cpp(squares, torch, x, name):
     import_module("squares.operators")
+    operator = getattr(torch.ops.squares, name)
+    assert gradcheck(operator, (x, 0)).findings == []
+    assert "library.cu:11" in messages(gradcheck(operator, (x, 1)))["out-of-bounds"]
 
-    assert gradcheck(torch.ops.squares.cube, (x,)).findings == []
+
+def test_an_operator_runs_only_on_the_devices_that_it_has_code_for(squares, torch, x):
+    import_module("squares.operators")
     with pytest.raises(NotImplementedError, match="'CPU' backend"):
-        torch.ops.squares.cube(x.cpu())
+        torch.ops.squares.cube(x.cpu(), 0)
     with pytest.raises(NotImplementedError, match="'CUDA' backend"):  # and not its CPU code
         torch.ops.squares.cube_on_cpu(x)

@@ -44,6 +44,14 @@ def test_a_cuda_tensor_in_host_code_is_a_fault(squares, x):
     assert raised.value.location == place("host-read", "bindings.cpp")
 
 
+def test_a_fault_of_host_code_raises_at_the_end_of_the_block_at_the_latest(torch, emulator):
+    with pytest.raises(lk.cuda.KernelFault, match="host code"), lk.emulate_cuda(PROJECT):
+        from squares import _C
+
+        _C.square_on_cpu(torch.ones(1, dtype=torch.float64).cuda())
+    assert not torch.cuda.is_available()
+
+
 def test_host_code_may_index_a_tuple(squares):
     assert squares._C.third((1, 2, 3)) == 3
 

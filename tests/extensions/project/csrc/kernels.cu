@@ -3,6 +3,8 @@
 #include <THC/THC.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <cublas_v2.h>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 #include <THC/THCAtomics.cuh>
 #include <cub/cub.cuh>
@@ -51,7 +53,7 @@ at::Tensor square(at::Tensor x, std::string bug) {
   cudaStream_t stream = at::cuda::getCurrentCUDAStream();
 #define LAUNCH(kernel) \
   kernel<<<blocks, BLOCK, sizeof(int), stream>>>(n, x.data<scalar_t>(), y.data<scalar_t>())
-  AT_DISPATCH_FLOATING_TYPES_AND_HALF(x.type(), "square", [&] {
+  AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, x.type(), "square", [&] {
     if (bug == "overrun") LAUNCH(overrun_kernel);
     else if (bug == "stray-read") LAUNCH(stray_kernel);
     else if (bug == "unset") LAUNCH(unset_kernel);
@@ -75,7 +77,7 @@ at::Tensor square_backward(at::Tensor x, at::Tensor grad, std::string bug) {
   const at::cuda::OptionalCUDAGuard guard(device_of(x));
   at::Tensor flat = x.flatten(), dy = grad.flatten(), dx = at::zeros(x.numel(), x.options());
 #define VECTOR(tensor) tensor.packed_accessor32<scalar_t, 1, at::RestrictPtrTraits>()
-  AT_DISPATCH_FLOATING_TYPES_AND_HALF(x.scalar_type(), "square_backward", [&] {
+  AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, x.scalar_type(), "backward", [&] {
     scalar_t factor = bug == "factor" ? 3 : 2;
     square_backward_kernel<scalar_t><<<1, BLOCK>>>(VECTOR(flat), VECTOR(dy), factor, VECTOR(dx));
   });
@@ -104,6 +106,12 @@ __global__ void scale_kernel(float* x) {
   x[threadIdx.x] *= FACTOR;
 }
 
+__global__ void half_kernel(float* x) {
+  __half value = __float2half(x[threadIdx.x]);
+  __nv_bfloat16 sum = __float2bfloat16(__half2float(value + value));
+  x[threadIdx.x] = __bfloat162float(sum);
+}
+
 __global__ void ptx_kernel(float* x) {
   asm("add.f32 %0, %0, %0;" : "+f"(x[threadIdx.x]));  // HERE: ptx
 }
@@ -126,6 +134,7 @@ at::Tensor doubled(at::Tensor x, std::string way) {
   void* arguments[] = {&values};
   if (way == "pointer") cudaLaunchKernel((void*)scale_kernel<2>, 1, n, arguments, 0, nullptr);
   if (way == "no-return") launch_and_forget_to_return(values, n);
+  if (way == "half") half_kernel<<<1, n>>>(values);
   if (way == "ptx") ptx_kernel<<<1, n>>>(values);
   if (way == "cub") cub_kernel<<<1, n>>>(values);
   if (way == "cublas") {

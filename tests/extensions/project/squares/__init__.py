@@ -1,6 +1,7 @@
 import torch
 
 from . import _C
+from .version import version  # noqa: F401, which setup.py writes
 
 
 class Square(torch.autograd.Function):
