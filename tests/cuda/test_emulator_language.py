@@ -93,6 +93,15 @@ def test_neighbouring_bytes_and_padded_structs(run):
     np.testing.assert_array_equal(run(body), 64 - T - T % 2)
 
 
+def test_shared_structs_with_an_empty_constructor(run):
+    before = "struct Box { int value; __device__ Box() {} };\n__shared__ Box outer[64];"
+    body = """__shared__ Box inner[64];
+    inner[t].value = outer[t].value = t;
+    __syncthreads();
+    y[t] = inner[63 - t].value + outer[63 - t].value;"""
+    assert (run(body, before=before) == 2 * T[::-1]).all()
+
+
 def test_barriers_count_votes_after_an_early_return(run):
     body = """if (t >= 40) return;
     y[t] = __syncthreads_count(t % 4) + 100 * __syncthreads_and(t < 40)

@@ -69,6 +69,13 @@ def test_an_overrun_that_only_a_far_step_causes_is_the_end_of_the_domain(squares
     assert place("look-up") in notes and "end of the domain" in notes
 
 
+def test_so_is_one_on_the_other_inputs_with_which_a_check_looks_for_state(squares, torch):
+    def at_first(values):  # which is off the table if the values change places
+        return squares.LookUp.apply(torch.tensor([0.0, 1, 3, 2]).cuda(), values[:1]) * values[1]
+
+    assert gradcheck(at_first, (torch.tensor([1.5, 9]).cuda().requires_grad_(),)).verdict == "pass"
+
+
 @pytest.mark.parametrize("last", [3.5, 3 - 1e-6])
 def test_an_overrun_at_or_beside_the_given_inputs_is_the_kernels(squares, torch, last):
     table = torch.tensor([0.0, 1, 3, 2]).cuda()

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support.attempt import attempt
 from ..flat import Array, flatten, looks_like_labels
 from ..observation import Observation
 from ..precision import REROUNDING
@@ -39,7 +38,7 @@ def probe_history(subject: Subject, baseline: Baseline) -> History:
     rerounded = harness.backward(REROUNDING * top_diff)
 
     subject.start_afresh()
-    attempt(harness.gradient, top_diff[::-1], _other_inputs(harness))
+    harness.attempt_elsewhere(harness.gradient, top_diff[::-1], _other_inputs(harness))
     later_tops = harness.forward(junk=JUNK)
     later_gradient = harness.backward(top_diff)
 

@@ -10,7 +10,7 @@ plainer code would make, since for a small layer those would cost more than the 
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from .function import OneAtATime, OneHot, Points, TopDiffs
 
 _NEAR = 2  # first steps, so that one which was rounded up is still near
 
+T = TypeVar("T")
 _Pass = Callable[..., object]
 _Place = tuple[int, int] | None  # a blob among the inputs or the outputs, and an offset in it
 
@@ -161,7 +162,7 @@ class Harness:
         tops = np.empty((len(points), self.outputs.size))
         todo = iter(range(len(points)))
         # After a refusal, the loop goes on from the next point.
-        while refusal := self._away_from_x(self._evaluate, points, todo, tops):
+        while refusal := self.attempt_elsewhere(self._evaluate, points, todo, tops):
             if self.as_caffe:
                 raise refusal.error
             self.refusal = refusal
@@ -174,7 +175,7 @@ class Harness:
         gradients = np.empty((len(top_diffs), self.inputs.size))
         if at is None:
             self._pull_back(top_diffs, at, gradients)
-        elif refusal := self._away_from_x(self._pull_back, top_diffs, at, gradients):
+        elif refusal := self.attempt_elsewhere(self._pull_back, top_diffs, at, gradients):
             self.refusal, gradients[:] = refusal, np.nan
         return gradients
 
@@ -200,7 +201,7 @@ class Harness:
         self._backward(backward, None, top_diff)
         return self._read_diffs()
 
-    def _away_from_x(self, run: Callable[..., None], *arguments: object) -> Refusal | None:
+    def attempt_elsewhere(self, run: Callable[..., T], *arguments: object) -> T | Refusal:
         """Attempt passes on perturbed inputs. A kernel that overruns on far ones refuses them."""
         token = is_far.set(None if self.as_caffe else self._is_far)
         try:

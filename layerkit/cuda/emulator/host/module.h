@@ -5,6 +5,7 @@
 #include <link.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <map>
 #include <sstream>
@@ -32,6 +33,7 @@ struct lk_module {
   std::vector<Variable> constants;  // the read-only segments: literals, tables and code
   std::vector<Variable> globals;    // from `base`
   std::vector<Variable> shared;     // from the start of thread-local storage
+  std::vector<Variable> guards;     // likewise: whether a shared variable's constructor has run
   std::map<std::string, lk_entry> entries;
 };
 
@@ -73,7 +75,8 @@ inline void read_symbols(lk_module &module, const char *file) {
       if (!symbol->st_size || (type != STT_TLS && type != STT_OBJECT)) continue;
       std::string name = plain_name(names + symbol->st_name);
       if (name.rfind("lk_", 0) == 0 || name.find('.') != name.npos) continue;  // not the user's
-      auto &variables = type == STT_TLS ? module.shared : module.globals;
+      bool is_guard = !strncmp(names + symbol->st_name, "_ZGV", 4) || name == "__tls_guard";
+      auto &variables = type != STT_TLS ? module.globals : is_guard ? module.guards : module.shared;
       variables.push_back({name, symbol->st_value, symbol->st_size});
     }
   }

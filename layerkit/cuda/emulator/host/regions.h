@@ -101,6 +101,10 @@ inline Region *find(const char *address, size_t size) {
   const lk_module &module = *launch::entry->module;
   for (auto &[name, offset, length] : module.shared)
     if (inside(static_shared + offset, length)) return &add_shared(static_shared + offset, length);
+  // CUDA runs no constructor in shared memory, so each counts as having run.
+  for (auto &[name, offset, length] : module.guards)
+    if (inside(static_shared + offset, length))
+      return static_shared[offset] = true, &add_constant(static_shared + offset, length);
   if (inside(dynamic_shared, launch::config->shared_size))
     return &add_shared(dynamic_shared, launch::config->shared_size);
   for (auto &[name, offset, length] : module.constants)
