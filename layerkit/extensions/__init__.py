@@ -9,6 +9,8 @@ A line imports only from those below it.
 
 block            `emulate_cuda`
 importing        a project's modules, and its extensions among them
+just_in_time     `cpp_extension.load` and `load_inline`
+loading          an extension's library, its operators and its module in this process
 setup_script     running a setup.py for the extensions that it declares
 torch_internals  `torch.cuda` and `cpp_extension` for the length of a block: all private names
 launching        what runtime/ calls, to run a kernel or to raise a fault

@@ -43,13 +43,13 @@ def emulate_cuda(*projects: str | os.PathLike[str]) -> Iterator[None]:
             raise NotADirectoryError(f"emulate_cuda takes a project's folder, and {folder} is none")
     if find_spec("torch") is None:
         raise DeviceUnavailableError("emulate_cuda needs the CPU build of torch: pip install torch")
-    from . import importing, torch_internals
+    from . import importing, just_in_time, loading, torch_internals
 
     with ExitStack() as stack:
         if not emulation.is_on():
-            loaders = importing.load_just_in_time, importing.load_if_ours
+            loaders = just_in_time.load, loading.load_if_ours
             stack.enter_context(torch_internals.cuda_device(*loaders))
-            stack.callback(importing.forget_just_in_time)
+            stack.callback(just_in_time.forget_modules)
         stack.enter_context(emulation.turned_on())
         for folder in reversed(folders):  # so that the first comes first on the path
             stack.enter_context(importing.importable(folder))

@@ -133,13 +133,14 @@ def _module() -> dict[str, Any]:
     return {
         "_initialized": True,
         "_cached_device_count": 1,
-        "_exchange_device": _use_device,
-        "_maybe_exchange_device": _use_device,
+        # Each is a function of its own, since torch.compile tells them apart by identity.
+        "_exchange_device": lambda index: _use_device(index),
+        "_maybe_exchange_device": lambda index: _use_device(index),
         "_get_device_properties": lambda device: properties,
         "default_generators": (torch.default_generator,),
         "is_current_stream_capturing": lambda: False,
-        "current_stream": Stream,
-        "default_stream": Stream,
+        "current_stream": lambda device=None: Stream(),
+        "default_stream": lambda device=None: Stream(),
         "Stream": Stream,
         "Event": Event,
         "mem_get_info": lambda device=None: (properties.total_memory,) * 2,

@@ -156,7 +156,7 @@ def test_a_tensor_from_numpy_is_no_overrun(squares, torch):
 @pytest.mark.parametrize("name", ["cube", "cube_with_backward"])
 def test_an_operator_of_torch_library_with_its_backward_in_python_or_cpp(squares, torch, x, name):
     import_module("squares.operators")
-    operator = getattr(torch.ops.squares, name)
+    operator, x = getattr(torch.ops.squares, name), (x + 2).detach().requires_grad_()
     assert gradcheck(operator, (x, 0)).findings == []
     assert "library.cu:11" in messages(gradcheck(operator, (x, 1)))["out-of-bounds"]
 

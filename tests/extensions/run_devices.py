@@ -79,6 +79,11 @@ def test_a_model_trains_as_on_the_cpu(torch, block):
     torch.testing.assert_close(saved, model.state_dict(), check_device=False)
 
 
+def test_torch_compile_traces_cuda_tensors(torch, x):
+    compiled = torch.compile(lambda x: torch.sin(x) + 1, backend="aot_eager")
+    assert compiled(x).equal(x.sin() + 1)
+
+
 def test_streams_and_events(torch, block):
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     with torch.cuda.stream(torch.cuda.Stream()), torch.cuda.nvtx.range("work"):
