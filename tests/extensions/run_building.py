@@ -166,6 +166,12 @@ def test_bad_projects(torch, emulator, tmp_path):
     assert not torch.cuda.is_available()
 
 
+def test_a_cuda_build_of_torch_is_refused(torch, emulator):
+    code = "import torch, layerkit; torch._C._has_cuda = True; layerkit.emulate_cuda().__enter__()"
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "DeviceUnavailableError: emulate_cuda needs the CPU build of torch" in said
+
+
 @pytest.mark.parametrize("workers", ["0", "1"])
 def test_pytest_runs_the_projects_own_gpu_tests(torch, emulator, workers):
     command = [sys.executable, "-m", "pytest", "--emulate-cuda", "-p", "no:cacheprovider"]
