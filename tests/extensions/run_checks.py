@@ -1,5 +1,6 @@
 """Each check, on kernels that are right and wrong."""
 
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 
@@ -105,6 +106,16 @@ def test_a_wrapper_that_passes_its_kernel_by_gives_a_warning(squares, x, check):
     }
     with pytest.warns(UserWarning, match="launched no kernel, so none was tested"):
         assert "cpu-fallback" in messages(run[check]())
+
+
+def test_a_kernel_that_was_refused_does_not_count_as_launched(squares, x):
+    def forgiving(x):
+        with suppress(lk.cuda.DeviceUnavailableError):
+            return squares._C.doubled(x.float(), "ptx")
+        return 2 * x
+
+    with pytest.warns(UserWarning, match="launched no kernel"):
+        lk.gradcheck(forgiving, (x,))
 
 
 def test_check_says_which_device_is_wrong(squares):
