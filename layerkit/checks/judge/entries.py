@@ -110,9 +110,12 @@ class Judge:
         """Give a test that fails the allowance for backward's measured noise."""
         if test.excess() <= 1:
             return test
-        self.gradients.noise.measure()
-        share = self.gradients.noise.share_along(test.direction)
-        return replace(test, floor=share) if share > test.floor else test
+        noise = self.gradients.noise
+        noise.measure()
+        test = replace(test, floor=max(test.floor, noise.share_along(test.direction)))
+        if test.excess() <= 1:
+            return test
+        return replace(test, floor=max(test.floor, noise.share_for(test.top_diff, test.direction)))
 
     def mark_wrong(self, entries: Entries) -> None:
         """Apply the rule, and fill in the entries' `tolerance` and `wrong`."""

@@ -13,6 +13,9 @@ size_j allows for. The level is the larger of
     jitter    the change in backward(c v) / c with c, which rounds the top diff anew, and
     residual  what noise.py finds on a line along which x and v both change.
 
+A dot-product test that still fails also gets 8 times the jitter of its own v. Its weights may
+favour an output whose backward is noisier than the rest, which an even top diff hardly shows.
+
 Invariant. Neither looks at forward, and a smooth fault adds to neither. So a backward cannot earn
 an allowance by being wrong. What it earns by being noisy goes into the bound that a pass states.
 """
@@ -124,3 +127,11 @@ class BackwardNoise:
         level, size, _ = self._measured
         whole = norm(np.nan_to_num(size, posinf=0) * direction)
         return max(self.floor, _MARGIN * norm(level * direction) / whole if whole else 0)
+
+    def share_for(self, top_diff: Array, direction: Array) -> float:
+        """Give the same from the jitter of this very v, at the cost of two backwards."""
+        gradient = gradient_of(self._function, top_diff)
+        change = gradient_of(self._function, REROUNDING * top_diff) / REROUNDING - gradient
+        whole = norm(np.nan_to_num(gradient, posinf=0, neginf=0) * direction)
+        level = np.nan_to_num(change, posinf=0, neginf=0)
+        return _MARGIN * norm(level * direction) / whole if whole else 0

@@ -6,7 +6,9 @@ import pytest
 from layerkit.checks.judge.entries import Judge
 from layerkit.checks.judge.exhaustive import check_exhaustively
 from layerkit.checks.measure.backward_noise import BackwardNoise
+from layerkit.checks.measure.dot_product import DotProductTest
 from layerkit.checks.measure.jacobian import Jacobian
+from layerkit.checks.measure.stencil import Estimate
 from tests.checks.closed_form import judge_of
 from tests.helpers import normal, one_line, verdict_on
 from tests.zoo.formulas import layer_norm, layer_norm_gradient
@@ -22,6 +24,18 @@ def faults(forward, x, backward):
 def test_the_wrong_entry_is_marked():
     (fault,) = faults(np.sin, [0.1, 0.2, 0.3], lambda v, x: v * np.cos(x) * [1, 1 + 1e-6, 1])
     assert np.argwhere(fault.wrong).tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize(("factor", "agrees"), [(1, True), (1 + 1e-4, False)])
+def test_a_top_diff_that_favours_a_noisy_output_gets_its_own_jitter(factor, agrees):
+    def backward(v, x):
+        return v[:20] + factor * np.float32(v[20:] / 3e6).astype(float)
+
+    judge, u = judge_of(lambda x: np.r_[x, x / 3e6], normal(20), backward), normal(20)
+    top_diff = np.r_[u[::-1], 1e9 * np.sign(u) * (1 + normal(20) ** 2)]
+    jvp = Estimate(np.r_[u, u / 3e6], np.zeros(40))
+    test = DotProductTest(u, jvp, top_diff, backward(top_diff, None), judge.floor)
+    assert (judge.with_noise(test).excess() <= 1) == agrees
 
 
 def cancels_in_float32(v, x):
