@@ -14,6 +14,7 @@ from ..checks import (
     build_report,
     check_layer,
     details_of,
+    is_worth_visiting,
     precision_of,
     sentence,
 )
@@ -28,13 +29,16 @@ def check_derivative(call: Call, format: str | None, options: Options, is_fast: 
     """Check the call's first derivative. `is_fast` tries projected mode first.
 
     What that fails or cannot decide is looked at again in the usual way, which decides more and
-    explains better.
+    explains better. But for a large function the usual way is the same.
     """
     if not (is_fast and options.mode == "auto"):
         return _check(call, format, options)
     quick = _check(call, format, replace(options, mode="projected"))
     doubts = {doubt.kind for doubt in details_of(quick).doubts}
     if quick.verdict != "fail" and doubts <= _IN_ANY_MODE:
+        return quick
+    tested = details_of(quick).tested
+    if not is_worth_visiting(tested.inputs.size, tested.outputs.size):
         return quick
     report = _check(call, format, options)
     return rebuilt(report, details_of(report), quick)

@@ -29,6 +29,7 @@ from .explain.causes import names_a_cause
 from .flat import FlatLayout, Slot, disagree, flatten, largest, looks_like_labels
 from .gradient_checker import GradientChecker
 from .judge.against_reference import Compared
+from .judgement import is_worth_visiting
 from .layer_check import check_layer, lacks_backward
 from .nets.borrowing import borrowed_net
 from .nets.check_net import check_net, name_of, remarks_on
@@ -95,6 +96,7 @@ __all__ = [
     "first_forward",
     "flatten",
     "is_shape",
+    "is_worth_visiting",
     "lacks_backward",
     "largest",
     "looks_like_labels",

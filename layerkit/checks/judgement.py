@@ -36,13 +36,19 @@ class Method(NamedTuple):
             require_small_jacobian(harness)
         if mode != "auto":
             return cls(sketches=False, visits=mode == "exhaustive")
-        inputs, outputs = harness.inputs.size, harness.outputs.size
-        calls = (
-            2 * inputs + outputs
-        )  # a central difference for each column, a backward for each row
-        is_small = calls * (inputs + outputs) <= _EXHAUSTIVE_WORK
-        saves_time = calls > _SKETCH_CALLS or harness.traits.has_slow_calls
+        sizes = harness.inputs.size, harness.outputs.size
+        is_small = is_worth_visiting(*sizes)
+        saves_time = _calls_to_visit(*sizes) > _SKETCH_CALLS or harness.traits.has_slow_calls
         return cls(sketches=is_small and saves_time, visits=is_small)
+
+
+def is_worth_visiting(inputs: int, outputs: int) -> bool:
+    """Decide whether the default mode may visit every entry. If not, it is projected mode."""
+    return _calls_to_visit(inputs, outputs) * (inputs + outputs) <= _EXHAUSTIVE_WORK
+
+
+def _calls_to_visit(inputs: int, outputs: int) -> int:
+    return 2 * inputs + outputs  # a central difference for each column, a backward for each row
 
 
 class Judgement(NamedTuple):

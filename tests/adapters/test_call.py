@@ -65,6 +65,19 @@ def test_fast_mode_states_a_bound_and_a_failure_is_explained_in_full(torch, in_t
     )
 
 
+def test_fast_mode_does_not_repeat_a_check_that_is_projected_anyway(torch):
+    x = torch.linspace(1, 2, 5000, dtype=torch.float64, requires_grad=True)
+    fast, usual = (report_on(lambda x: x * x.detach(), x, fast_mode=on) for on in (True, False))
+    assert fast.verdict == "fail" and fast.forward_calls == usual.forward_calls
+
+
+def test_a_test_of_backward_alone_takes_no_forward_of_its_own(torch, in_torch):
+    with_it = lk.gradcheck(torch.sin, in_torch.leaf(), check_batched_grad=True)
+    without = lk.gradcheck(torch.sin, in_torch.leaf())
+    assert with_it.forward_calls == without.forward_calls
+    assert with_it.backward_calls == without.backward_calls + 1
+
+
 def test_a_kernels_fault_in_the_first_forward_is_reported(torch, in_torch, emulator):
     kernels = lk.cuda.Kernels(
         "__global__ void shift(int n, double* x) { CUDA_KERNEL_LOOP(i, n) x[i] = x[n]; }"

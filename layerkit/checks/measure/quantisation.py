@@ -14,6 +14,7 @@ the function's own discontinuity and never noise.
 """
 
 from collections.abc import Callable, Iterable
+from functools import cache
 
 import numpy as np
 
@@ -60,11 +61,13 @@ def find_quantisation(
             iteration only far away.
     """
     roughness, starts = _roughest_lines(along, noise, _DISTANT_STARTS if distant else [0.0])
-    for row in _outputs_to_try(roughness):
-        height = _jump_height(along, row, starts[row], noise.level[row])
+    rows = _outputs_to_try(roughness)
+    sample = cache(lambda t: along(t)[rows])  # windows share nodes, and outputs often share windows
+    for k, row in enumerate(rows):
+        height = _jump_height(sample, k, starts[row], noise.level[row])
         if not height:
             continue
-        if not distant and not _jump_height(along, row, _OPPOSITE_START, noise.level[row]):
+        if not distant and not _jump_height(sample, k, _OPPOSITE_START, noise.level[row]):
             continue  # a single jump is the function's own, as where a random choice changes
         effect = input_effect()
         if height <= _SMALL_JUMP * effect:
@@ -107,10 +110,11 @@ def _jump_height(along: Along, row: int, start: float, noise_level: float) -> fl
 
     A jump is confirmed when it is alone in two successive windows, with the same height.
     """
-    low, high = start + _LENGTH, start + _LENGTH + _SPAN
+    first, width = 0.0, 1.0  # in intervals of the first window, in which all nodes are exact
     heights, was_isolated = [0.0, 0.0], False
     for _ in range(_MOST_ZOOMS):
-        nodes = np.linspace(low, high, _INTERVALS + 1)
+        places = first + width * np.arange(_INTERVALS + 1)
+        nodes = start + _LENGTH + places * (_SPAN / _INTERVALS)
         k, height, is_isolated = _fit_one_jump(np.diff([along(t)[row] for t in nodes]))
         fades = heights[-2] > _FADING * heights[-1] > _FADING**2 * height
         if fades or not height > NOISE_MARGIN * noise_level:
@@ -118,8 +122,7 @@ def _jump_height(along: Along, row: int, start: float, noise_level: float) -> fl
         if is_isolated and was_isolated and abs(height / heights[-1] - 1) < _SAME_HEIGHT:
             return float(height)
         heights.append(height)
-        was_isolated, width = is_isolated, nodes[1] - nodes[0]
-        low, high = nodes[k] - width, nodes[k] + 2 * width
+        was_isolated, first, width = is_isolated, places[k] - width, 3 * width / _INTERVALS
     return 0
 
 

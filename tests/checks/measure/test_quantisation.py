@@ -48,7 +48,7 @@ def test_the_search_ends_on_noise_that_no_zoom_resolves():
 @pytest.mark.parametrize("kink", [0.03, 0.04, 0.05])
 def test_a_kink_is_given_up_after_three_zooms(kink):
     line = Line(lambda t: abs(t - kink))
-    assert not is_found(line) and line.calls < 50
+    assert not is_found(line) and line.calls < 43  # the windows share nodes
 
 
 @pytest.mark.parametrize("seed", range(3))
