@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ..cpp.fork import Fork
@@ -73,13 +73,14 @@ def _cpp_layers(
         if file not in seen and _MAY_BE_A_LAYER.search(decode(file.read_bytes())):
             fork = Fork(file.parent if path.is_dir() else file, caffe_root, proto)
             seen.update(Fork(file).tree.own_code_files)  # a folder within may have namesakes
-            for each in _of_fork(fork):
-                if each.source in within or not path.is_dir():
-                    yield each
+            yield from _of_fork(fork, lambda source: source in within or not path.is_dir())
 
 
-def _of_fork(fork: Fork) -> Iterator[Found]:
-    """Yield the classes that a net can use: the registered ones, and those that are no base."""
+def _of_fork(fork: Fork, is_audited: Callable[[Path], bool]) -> Iterator[Found]:
+    """Yield the classes that a net can use: the registered ones, and those that are no base.
+
+    One counts if any of its files is audited, as in a patch of only a layer's kernels.
+    """
     registered = set(fork.type_names())
     classes = {each.name: each for each in fork.layer_classes() if each.is_in_tree}
     for name in {f"{each}Layer" for each in registered}:
@@ -93,16 +94,18 @@ def _of_fork(fork: Fork) -> Iterator[Found]:
     in_file = Counter(file.path for each in classes.values() for file in each.sources)
     for each in classes.values():
         is_leaf = _implements(each, "Forward") and each.name not in bases
-        if (each.type_name in registered or is_leaf) and each.type_name != _PYTHON:
+        paths = [file.path for file in each.sources or [each.main]]
+        source = next(filter(is_audited, paths), None)
+        if source and (each.type_name in registered or is_leaf) and each.type_name != _PYTHON:
             has_kernels = each.implements("Forward_gpu") or each.implements("Backward_gpu")
             yield Found(
                 each.name,
                 each.type_name,
-                each.main.path,
+                source,
                 _implements(each, "Backward"),
                 has_kernels and len(each.gpu_only_passes) < 2,  # or "cpu" is the emulator already
                 changes_of(fork, each),
-                is_alone=in_file[each.main.path] == 1,
+                is_alone=in_file[source] == 1,
                 is_declared=each.declaration is not None,
             )
 

@@ -76,6 +76,16 @@ def test_a_backward_behind_a_flag_is_not_lost_if_the_header_is_not_behind_it(tmp
     assert layer.has_backward and layer.source.name == "a.cpp"
 
 
+def test_a_patch_of_a_layers_kernels_is_found_beside_the_tree_that_it_is_for(tmp_path):
+    tree, patch = tmp_path / "tree", tmp_path / "patch/src/caffe/layers"
+    shutil.copytree(FORK, tree)
+    (tree / "include/caffe").mkdir(parents=True, exist_ok=True)
+    patch.mkdir(parents=True)
+    shutil.copy(LAYERS / "blend_layer.cu", patch)
+    (layer,) = layers_in(tmp_path / "patch", tree, None)
+    assert (layer.type, layer.source) == ("Blend", patch / "blend_layer.cu")
+
+
 @pytest.fixture
 def fork(tmp_path, monkeypatch):
     """A copy of the example, whose Dropout is taken for a version in Caffe's history."""
