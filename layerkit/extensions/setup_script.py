@@ -17,6 +17,7 @@ import setuptools
 from torch.utils import cpp_extension
 
 from ..native.errors import CompileError
+from ..support.files import files_under
 from .building import Extension
 
 _DEEPEST = 6  # folders below the project's. Sources are nearer, and a data set may be vast
@@ -53,15 +54,16 @@ def declared_in(project: Path) -> Declared:
 
 
 def _scripts(project: Path) -> Iterator[Path]:
-    for at, folders, files in os.walk(project):
-        folder = Path(at)
-        is_last = len(folder.relative_to(project).parts) == _DEEPEST or "pyvenv.cfg" in files
-        kept = (name for name in sorted(folders) if name[0] != "." and name not in _OTHER_PEOPLES)
-        folders[:] = [] if is_last else kept
-        if "setup.py" in files:
-            text = (folder / "setup.py").read_bytes()
-            if b"cpp_extension" in text or (folder == project and b"ext_modules" in text):
-                yield folder / "setup.py"
+    def enters(folder: Path) -> bool:
+        is_foreign = folder.name in _OTHER_PEOPLES or (folder / "pyvenv.cfg").exists()
+        is_near = len(folder.relative_to(project).parts) <= _DEEPEST
+        return is_near and not (is_foreign or folder.is_symlink())
+
+    for file in files_under(project, enters):
+        if file.name == "setup.py":
+            text = file.read_bytes()
+            if b"cpp_extension" in text or (file.parent == project and b"ext_modules" in text):
+                yield file
 
 
 def _run(script: Path, project: Path) -> tuple[dict[str, Any], dict[Path, bytes]]:

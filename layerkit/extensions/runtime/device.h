@@ -32,10 +32,14 @@ struct Memory : c10::Allocator {
 
 struct PinnedMemory : c10::Allocator {
   static inline std::mutex turn;  // a DataLoader pins in a thread of its own
-  static void release(void* address) { std::lock_guard{turn}, cudaFreeHost(address); }
+  static void release(void* address) {
+    std::lock_guard lock(turn);
+    cudaFreeHost(address);
+  }
   c10::DataPtr allocate(size_t size) override {
     void* address;
-    std::lock_guard{turn}, cudaMallocHost(&address, size);
+    std::lock_guard lock(turn);
+    cudaMallocHost(&address, size);
     return {address, address, release, c10::kCPU};
   }
   void copy_data(void* target, const void* source, size_t size) const override {
@@ -50,7 +54,10 @@ struct Guard : c10::impl::DeviceGuardImplInterface {
   Device getDevice() const override { return GPU; }
   void setDevice(Device device) const override { operators::require_device_zero(device); }
   void uncheckedSetDevice(Device) const noexcept override {}
-  Device exchangeDevice(Device device) const override { return setDevice(device), GPU; }
+  Device exchangeDevice(Device device) const override {
+    setDevice(device);
+    return GPU;
+  }
   void synchronizeDevice(DeviceIndex) const override { faults::raise_pending(); }
 
   Stream getStream(Device) const override { return Stream(Stream::DEFAULT, GPU); }
@@ -73,7 +80,8 @@ struct Guard : c10::impl::DeviceGuardImplInterface {
   void synchronizeEvent(void*) const override {}
   double elapsedTime(void* start, void* end, DeviceIndex) const override {
     float milliseconds;
-    return cudaEventElapsedTime(&milliseconds, cudaEvent_t(start), cudaEvent_t(end)), milliseconds;
+    cudaEventElapsedTime(&milliseconds, cudaEvent_t(start), cudaEvent_t(end));
+    return milliseconds;
   }
 };
 
@@ -96,7 +104,8 @@ struct Hooks : at::CUDAHooksInterface {
     return memory;
   }
   bool isPinnedPtr(const void* address) const override {
-    return std::lock_guard{PinnedMemory::turn}, is_reachable(address) && !lk_is_device(address);
+    std::lock_guard lock(PinnedMemory::turn);
+    return is_reachable(address) && !lk_is_device(address);
   }
   const at::Generator& getDefaultGenerator(DeviceIndex) const override {
     return at::detail::getDefaultCPUGenerator();
