@@ -25,8 +25,9 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from ..support.files import is_the_users
+
 _GRACE = 2  # seconds for a task to stop its compilers, before it is killed
-_LIBRARIES = str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<"
 # The tasks use the cores already, and a process with threads must not fork.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -165,7 +166,7 @@ class _Running:
         stack = self._stack.read_text(errors="replace") if self._stack.exists() else ""
         self._scratch.cleanup()
         frames = re.findall(r'File "(.*)", line (\d+)', stack)
-        own = (f"{file}:{line}" for file, line in frames if not file.startswith(_LIBRARIES))
+        own = (f"{file}:{line}" for file, line in frames if is_the_users(file))
         return next(own, "")
 
 

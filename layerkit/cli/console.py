@@ -5,7 +5,6 @@ import faulthandler
 import os
 import shutil
 import sys
-import sysconfig
 import tempfile
 import traceback
 import warnings
@@ -17,14 +16,11 @@ from typing import IO, Any
 from ..cuda import CompileError, DeviceUnavailableError
 from ..pycaffe.errors import LoadError
 from ..pycaffe.legacy import old_numpy
+from ..support.files import PACKAGE, is_the_users
 from ..support.prints import few_prints
 
 EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 BAD_INPUT = 2  # the exit status if there is no verdict
-_NOT_THE_USERS = (
-    Path(__file__).parents[1],
-    *(Path(sysconfig.get_path(n)) for n in ("stdlib", "purelib")),
-)
 _WORDED_ERRORS = (
     ValueError,
     TypeError,
@@ -39,7 +35,7 @@ _WORDED_ERRORS = (
 def explain_failure(error: BaseException) -> None:
     """One line, or a traceback if the fault is in the user's code or in layerkit's."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if _is_the_users(frame.filename)]
+    own = [frame for frame in frames if is_the_users(frame.filename)]
     if isinstance(error, (CompileError, LoadError)) or (
         isinstance(error, _WORDED_ERRORS) and not own
     ):
@@ -58,10 +54,6 @@ def _one_line(texts: list[str]) -> str:
     return " ".join(
         line if line[-1] in ".?:" or line is lines[-1] else f"{line}." for line in lines
     )
-
-
-def _is_the_users(filename: str) -> bool:
-    return not (filename.startswith("<") or any(map(Path(filename).is_relative_to, _NOT_THE_USERS)))
 
 
 def locate_crashes() -> None:
@@ -109,7 +101,7 @@ def short_warnings() -> Iterator[None]:
         usual = warnings.showwarning
 
         def show(message: Warning | str, category: Any, filename: str, *rest: Any) -> None:
-            if Path(filename).is_relative_to(_NOT_THE_USERS[0]) and category is UserWarning:
+            if Path(filename).is_relative_to(PACKAGE) and category is UserWarning:
                 print(f"layerkit: warning: {message}", file=sys.stderr)
             else:
                 usual(message, category, filename, *rest)

@@ -8,10 +8,9 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from enum import IntEnum, auto
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
+from ..support.files import is_the_users
 from ..support.recorder import Crash
 from ..support.wording import first_line
 from .guess import Guess
@@ -75,7 +74,7 @@ def objection_to(guess: Guess, error: Exception, kind: Kind) -> Trial:
             return Trial(guess)  # such as a race, which no shape or label explains
         kind = Kind.CRASHED
     frames = traceback.extract_tb(error.__traceback__)
-    places = [(each.filename, each.lineno or 0) for each in frames if _is_the_users(each.filename)]
+    places = [(each.filename, each.lineno or 0) for each in frames if is_the_users(each.filename)]
     places += [(file, int(line)) for file, line in re.findall(r", at (.+?):(\d+)", text)]
     if not places:
         return Trial(guess, kind, text)
@@ -118,14 +117,6 @@ def code_of(trial: Trial) -> str:
     return trial.source or trial.text.partition("Check failed:")[2]
 
 
-@cache
-def _is_the_users(file: str) -> bool:
-    path = Path(file)
-    is_library = {"site-packages", "dist-packages"} & set(path.parts)
-    libraries = Path(__file__).parents[1], Path(traceback.__file__).parent
-    return not (is_library or file.startswith("<") or any(map(path.is_relative_to, libraries)))
-
-
 class _TimeIsUp(RuntimeError):
     pass
 
@@ -138,7 +129,7 @@ def time_limit(is_needed: bool) -> Iterator[None]:
     """
 
     def interrupt(_: int, frame: object) -> None:
-        if _is_the_users(frame.f_code.co_filename):  # type: ignore[attr-defined]
+        if is_the_users(frame.f_code.co_filename):  # type: ignore[attr-defined]
             raise _TimeIsUp
 
     is_main = threading.current_thread() is threading.main_thread()

@@ -1,11 +1,14 @@
-"""Listing the files under a folder."""
+"""Listing the files under a folder, and telling the user's from those of libraries."""
 
 import os
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1]
 
 
 def files_under(
@@ -38,3 +41,11 @@ def folders_above(folder: Path, levels: int) -> Iterator[Path]:
     everyones = Path(os.path.expanduser("~")), Path(tempfile.gettempdir()), Path(folder.anchor)
     if folder not in everyones:
         yield from takewhile(lambda each: each not in everyones, folder.parents[:levels])
+
+
+@cache
+def is_the_users(file: str) -> bool:
+    """Say whether a traceback's file is none of layerkit's, Python's or an installed library's."""
+    path, libraries = Path(file), (PACKAGE, Path(os.__file__).parent)
+    is_installed = {"site-packages", "dist-packages"} & set(path.parts)
+    return not (is_installed or file.startswith("<") or any(map(path.is_relative_to, libraries)))
