@@ -69,4 +69,5 @@ def test_port_model(torch):
 
 def test_every_script_is_run():
     scripts = {path.name for path in EXAMPLES.glob("*.py") if "__main__" in path.read_text()}
-    assert scripts == {*EXPECTED, "port_cpp.py", "port_model.py", "roi_pooling.py"}
+    by_other_tests = "port_cpp.py", "port_extension.py", "port_model.py", "roi_pooling.py"
+    assert scripts == {*EXPECTED, *by_other_tests}
