@@ -5,18 +5,18 @@ import faulthandler
 import os
 import shutil
 import sys
-import tempfile
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from ..cuda import CompileError, DeviceUnavailableError
 from ..pycaffe.errors import LoadError
 from ..pycaffe.legacy import old_numpy
 from ..support.files import PACKAGE, is_the_users
+from ..support.memory_file import memory_file
 from ..support.prints import few_prints
 
 EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -72,7 +72,7 @@ def reserved_stdout(reserved: bool) -> Iterator[None]:
     usual.flush()
     with (
         open(os.dup(1), "w", 1, usual.encoding, "backslashreplace") as original,
-        _scratch_file() as waiting,
+        open(memory_file("prints"), "w+", errors="replace") as waiting,
         redirect_stdout(sys.stderr if reserved else original),
         few_prints(),
     ):
@@ -86,12 +86,6 @@ def reserved_stdout(reserved: bool) -> Iterator[None]:
             os.dup2(original.fileno(), 1)
             waiting.seek(0)
             shutil.copyfileobj(waiting, sys.stdout)
-
-
-def _scratch_file() -> IO[str]:
-    if hasattr(os, "memfd_create"):  # a container may have no folder to write to
-        return open(os.memfd_create("prints"), "w+", errors="replace")
-    return tempfile.TemporaryFile("w+", errors="replace")
 
 
 @contextmanager

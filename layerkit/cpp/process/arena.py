@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...blob import Array, Shape
+from ...support.memory_file import memory_file
 
 _LARGEST = 256 << 30  # address space only, with room for a few of the largest blobs
 
@@ -17,7 +18,7 @@ class Arena:
     """The child maps all of it. Python, which may have many children, maps only what it needs."""
 
     def __init__(self) -> None:
-        self.file = os.memfd_create("layerkit")
+        self.file = memory_file("layerkit")
         weakref.finalize(self, os.close, self.file)
         self._size = _allowed_size()
         os.ftruncate(self.file, self._size)  # pages take memory only once they are touched

@@ -36,6 +36,7 @@ from ...native.lines import source_line
 from ...native.settings import gibibytes, number
 from ...prototxt.parser import parse
 from ...prototxt.source import Source
+from ...support.memory_file import memory_file
 from ...support.recorder import Crash, recorders
 from ..building.prebuilt import runtime_folder
 from ..messages.fields import encode, text_fields
@@ -111,7 +112,7 @@ class Child:
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 1, 0))
         self._socket.setblocking(True)
         self.arena = Arena()
-        with theirs, open(os.memfd_create("layerkit prints"), "rb+") as prints:
+        with theirs, open(memory_file("layerkit prints"), "rb+") as prints:
             files = theirs.fileno(), self.arena.file, prints.fileno()
             self._process = subprocess.Popen(
                 [runtime_folder() / "host", library, *map(str, (*files, memory_bound))],
