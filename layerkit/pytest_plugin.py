@@ -1,5 +1,6 @@
 """pytest's fixtures and option. Every pytest run loads this, so it imports the library late."""
 
+from collections import deque
 from collections.abc import Generator
 from contextlib import ExitStack
 from pathlib import Path
@@ -24,7 +25,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     if options.emulate_cuda:
         from .cuda import CompileError, DeviceUnavailableError
         from .extensions import emulate_cuda
-        from .support.emulation import launched
+        from .support.emulation import last_fault, launched
 
         here = early_config.invocation_params.dir
         paths = [here / name.partition("::")[0] for name in options.file_or_dir]
@@ -36,7 +37,25 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         except (CompileError, DeviceUnavailableError) as error:
             raise pytest.UsageError(str(error)) from error
         early_config.pluginmanager.register(_Summary(launched))
+        early_config.pluginmanager.register(_CaughtFaults(last_fault))
     return (yield)
+
+
+class _CaughtFaults:
+    """Fails a test in which a kernel's fault was caught, as by a wrapper that then falls back."""
+
+    def __init__(self, last_fault: deque[str]) -> None:
+        self._last_fault = last_fault
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._last_fault.clear()
+        result = yield
+        code = getattr(getattr(item, "function", None), "__code__", None)
+        is_expected = code is not None and "KernelFault" in code.co_names
+        if self._last_fault and not is_expected:
+            pytest.fail(f"a kernel's fault was caught: {self._last_fault[0]}", pytrace=False)
+        return result
 
 
 class _Summary:

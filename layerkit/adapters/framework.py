@@ -41,6 +41,7 @@ class Session:
     outputs: list[Output] = field(default_factory=list)  # of its first call
     formats: set[str] = field(default_factory=set)  # likewise
     is_random: bool = True  # likewise
+    dtypes: list[np.dtype[Any]] = field(default_factory=list)  # likewise, within emulate_cuda
     callers: dict[tuple[object, ...], tuple[Request, Caller]] = field(default_factory=dict)
 
 
@@ -217,7 +218,7 @@ class FrameworkLayer(Adapter):
             prepared = self._callers[settings] = self._prepare(inputs, way)
         self._request, self._caller = prepared
         if self._call.is_emulated:
-            self._expect_kernels()
+            self._expect_kernels(inputs)
         self._last = inputs, self._seed(FIXED_SEED)
         self._tape = self._caller(*self._last)
         return self._tape.values
@@ -237,13 +238,16 @@ class FrameworkLayer(Adapter):
         """Give the format and the device for the function's floats, from those of the blobs."""
         return dtype.type.__name__, "cuda" if self._is_its_gpu(self._runs_on) else "cpu"
 
-    def _expect_kernels(self) -> None:
+    def _expect_kernels(self, inputs: list[Array]) -> None:
         """Tell the check that a kernel should now run, so that it can say if none does."""
         device = self._request.device
         devices = [device] if device else [x.device for x in self._call.inputs]
         name, is_on_gpu = self._traits(self).name, any(each != "cpu" for each in devices)
+        session, dtypes = self._session or Session(), [x.dtype for x in inputs]
+        session.dtypes = session.dtypes or dtypes
         for recorder in recorders():
             recorder.emulated[name] = recorder.emulated.get(name) or is_on_gpu
+            recorder.is_in_reference = dtypes != session.dtypes
 
     def _is_its_gpu(self, device: str) -> bool:
         """Say whether the framework itself can run on one of layerkit's devices, as its "cuda"."""

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from ..running.layer_call import failed_pass
+from ..support import emulation
 from .asides import asides
 from .contract.baseline import Baseline
 from .contract.buffers import StaleDiffs, probe_stale_diffs, stale_diffs
@@ -148,6 +149,8 @@ def _not_finite(subject: Subject, harness: Harness) -> Observation:
     """Name the first output that is not finite, and any inputs that the user did not choose."""
     position = int(np.argmin(np.isfinite(harness.y)))
     facts = {"element": harness.outputs.element(position), "value": harness.y[position]}
+    if emulation.is_on() and np.isnan(harness.y[position]):
+        return Observation("not-finite-on-the-emulator", **facts)
     if subject.case.drawn:
         names = [harness.slots["bottom"][i].name for i in subject.case.drawn]
         return Observation("not-finite-on-drawn-bottoms", *names, **facts)

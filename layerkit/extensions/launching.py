@@ -27,11 +27,18 @@ def launch(library: str, label: str, code: int, config_at: int, addresses: list[
     pointers = array_of([(name, address, 0) for name, address in pairs if address])
     config = Config.from_address(config_at)
     config.pointers, config.pointer_count = pointers, len(pointers)
-    _module(library).launch_code(kernel, code, config)
+    try:
+        _module(library).launch_code(kernel, code, config)
+    except KernelFault as fault:
+        emulation.launched.add(kernel)
+        if not recorders():
+            emulation.last_fault.append(str(fault))
+        raise
     # Only now, since a wrapper may catch a refusal and fall back.
     emulation.launched.add(kernel)
     for recorder in recorders():
-        recorder.kernels.add(kernel)
+        if not recorder.is_in_reference:
+            recorder.kernels.add(kernel)
 
 
 @cache

@@ -1,10 +1,12 @@
 """Whether torch's CUDA device is the emulator, as it is within `emulate_cuda`, for every thread."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _blocks = 0
 launched: set[str] = set()  # the names of the extensions' kernels that this process has run
+last_fault: deque[str] = deque(maxlen=1)  # of a kernel outside any check, even if it was caught
 
 
 def is_on() -> bool:

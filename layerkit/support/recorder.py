@@ -71,6 +71,7 @@ class Recorder:
     # The torch layers that ran within emulate_cuda, and whether each had CUDA tensors.
     emulated: dict[str, bool] = field(default_factory=dict)
     kernels: set[str] = field(default_factory=set)  # those of torch's extensions that were launched
+    is_in_reference: bool = False  # the float64 one runs now, and a wrapper may choose by dtype
     edges: dict[str, str] = field(default_factory=dict)  # see `stop_if_far`: each place and deed
     is_trial: bool = False  # the inputs are only a guess: prints are dropped, and time is short
     # Entered around the contract's passes, whose inputs are not moved to take a difference.

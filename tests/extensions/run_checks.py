@@ -10,6 +10,7 @@ import pytest
 import layerkit as lk
 from layerkit.adapters import TorchLayer
 from tests.extensions.kit import messages, place
+from tests.helpers import one_line
 
 gradcheck = partial(lk.gradcheck, raise_exception=False)
 FAULTS = {
@@ -106,6 +107,29 @@ def test_a_wrapper_that_passes_its_kernel_by_gives_a_warning(squares, x, check):
     }
     with pytest.warns(UserWarning, match="launched no kernel, so none was tested"):
         assert "cpu-fallback" in messages(run[check]())
+
+
+def test_a_kernel_that_only_the_float64_reference_launches_does_not_count(squares, x):
+    def by_dtype(x):
+        return squares.square(x) if x.element_size() == 8 else x * x
+
+    assert lk.gradcheck(by_dtype, (x,)).findings == []
+    with pytest.warns(UserWarning, match="launched no kernel"):
+        lk.gradcheck(by_dtype, (x,), dtype="float32")
+
+
+def test_a_fault_of_the_float64_reference_alone_says_so(squares, x):
+    def by_dtype(x):
+        return squares.square(x, "overrun" if x.element_size() == 8 else "")
+
+    said = "in the float64 run that is its reference"
+    assert said in messages(gradcheck(by_dtype, (x,), dtype="float32"))["out-of-bounds"]
+    assert said not in messages(gradcheck(by_dtype, (x,)))["out-of-bounds"]
+
+
+def test_an_output_that_nothing_wrote_is_not_blamed_on_the_inputs(squares, torch, x):
+    report = gradcheck(lambda x: squares.square(x) + torch.empty_like(x), (x,))
+    assert report.verdict == "inconclusive" and "nothing has written is NaN" in one_line(report)
 
 
 def test_a_kernel_that_was_refused_does_not_count_as_launched(squares, x):

@@ -56,6 +56,7 @@ class Harness:
     pending_setup: Callable[["Harness"], None] | None = None
     refusal: Refusal | None = None
     as_caffe = False  # as Caffe's checker does: never clear a bottom diff, and never catch
+    is_reference = False  # it runs in a wider dtype than the check was asked for
     outputs = FlatLayout()
     infinite: Array = np.empty(0, int)  # the positions in y of the outputs that are hidden
     _is_at_x = False  # whether the last forward was on the given inputs
@@ -365,7 +366,10 @@ class Harness:
             draws.notice_use()
 
     def _explain(self, error: Exception, stage: Pass, inputs: str) -> None:
-        mark_failed_pass(error, self.layer, stage, f"on {inputs}")
+        role = (
+            f", in the {self.precision.name} run that is its reference" if self.is_reference else ""
+        )
+        mark_failed_pass(error, self.layer, stage, f"on {inputs}{role}")
 
 
 def slots_of(layer: Layer, bottom: Blobs, top: Blobs) -> dict[str, list[Slot]]:

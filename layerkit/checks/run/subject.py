@@ -172,6 +172,7 @@ class Subject:
         shared = self.skipped, self.case.options.seed, self.randomness, self.calls, self.handling
         self._release()
         self._active = Harness(self.layer, bottom, top, values, range(len(bottom)), *shared)
+        self._active.is_reference = self._active.dtype != self.case.dtype
         return self._active
 
     def _release(self) -> None:

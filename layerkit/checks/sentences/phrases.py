@@ -11,6 +11,9 @@ _TOO_NOISY = (
 # What a check could not decide. Each gives advice that can be followed.
 _DOUBTS = {
     "not-finite": _NOT_FINITE + "Choose inputs at which it is finite.",
+    "not-finite-on-the-emulator": _NOT_FINITE
+    + "On the emulator, memory that nothing has written is NaN. So look for a kernel that leaves "
+    "that element out, or reads unset memory. If there is none, choose other inputs.",
     "not-finite-on-drawn-bottoms": _NOT_FINITE
     + "{blobs} came from a standard normal, which may be outside the layer's domain: pass arrays "
     "in place of shapes.",
