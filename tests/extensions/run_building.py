@@ -178,5 +178,7 @@ def test_pytest_runs_the_projects_own_gpu_tests(torch, emulator, workers):
     command += ["-n", workers, str(PROJECT / "gpu_tests.py")]
     output = subprocess.run(command, capture_output=True, text=True).stdout
     assert "2 failed, 2 passed" in output and place("overrun") in output
-    assert "a kernel's fault was caught: data-race in kernel square_kernel" in output
-    assert "launched square_backward_kernel and square_kernel" in output
+    assert "a kernel's fault was caught: data-race in kernel race_kernel" in output
+    assert (
+        "launched overrun_kernel, race_kernel, square_backward_kernel and square_kernel" in output
+    )

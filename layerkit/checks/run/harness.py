@@ -366,10 +366,9 @@ class Harness:
             draws.notice_use()
 
     def _explain(self, error: Exception, stage: Pass, inputs: str) -> None:
-        role = (
-            f", in the {self.precision.name} run that is its reference" if self.is_reference else ""
-        )
-        mark_failed_pass(error, self.layer, stage, f"on {inputs}{role}")
+        if self.is_reference:
+            inputs += f", in the {self.precision.name} run that is its reference"
+        mark_failed_pass(error, self.layer, stage, f"on {inputs}")
 
 
 def slots_of(layer: Layer, bottom: Blobs, top: Blobs) -> dict[str, list[Slot]]:
