@@ -102,7 +102,7 @@ _ABSENCES = {
 # What goes before or after a finding's own sentence.
 _ADDITIONS = {
     "allowed": "This is an error that was allowed.",
-    "went-on": "The check went on, so it may have caused any other finding.",
+    "went-on": "The check went on, so this fault may be the cause of any other finding.",
     "look-at-the-threads": "In a kernel, look at how the index is made from blockIdx and "
     "threadIdx, and at the number of threads.",
     "forward-returns": "What forward_cpu returns is ignored: assign it to top[0].data.",
