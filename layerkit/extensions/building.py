@@ -36,10 +36,11 @@ class Extension:
     cxx_flags: tuple[str, ...]
     nvcc_flags: tuple[str, ...]
 
-    def build(self) -> Path:
-        """Give its shared library."""
+    def build(self) -> tuple[Path, str]:
+        """Give its shared library, and the `fingerprint` of the sources that went into it."""
+        declared = self._units()
         # Kernels first: of an inline function that several sources have, the first one's is kept.
-        units = sorted(self._units(), key=lambda unit: not unit.has_kernels)
+        units = sorted(declared, key=lambda unit: not unit.has_kernels)
         inputs = [
             *map(str, in_parallel(_Unit.compile, units)),
             *prebuilt.linked_with(prebuilt.runtime_library()),
@@ -50,7 +51,8 @@ class Extension:
             options = "-shared", "-Wl,-Bsymbolic", *emulator.WRAP_FLAGS
             prebuilt.gcc().run(folder, *options, *inputs, "-o", "extension.so")
 
-        return cached("extensions", f"library-{digest(*inputs)}", link, keep=True) / "extension.so"
+        folder = cached("extensions", f"library-{digest(*inputs)}", link, keep=True)
+        return folder / "extension.so", digest(*(unit.key for unit in declared))
 
     def fingerprint(self) -> str:
         """Give a digest that changes when its library would, and build nothing."""

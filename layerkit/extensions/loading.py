@@ -18,7 +18,7 @@ _refused: dict[Path, CompileError] = {}  # a library defers its operators only w
 
 def built(extension: Extension) -> Path:
     """Build an extension's library. It is not yet loaded: a package may look for several."""
-    fingerprint, library = extension.fingerprint(), extension.build()
+    library, fingerprint = extension.build()
     _names[library] = extension.name
     for ledger in ledgers.values():
         ledger[extension] = fingerprint
