@@ -6,12 +6,11 @@ Only the user's own code is searched: that of the system's headers, torch's and 
 import re
 from collections.abc import Iterator
 
-from ..native.launches import with_emulated_launches, with_shared_pointers
-from ..native.lexer import LITERAL, blank, blank_matches, closing, replace_nested
-from .unsupported import Edit, refusals
+from ..native.launches import NOT_CODE, Edit, with_emulated_launches, with_shared_pointers
+from ..native.lexer import blank, blank_matches, closing, replace_nested
+from .unsupported import refusals
 
 _LINE_MARKER = re.compile(r'^# \d+ "(?P<file>.*)"(?P<flags>[ \d]*)$', re.M)
-_NOT_CODE = re.compile(rf"^#.*|{LITERAL}", re.M)
 # As device/language.h defines these two.
 _GLOBAL = "__attribute__((__flatten__))"
 _SHARED = "thread_local __attribute__((__aligned__(65536)))"
@@ -54,7 +53,7 @@ def _users_code(text: str) -> str:
         start, file = marker.start(), marker["file"]
         if {"1", "3"} <= set(marker["flags"].split()):  # it is entered, and is the system's
             system.add(file)
-    return blank_matches(_NOT_CODE, "".join(parts) + text[start:])
+    return blank_matches(NOT_CODE, "".join(parts) + text[start:])
 
 
 def _edited(text: str, edits: Iterator[Edit]) -> str:

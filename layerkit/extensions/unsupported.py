@@ -8,8 +8,8 @@ dropped, and whatever then uses its name is treated in the same way.
 import json
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from ..native.launches import Edit
 from ..native.lexer import blank, closing, without_template_arguments
 from ..native.statements import statement_at
 
@@ -38,12 +38,6 @@ _BEFORE_BLOCK = re.compile(
     r"(?:[)\];{}:]|\b(?:else|do|try|const|mutable|noexcept|override)|->[\w\s:<>,*&]+)\s*$"
 )
 _NEXT_LABEL = re.compile(r"[{(]|\b(?:case|default)\b")
-
-
-class Edit(NamedTuple):
-    start: int
-    end: int
-    replacement: str
 
 
 def refusals(code: str, has_kernels: bool) -> Iterator[Edit]:

@@ -16,7 +16,7 @@ from .lexer import COMMENT, LITERAL, blank_matches, closing
 
 _LAUNCH = re.compile(r"(?<!operator)(?P<opening><\s*<\s*<)[^;]*?(?P<closing>>\s*>\s*>)\s*\(")
 # The preprocessor's line markers may come between any two tokens.
-_NOT_CODE = re.compile(rf"^#.*|{LITERAL}", re.M)
+NOT_CODE = re.compile(rf"^#.*|{LITERAL}", re.M)
 _NAME_BACKWARDS = re.compile(r"\s*(\w+)(?:\s*::\s*\w+)*")
 _NULL = re.compile(r"\b__null\b")  # what the preprocessor makes of NULL
 _DYNAMIC_SHARED = re.compile(
@@ -27,7 +27,7 @@ _DYNAMIC_SHARED = re.compile(
 )
 
 
-class _Edit(NamedTuple):
+class Edit(NamedTuple):
     start: int
     end: int
     replacement: str
@@ -39,7 +39,7 @@ Label = Callable[[str, str, str], str]
 
 def with_emulated_launches(preprocessed: str, label: Label | None = None) -> str:
     """Rewrite each `<<<...>>>` as a call. It takes preprocessed text, as macros hide launches."""
-    code = blank_matches(_NOT_CODE, preprocessed)
+    code = blank_matches(NOT_CODE, preprocessed)
     parts, position = [], 0
     for start, end, replacement in _launch_edits(code, label):
         lost_newlines = "\n" * code.count("\n", start, end)
@@ -48,7 +48,7 @@ def with_emulated_launches(preprocessed: str, label: Label | None = None) -> str
     return "".join(parts) + preprocessed[position:]
 
 
-def _launch_edits(code: str, label: Label | None) -> Iterator[_Edit]:
+def _launch_edits(code: str, label: Label | None) -> Iterator[Edit]:
     """Give the edits for all launches, from the first position to the last."""
     backwards = code[::-1]  # a kernel's name is found from its end, and `re` searches only forwards
     for launch in _LAUNCH.finditer(code):
@@ -60,12 +60,12 @@ def _launch_edits(code: str, label: Label | None) -> Iterator[_Edit]:
         end = closing(code, launch.end() - 1)
         if label:
             kernel = label(kernel, code[launch.end() : end], code)
-        yield _Edit(start, start, f'::layerkit::kernel("{kernel}", [=](auto... layerkit_) {{ ')
-        yield _Edit(*launch.span("opening"), "(layerkit_...); }).on(")
-        yield _Edit(*launch.span("closing"), ")")
+        yield Edit(start, start, f'::layerkit::kernel("{kernel}", [=](auto... layerkit_) {{ ')
+        yield Edit(*launch.span("opening"), "(layerkit_...); }).on(")
+        yield Edit(*launch.span("closing"), ")")
         # NULL would be an integer by the time that it has passed through the lambda.
         for null in _NULL.finditer(code, launch.end(), end):
-            yield _Edit(*null.span(), "nullptr")
+            yield Edit(*null.span(), "nullptr")
 
 
 def _before_template_arguments(code: str, end: int) -> int:
