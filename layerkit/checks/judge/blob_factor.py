@@ -151,8 +151,8 @@ def _matched_test(judge: Judge, blob: FlatBlob, freeze_kinks: bool) -> DotProduc
     stencil.improve(direction, jvp, wanted=0)
 
     # Along this direction, errors at kinks add up as the signal does. So rough outputs are dropped,
-    # or, if there are no others, their errors are added in full.
-    all_rough = bool(is_rough.all())
+    # or, if no others move at all, their errors are added in full.
+    all_rough = bool(is_rough[jvp.value != 0].all())
     dropped = jvp.error_bound > OUTLIER * typical(jvp.error_bound)
     if not all_rough:
         dropped |= is_rough

@@ -20,6 +20,7 @@ Two things loosen the row bounds, and each has a remedy.
   (kinks.py). Each of the two sets gets row bounds of its own. The frozen inputs count as covered,
   though their bound holds beside x. If no gradient jumps, yet some row is too loose for a pass, all
   inputs are tested beside x. If that makes it 16 times tighter, all count as near a kink.
+  Where most inputs lead to a kink, as in a net's hidden layers, a bound of 2^-12 at x itself stands.
 
 Invariants. A test that fails bounds nothing. It gives a fault only if bisect.py confirms one, and
 otherwise the blob is "unlocated", which can never pass.
@@ -44,6 +45,7 @@ from .outcome import LOOSEST_BOUND, Coverage, Limit, Outcome
 from .sketch import Sketch, random_test
 
 TIGHT = 2**-14  # of a blob's largest entry: a tighter bound is not worth more calls
+_NEARLY_TIGHT = 4 * TIGHT  # beyond a net's kinks lie as many more, and a bound there is no tighter
 _LUCK = 16  # errors that rtol allows seldom cancel, in one test, to less than their size over this
 
 
@@ -202,6 +204,9 @@ class _RowBounds:
 
         probe = KinkProbe(stencil, direction, top_diff=judge.rng.uniform(1, 2, len(whole)))
         frozen, has_kinks, of_free = probe.near_kink, probe.near_kink.any(), whole
+        is_mostly_frozen = 2 * np.count_nonzero(frozen) > np.count_nonzero(direction)
+        if is_mostly_frozen and whole.max() <= _NEARLY_TIGHT * self._unit:
+            return np.zeros_like(frozen), whole, whole
         if has_kinks:
             self._is_unlocated = False  # the tests below take the place of the one that failed
             if direction[~frozen].any():
@@ -218,7 +223,8 @@ class _RowBounds:
                 np.fmax(beyond, bounds, out=beyond, where=bounds < np.inf)
 
         if has_kinks and not self._outcome.faults:
-            if fault := probe.fault_at_the_kinks(judge):
+            negligible = TIGHT * min(self._sketch.largest_entry.values())
+            if fault := probe.fault_at_the_kinks(judge, negligible):
                 self._outcome.add(fault)
         is_mended = (whole > LOOSEST_BOUND * self._unit) & (beyond < whole / OUTLIER)
         if has_kinks or is_mended.any():

@@ -59,16 +59,23 @@ class KinkProbe:
         self.near_kink = self._find_kinks()
 
     def _find_kinks(self) -> Array:
-        (right, left), here, x = self._sides, self._here, self._function.x
-        half = self._perturbation / 2
+        x, half = self._function.x, self._perturbation / 2
         inner = [gradient_of(self._function, self._top_diff, x + step) for step in (-half, half)]
-        third = np.abs(np.diff([left, inner[0], here, inner[1], right], n=3, axis=0)).max(axis=0)
+        columns = np.flatnonzero(half)
+        line = [
+            each[columns]
+            for each in (self._sides[1], inner[0], self._here, inner[1], self._sides[0])
+        ]
+        third = np.abs(np.diff(line, n=3, axis=0)).max(axis=0)
         share = min(_JUMP, _CURVATURE * self._half_width**2)
-        smooth = (third <= share * (self._size + np.abs(right - left))) & (third < np.inf)
-        perturbed = self._perturbation != 0
-        jumps = perturbed & ~smooth
+        size = self._size[columns] + np.abs(line[-1] - line[0])
+        jumps = ~((third <= share * size) & (third < np.inf))
         # The middle one of three tied inputs may keep its gradient on both sides.
-        return np.asarray(jumps | (perturbed & _is_among(x, x[jumps], self._closeness)))
+        others = columns[~jumps]
+        near_kink = np.zeros(len(x), bool)
+        near_kink[columns[jumps]] = True
+        near_kink[others] = _is_among(x[others], x[columns[jumps]], self._closeness)
+        return near_kink
 
     def stencils_beyond(self, frozen: Array) -> Iterator[Stencil]:
         """Give a stencil beyond the kinks of the `frozen` inputs, for each side in the domain.
@@ -83,13 +90,14 @@ class KinkProbe:
             if np.isfinite(shifted.y).any():
                 yield Stencil(shifted, self._stencil.noise)
 
-    def fault_at_the_kinks(self, judge: Judge) -> Fault | None:
+    def fault_at_the_kinks(self, judge: Judge, negligible: float = 0) -> Fault | None:
         """Judge the inputs, and the tie, whose gradient at x lies furthest outside both sides'.
 
-        Call this once the tests on `stencils_beyond` have vouched for the two sides.
+        Call this once the tests on `stencils_beyond` have vouched for the two sides. An error in
+        an entry is not looked for once it is known to be `negligible`.
         """
         for columns in self._suspects():
-            if fault := self._judge_together(judge, columns):
+            if fault := self._judge_together(judge, columns, negligible):
                 return fault
         return None
 
@@ -116,13 +124,13 @@ class KinkProbe:
         if excess[worst] > 0:
             yield columns[group_of == worst]
 
-    def _judge_together(self, judge: Judge, columns: Array) -> Fault | None:
+    def _judge_together(self, judge: Judge, columns: Array, negligible: float) -> Fault | None:
         """Perturb these inputs together, and judge the output that disagrees most."""
         scale = judge.differences.scale[columns].min()
         direction = only(np.full(len(self._here), scale), columns)
         steep = _STEEP * (np.abs(self._here[columns]).sum() * scale or 1)
         test = self._test_on_kink(judge, direction, steep)
-        if test is None:
+        if test is None or (test.excess() <= 1 and 2 * test.error_bound <= negligible * scale):
             return None
         narrowed = narrow_to_one_output(self._function, test)
         if narrowed is None or narrowed.excess() <= 1:

@@ -21,6 +21,8 @@ bound is an estimate with a wide margin, and no proof.
 Invariant. An output that could not be measured has the derivative 0 and an infinite bound.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +37,8 @@ HALF_WIDTH = 3  # in steps: no node lies further out
 _MARGIN = 3  # makes the misfit about five standard deviations of the derivative
 _ROUGH = 16  # a misfit above this many times the rounding term comes from something else
 _KINK_MARGIN = 6  # a kink's error is up to 0.8 of the misfit, so this keeps the margin there
+_BETWEEN = 16  # times a step: about halfway, in ratio, to float64's next longer one
+_WITHIN_REACH = _BETWEEN**2  # times the wanted bound, which the loosest few outputs may well miss
 _WORTH_A_STEP = 2  # another step is tried only if its rounding leaves room for this gain
 
 
@@ -111,11 +115,11 @@ class Stencil:
         """
         value, bound = best
         loose = bound > wanted
-        if not loose.any():
+        if not np.count_nonzero(loose):
             return best
         is_rough = self.is_rough(best)
         is_noisy = ~is_rough
-        for step in self.precision.stencil_steps[1:]:
+        for step in self._other_steps(bound, wanted):
             suits = is_noisy if step > self.step else is_rough
             could_gain = bound > _WORTH_A_STEP * self._rounding(value, step)
             if (loose & suits & could_gain).any():
@@ -126,6 +130,17 @@ class Stencil:
                 loose &= bound > wanted
                 del new
         return best
+
+    def _other_steps(self, bound: Array, wanted: Array | float) -> Iterator[float]:
+        """Give the format's steps, and then those between, if `bound` has come near to `wanted`.
+
+        Such a step may be as clear of kinks as the next shorter one, and has far less rounding.
+        """
+        steps = self.precision.stencil_steps
+        yield from steps[1:]
+        if (bound <= _WITHIN_REACH * wanted).all():
+            pairs = reversed(list(pairwise(steps)))
+            yield from (_BETWEEN * short for long, short in pairs if _BETWEEN * short < long)
 
     def _weighted_sums(self, direction: Array, offsets: Array, weights: Array) -> list[Array]:
         """Give the rows of weights @ (f(x + offsets * direction) - f(x)).

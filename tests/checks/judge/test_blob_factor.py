@@ -41,3 +41,16 @@ def test_noise_that_could_hide_a_factor_of_1_002_is_no_pass(factor_bound, doubts
 def test_a_gradient_is_called_scaled_only_if_two_tests_agree_on_the_factor(spread, kind):
     judge = judge_with(lambda x: x, X, lambda v, x: 2 + spread * x)
     assert at_a_top_diff_of_one(judge, ["x"]).kind == kind
+
+
+def test_constant_outputs_do_not_take_the_place_of_rough_ones():
+    kinks, moves = X * np.array([[1 - 1e-4], [1 + 1e-4]]), np.arange(8) < 4
+
+    def forward(x):
+        return moves * (x + abs(x - kinks).sum(0))
+
+    coverage = {"x": Coverage(0.01, 0.01, factor_bound=0.01)}
+    right, wrong = (judge_with(forward, X, lambda v, x, c=c: c * moves * v) for c in (1, 1.001))
+    assert settle_blobs(right, Outcome(coverage=coverage)) == Outcome()
+    (fault,) = settle_blobs(wrong, Outcome(coverage=coverage)).faults
+    assert fault.factor.value == pytest.approx(1.001)

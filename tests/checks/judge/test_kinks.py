@@ -93,3 +93,17 @@ def test_a_right_gradient_that_looks_worst_does_not_shield_a_wrong_one():
 def test_few_of_many_suspects_get_a_step_search():
     fault, perturbed = roots(np.full(10, 1e3))
     assert fault is None and 0 < perturbed.sum() < 4
+
+
+@pytest.mark.parametrize(("slope", "negligible"), [(1, 1e-6), (1, 0), (1.001, 1e-6)])
+def test_a_suspect_that_is_on_no_kink_is_bisected_only_if_its_error_could_matter(slope, negligible):
+    def forward(x):  # a bump in the gradient, which is 1 at x and 0 at both sides
+        return np.full(64, np.clip(x[0], 1 - 1e-4, 1 + 1e-4))
+
+    backward = Counted(lambda v, x: slope * v.sum() * (abs(x - 1) < 1e-4))
+    judge = judge_with(forward, [1], backward)
+    probe = probe_of(judge.gradients.function)
+    judge.differences.measure_noise()
+    backward.calls.clear()
+    assert bool(probe.fault_at_the_kinks(judge, negligible)) == (slope != 1)
+    assert bool(backward.calls) == (slope != 1 or not negligible)

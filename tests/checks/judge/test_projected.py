@@ -119,6 +119,14 @@ def test_a_loss_over_sorted_errors_is_decided_though_every_move_meets_kinks(fact
     assert verdict_on(layer, [1 + normal(50_000)]).verdict == verdict
 
 
+def test_kinks_in_a_hidden_layer_are_not_gone_round_for_a_slight_gain():
+    a, b = normal(40, 2000, seed=1), normal(2000, 40, seed=2)
+    layer = Formula(lambda x: (x @ a).clip(0) @ b, lambda dy, x: (dy @ b.T * (x @ a > 0)) @ a.T)
+    report = verdict_on(layer, [normal(200, 40)], seed=1)
+    assert (report.verdict, report.findings) == ("pass", []) and calls(report) < 250
+    assert 2**-14 < report._details.bound.resolution < 2**-12
+
+
 def test_memory_is_a_constant_multiple_of_the_blobs():
     multiples = []
     for rows in (50, 500):

@@ -65,3 +65,11 @@ def test_noise_that_passes_for_roughness_gets_the_longer_step():
     assert stencil.is_rough(usual).all()
     value, bound = stencil.search(np.ones(1), wanted=0)
     assert np.median(bound) < np.median(usual.error_bound) / 32 and abs(value - 3).max() < 1e-9
+
+
+@pytest.mark.parametrize(("distance", "wanted"), [(2e-4, 1e-10), (2e-6, 1e-8)])
+def test_a_step_between_two_is_tried_if_it_may_give_the_wanted_bound(distance, wanted):
+    function = ClosedForm(lambda x: x + np.maximum(x - 1 - distance, 0), [1.0])
+    value, bound = Stencil(function, None).search(np.ones(1), wanted)
+    assert abs(value - 1) <= bound < wanted
+    assert Stencil(function, None).search(np.ones(1), wanted / 256).error_bound > wanted
