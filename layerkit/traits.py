@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .layer import Blobs, Layer
 
 Kind = TypeVar("Kind", bound="Layer")
+Passes = tuple[Callable[..., object], Callable[..., None]]  # forward and backward
 
 
 class Given(NamedTuple):
@@ -171,11 +172,9 @@ class Traits(Generic[Kind]):
         """Say why, if on these bottoms the gradient is by design not that of forward."""
         return ""
 
-    def passes(
-        self, bottom: Blobs, top: Blobs
-    ) -> tuple[Callable[..., object], Callable[..., None]]:
-        """Give forward and backward, for many calls on blobs whose shapes will not change."""
-        return self.layer.forward, self.layer.backward
+    def quick_passes(self, bottom: Blobs, top: Blobs) -> Passes | None:
+        """Give a quicker forward and backward, if it has any for blobs that stay as they are."""
+        return None
 
     def users_state(self) -> Sequence[object] | None:
         """Give all that a new setup would renew, if it is known to run none of the user's code."""

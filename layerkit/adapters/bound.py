@@ -79,7 +79,7 @@ class BoundLayer(FrameworkLayer):
         formats = {format} if format else {x.format for x in call.inputs if not x.is_frozen}
         self.dtype = np.dtype(np.float64 if formats == {"float64"} else np.float32)
 
-    def _probe_outputs(self, bottom: Blobs) -> Sequence[Any]:
+    def _probe_outputs(self, bottom: Blobs) -> Sequence[Array]:
         values = super()._probe_outputs(bottom)
         self._call.outputs = self._results
         if not self._results:

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
+from itertools import compress
 from operator import attrgetter
 from typing import Any
 
@@ -23,13 +24,13 @@ from ..blob import BOXES, Array, Blob
 from ..layer import Blobs, Flags
 from ..support.recorder import recorders
 from ..support.wording import Vocabulary
-from ..traits import Given, Variant
+from ..traits import Given, Passes, Variant
 from .call import FIXED_SEED, Call, Caller, Output, Request, Tape, VariantKind, Way
 from .function import Adapter, AdapterTraits
 
 _HALF_FORMATS = "bfloat16", "float16"  # the coarser first
 _USUAL = Way()
-_dtype_of = attrgetter("dtype")
+_data_of, _diff_of, _dtype_of = map(attrgetter, ("data", "diff", "dtype"))
 _BACKWARD_SEED = FIXED_SEED + 1  # with one seed, a mask drawn anew would seem to be reused
 
 
@@ -95,9 +96,9 @@ class FrameworkTraits(AdapterTraits["FrameworkLayer"]):
         super().expect(given)
         self.layer._session = Session()
 
-    def passes(
-        self, bottom: Blobs, top: Blobs
-    ) -> tuple[Callable[..., object], Callable[..., None]]:
+    def quick_passes(self, bottom: Blobs, top: Blobs) -> Passes | None:
+        if not set(bottom).isdisjoint(top):  # in place, the tape needs copies of the inputs
+            return None
         return self.layer._forward, self.layer._backward
 
     def can_repeat_backward(self) -> bool:
@@ -174,7 +175,7 @@ class FrameworkLayer(Adapter):
         self._call, self._users_state = call, call.state  # a check restores what a layer holds
         self.blobs = [Blob.from_array(parameter.values) for parameter in call.parameters]
 
-    def _probe_outputs(self, bottom: Blobs) -> Sequence[Any]:
+    def _probe_outputs(self, bottom: Blobs) -> Sequence[Array]:
         session = self._session or Session()
         self._bottoms, self._callers = len(bottom), session.callers
         if not session.outputs:
@@ -186,7 +187,7 @@ class FrameworkLayer(Adapter):
         return [np.zeros(output.shape) for output in session.outputs]
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        self._forward(bottom, top)
+        self._write(self._outputs([x.copy() for x in self._inputs(bottom)]), top)
         self._show_overwritten(bottom)
 
     def backward_cpu(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
@@ -199,18 +200,20 @@ class FrameworkLayer(Adapter):
             (*bottom, *self.blobs)[i].data = values
 
     def _forward(self, bottom: Blobs, top: Blobs) -> None:
-        """Run the function. This and `_backward` are the inner loop of a check."""
+        """Run the function on blobs that stay as they are until its backward.
+
+        This and `_backward` are the inner loop of a check.
+        """
         self._write(self._outputs(self._inputs(bottom)), top)
 
     def _inputs(self, bottom: Blobs) -> list[Array]:
-        """Give copies, which the tape keeps."""
-        arrays = [blob.data.copy() for blob in (*bottom, *self.blobs)]
+        arrays = list(map(_data_of, (*bottom, *self.blobs)))
         for i, dtype in self._given.integers.items():
             if dtype.metadata != BOXES.metadata:
                 arrays[i] = arrays[i].astype(dtype)
         return arrays
 
-    def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
+    def _outputs(self, inputs: list[Array]) -> Sequence[Array]:
         way = self._session.way if self._session else _USUAL
         settings = way, self._runs_on, self.phase, *map(_dtype_of, inputs)
         prepared = self._callers.get(settings)
@@ -256,12 +259,12 @@ class FrameworkLayer(Adapter):
     def _backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         tape, request = self._tape, self._request
         flags = (*propagate_down, *self.param_propagate_down)
-        wanted = [flag and asked for flag, asked in zip(request.wanted, flags, strict=True)]
-        if wanted != request.wanted:  # the framework must know in forward, so that runs again
+        if not all(compress(flags, request.wanted)):  # it must know in forward, so that runs again
+            wanted = [flag and asked for flag, asked in zip(request.wanted, flags, strict=True)]
             tape = self._call.caller(request._replace(wanted=wanted))(*self._last)
         if self._session:
             tape.way = self._session.way
-        used = {i: blob.diff for i, blob in enumerate(top)}
+        used = dict(enumerate(map(_diff_of, top)))
         if skip := self._given.skip:
             name = self._traits(self).blob_name
             used = {i: diff for i, diff in used.items() if name("top", i) not in skip}

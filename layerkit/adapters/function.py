@@ -44,7 +44,7 @@ class Adapter(Layer):
             raise TypeError(f"{type(self).__name__} takes a function, not {function!r}")
         self._name = f"{type(self).__name__}({name_of(function)})"
 
-    def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
+    def _outputs(self, inputs: list[Array]) -> Sequence[Array]:
         """Call the function."""
         raise NotImplementedError
 
@@ -58,7 +58,7 @@ class Adapter(Layer):
     def layer_setup(self, bottom: Blobs, top: Blobs) -> None:
         self._write(self._probe_outputs(bottom), top)
 
-    def _probe_outputs(self, bottom: Blobs) -> Sequence[Any]:
+    def _probe_outputs(self, bottom: Blobs) -> Sequence[Array]:
         """Give arrays in the outputs' shapes, from a call that cannot change the bottoms."""
         blobs = (*bottom, *self.blobs)
         if not blobs:
@@ -78,17 +78,16 @@ class Adapter(Layer):
             elif flags[i]:
                 np.add(blob.diff, gradient, out=blob.diff)
 
-    def _write(self, outputs: Sequence[Any], top: Blobs) -> None:
+    def _write(self, outputs: Sequence[Array], top: Blobs) -> None:
         if len(outputs) != len(top):
             found = counted(len(outputs), "array")
             raise self._refusal(
                 f"the function returns {found}, but it has {counted(len(top), 'top')}"
             )
-        for blob, values in zip(top, outputs, strict=True):
-            array = as_array("a Blob", values)
-            if array.shape != blob.shape:
-                blob.reshape(array.shape)
-            blob.data[...] = array
+        for i, array in enumerate(outputs):
+            if array.shape != top[i].shape:
+                top[i].reshape(array.shape)
+            top[i].data[...] = array
 
 
 class FunctionLayer(Adapter):
@@ -107,8 +106,8 @@ class FunctionLayer(Adapter):
         inputs = super()._inputs(bottom)
         return [x.astype(np.int64) if x.dtype.kind in "iu" else x for x in inputs]
 
-    def _outputs(self, inputs: list[Array]) -> Sequence[Any]:
-        return _as_tuple(self._forward(*inputs))
+    def _outputs(self, inputs: list[Array]) -> Sequence[Array]:
+        return [as_array("a Blob", each) for each in _as_tuple(self._forward(*inputs))]
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         self._write(self._outputs(self._inputs(bottom)), top)

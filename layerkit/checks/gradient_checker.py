@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -25,8 +26,9 @@ from .nets.check_net import check_each_layer
 from .observation import recorded
 from .report.details import Details, Mismatch, Tested
 from .report.report import Report, build_report, conclude
-from .run.harness import Harness, slots_of
+from .run.harness import Harness
 from .run.limits import require_small_jacobian, require_something_to_check
+from .run.runner import slots_of
 from .run.subject import Subject
 from .step_at_fault import explain_mismatches
 
@@ -213,12 +215,12 @@ class GradientChecker:
             stack.enter_context(preserved_blobs([*top, *layer.blobs]))
             stack.callback(setattr, layer, "param_propagate_down", layer.param_propagate_down)
             bottoms = [i for i in range(len(bottom)) if check_bottom in (-1, i)]
-            slots = (slot for role in slots_of(layer, bottom, top).values() for slot in role)
-            left_out = traits.left_out
-            skip = [*skip, *(s.name for s in slots if f"{s.role}[{s.number}]" in left_out)]
+            slots, left_out = slots_of(layer, bottom, top), traits.left_out
+            every = chain(*slots.values())
+            skip = [*skip, *(s.name for s in every if f"{s.role}[{s.number}]" in left_out)]
             values = [blob.data.copy() for blob in (*layer.blobs, *bottom)]
             shared = self.seed, Randomness.of(self.seed), Calls()
-            harness = Harness(layer, bottom, top, values, bottoms, skip, *shared).start()
+            harness = Harness(layer, bottom, top, slots, values, bottoms, skip, *shared).start()
             require_something_to_check(harness)
             yield harness
 
@@ -270,8 +272,9 @@ class GradientChecker:
 def _skipped(harness: Harness, on_kink: int) -> dict[str, str]:
     """Give the reason for each blob that was left out, and for the inputs within kink_range."""
     tested = {blob.name for blob in (*harness.inputs, *harness.outputs)}
+    left_out = harness.traits.left_out
     skipped = {
-        name: harness.traits.left_out.get(f"{role}[{i}]", "not asked for")
+        name: left_out.get(f"{role}[{i}]", "not asked for")
         for slots in harness.slots.values()
         for name, role, i in slots
         if name not in tested

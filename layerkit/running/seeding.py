@@ -45,7 +45,9 @@ class Draws:
 
     def notice_use(self) -> None:
         """Call this after the first call, while `watching`."""
-        self._unused = {i for i, source in enumerate(self._sources) if source.is_unused()}
+        for i, source in enumerate(self._sources):
+            if source.is_unused():
+                self._unused.add(i)
         self.watching = False
         self._choose()
 
@@ -69,13 +71,10 @@ class Randomness(NamedTuple):
 
 
 def _sources(layers: Sequence[Layer], seed: int) -> list[_Source]:
-    # Reading the global generators' states is slow, so they are known by their next number.
-    numpy_first, python_first = _first_numbers(seed)
-    return [
-        _Source(partial(np.random.seed, seed), lambda: np.random.random() == numpy_first),
-        _Source(partial(random.seed, seed), lambda: random.random() == python_first),
-        *(_own(layer.rng.bit_generator, seed + SEEDS * i) for i, layer in enumerate(layers)),
-    ]
+    sources = list(_global_sources(seed))
+    for i, layer in enumerate(layers):
+        sources.append(_own(layer.rng.bit_generator, seed + SEEDS * i))
+    return sources
 
 
 def _own(bits: np.random.BitGenerator, seed: int) -> _Source:
@@ -90,5 +89,10 @@ def _seeded(kind: Any, seed: int) -> tuple[Any, int]:
 
 
 @lru_cache(maxsize=64)
-def _first_numbers(seed: int) -> tuple[float, float]:
-    return np.random.RandomState(seed).random(), random.Random(seed).random()
+def _global_sources(seed: int) -> tuple[_Source, _Source]:
+    # Reading the global generators' states is slow, so they are known by their next number.
+    numpy_first, python_first = np.random.RandomState(seed).random(), random.Random(seed).random()
+    return (
+        _Source(partial(np.random.seed, seed), lambda: np.random.random() == numpy_first),
+        _Source(partial(random.seed, seed), lambda: random.random() == python_first),
+    )

@@ -1,9 +1,10 @@
 """What happens while layers run: their passes, their crashes, and CPU code that stood in."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,6 +78,12 @@ class Recorder:
     # Entered around the contract's passes, whose inputs are not moved to take a difference.
     around_pass: Callable[[], AbstractContextManager[object]] | None = None
 
+    def deaf_to_crashes(self) -> "Recorder":
+        """Give a recorder that passes on to this one all that it learns, but for the crashes."""
+        twin = object.__new__(Recorder)
+        twin.__dict__ = {**vars(self), "crashes": [], "survived": set()}
+        return twin
+
     @property
     def errors(self) -> list[Crash]:
         """The crashes, and the faults after which the code ran on, that are no mere warnings."""
@@ -108,15 +115,19 @@ recorders = _active.get
 
 def watched(run: Callable[..., object]) -> Callable[..., object]:
     """Give a pass that runs within each recorder's `around_pass`."""
-    hooks = [recorder.around_pass for recorder in recorders() if recorder.around_pass]
+    for recorder in recorders():
+        if recorder.around_pass:
+            run = partial(_within, recorder.around_pass, run)
+    return run
 
-    def within_hooks(*arguments: object) -> None:
-        with ExitStack() as stack:
-            for hook in hooks:
-                stack.enter_context(hook())
-            run(*arguments)
 
-    return within_hooks if hooks else run
+def _within(
+    hook: Callable[[], AbstractContextManager[object]],
+    run: Callable[..., object],
+    *arguments: object,
+) -> None:
+    with hook():
+        run(*arguments)
 
 
 def report_crash(crash: Crash) -> None:
@@ -152,7 +163,7 @@ def recording(recorder: Recorder | None = None, alone: bool = False) -> Iterator
     outer = list(recorders())
     if alone and outer:
         recorder.survived |= outer[-1].survived
-        outer = [replace(each, crashes=[], survived=set()) for each in outer]
+        outer = list(map(Recorder.deaf_to_crashes, outer))
     token = _active.set((*outer, recorder))
     try:
         yield recorder

@@ -122,3 +122,9 @@ def test_boxes_reach_torch_as_floats_with_no_gradient(torch):
         return x.sum() * rois
 
     assert lk.check(lk.adapters.TorchLayer(scaled), ["2x1x3x3", "2x5:rois"], dtype="float32")
+
+
+def test_in_place_a_gradient_is_taken_at_the_input_and_not_at_the_output(jax):
+    both = [lk.Blob.from_array([0.5, 1.0])]
+    checker = lk.GradientChecker(1e-3, 1e-4)
+    assert checker.check_gradient_exhaustive(JaxLayer(jax.numpy.sin), both, both).verdict == "pass"

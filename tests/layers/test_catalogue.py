@@ -95,3 +95,11 @@ def test_a_refused_option_is_not_set():
     with pytest.raises(ValueError, match="min"):
         clip.min = 5
     assert clip.min == 0
+
+
+def test_a_reshape_for_other_bottoms_is_undone_by_the_next_forward():
+    layer = lk.layers.SoftmaxWithLoss()  # whose top has the same shape for all
+    bottom, top = run_forward(layer, normal(4, 3), [0, 1, 2, 0])
+    loss = float(top[0].data)
+    layer.reshape(blobs(normal(2, 6), [0, 1]), top)
+    assert layer.forward(bottom, top) == loss

@@ -20,7 +20,7 @@ Two things loosen the row bounds, and each has a remedy.
   (kinks.py). Each of the two sets gets row bounds of its own. The frozen inputs count as covered,
   though their bound holds beside x. If no gradient jumps, yet some row is too loose for a pass, all
   inputs are tested beside x. If that makes it 16 times tighter, all count as near a kink.
-  Where most inputs lead to a kink, as in a net's hidden layers, a bound of 2^-12 at x itself stands.
+  Where most inputs lead to a kink, as in a net's hidden layers, a bound of 2^-12 at x stands.
 
 Invariants. A test that fails bounds nothing. It gives a fault only if bisect.py confirms one, and
 otherwise the blob is "unlocated", which can never pass.

@@ -35,8 +35,9 @@ from ...traits import Given, traits_of
 from ..case import Case
 from ..flat import Array, Slot
 from ..precision import precision_of
-from .harness import Handling, Harness, slots_of
+from .harness import Harness
 from .infinities import stay_infinite
+from .runner import Handling, slots_of
 
 
 def first_forward(
@@ -95,7 +96,7 @@ class Subject:
         arrays = self.case.arrays if arrays is None else arrays
         bottom, top = self._set_up(dtype, device, arrays, in_place)
         if self._params is None:
-            slots = slots_of(self.layer, bottom, top)
+            slots = self._slots = slots_of(self.layer, bottom, top)
             self._choose_skipped([slot for role in slots.values() for slot in role])
             self._params = [x.astype(self.case.dtype) for x in self._parameters(slots["param"])]
         harness = self._new_harness(bottom, top, arrays).start()
@@ -168,10 +169,12 @@ class Subject:
 
     def _new_harness(self, bottom: Blobs, top: Blobs, arrays: Sequence[Array]) -> Harness:
         pairs = zip(self._params or (), self.layer.blobs, strict=True)
-        values = [*(array.reshape(blob.shape) for array, blob in pairs), *arrays]
+        values = [array.reshape(blob.shape) for array, blob in pairs] + list(arrays)
         shared = self.skipped, self.case.options.seed, self.randomness, self.calls, self.handling
         self._release()
-        self._active = Harness(self.layer, bottom, top, values, range(len(bottom)), *shared)
+        self._active = Harness(
+            self.layer, bottom, top, self._slots, values, range(len(bottom)), *shared
+        )
         self._active.is_reference = self._active.dtype != self.case.dtype
         return self._active
 

@@ -13,7 +13,7 @@ from ...cuda import DeviceArray
 from ...fillers import Filler
 from ...layer import BlobCount, Blobs, Flags, Layer, LossLayer
 from ...support.options import checked, checked_options, declared_options, enumerated
-from ...traits import Traits
+from ...traits import Passes, Traits
 from .gpu import copy_of
 
 Engine = Literal["DEFAULT", "CAFFE", "CUDNN"]  # read from prototxts; all give the same numbers
@@ -45,38 +45,37 @@ class _Option:
             vars(layer).clear()
             vars(layer).update(before)
             raise
-        layer._layouts = None
-
-
-def _is_shaped(layer: Layer, bottom: Blobs, top: Blobs) -> bool:
-    return layer._layouts is not None and layer._layouts == layer._describe(bottom, top)
+        layer._layouts = layer._shaped_for = None
 
 
 def _unless_shaped(reshape: Callable[..., None]) -> Callable[..., None]:
-    """Skip a reshape at the last forward's shapes, which would drop what that kept for backward."""
+    """Skip a reshape that repeats the last one, which would drop what forward kept for backward."""
 
     @wraps(reshape)
-    def guarded(layer: Layer, bottom: Blobs, top: Blobs) -> None:
-        if not _is_shaped(layer, bottom, top):
-            reshape(layer, bottom, top)
+    def guarded(layer: "BuiltinLayer", bottom: Blobs, top: Blobs) -> None:
+        is_set_up = layer._weighted_tops is not None
+        if is_set_up and layer._describe(bottom, top) in (layer._shaped_for, layer._layouts):
+            return
+        layer._shaped_for = layer._layouts = None
+        reshape(layer, bottom, top)
+        if type(layer).reshape is guarded:  # or a subclass has yet to do its part
+            layer._shaped_for = layer._describe(bottom, top)
 
     return guarded
 
 
 class _BuiltinTraits(Traits["BuiltinLayer"]):
     def __init__(self, layer: "BuiltinLayer") -> None:
-        super().__init__(layer)
-        self.copies_values = layer._copies_values
+        self.layer, self.copies_values = layer, layer._copies_values
 
     def implied_tops(self, bottom: Blobs) -> int:
         return self.layer._implied_tops(bottom)
 
-    def passes(
-        self, bottom: Blobs, top: Blobs
-    ) -> tuple[Callable[..., object], Callable[..., None]]:
+    def quick_passes(self, bottom: Blobs, top: Blobs) -> Passes | None:
         layer = self.layer
-        if layer._always_reshapes or layer._runs_on != "cpu" or not _is_shaped(layer, bottom, top):
-            return super().passes(bottom, top)
+        has_run = layer._layouts == layer._describe(bottom, top)
+        if layer._always_reshapes or layer._runs_on != "cpu" or not has_run:
+            return None
         return layer.forward_cpu, layer.backward_cpu  # all that is around them has been done
 
     def index_limits(self, bottom: Blobs) -> dict[int, int]:
@@ -108,6 +107,7 @@ class BuiltinLayer(Layer):
     _works_in_place = False
     _copies_values = False
     _parameter_shapes: Sequence[Shape] = ()
+    _shaped_for: list[Any] | None = None  # the blobs' layouts, as the last reshape left them
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -168,11 +168,12 @@ class BuiltinLayer(Layer):
 
     def _axis(self, blob: Blob, axis: int, option: str = "axis") -> int:
         """`axis` counted from the front of bottom[0]."""
-        if not -blob.num_axes <= axis < blob.num_axes:
+        axes = blob.num_axes
+        if not -axes <= axis < axes:
             raise self._refusal(
                 f"{option} {axis} is out of range for bottom[0], shape {blob.shape}"
             )
-        return axis % blob.num_axes
+        return axis % axes
 
     def _around(self, blob: Blob, axis: int) -> tuple[int, int, int]:
         """The shape as (all axes before `axis`, that axis, all axes after it)."""
