@@ -151,9 +151,10 @@ def _matched_test(judge: Judge, blob: FlatBlob, freeze_kinks: bool) -> DotProduc
     stencil.improve(direction, jvp, wanted=0)
 
     # Along this direction, errors at kinks add up as the signal does. So rough outputs are dropped,
-    # or, if no others move at all, their errors are added in full.
-    all_rough = bool(is_rough[jvp.value != 0].all())
-    dropped = jvp.error_bound > OUTLIER * typical(jvp.error_bound)
+    # or, if there are no others, their errors are added in full. Constant outputs have no say.
+    moves = jvp.value != 0
+    all_rough = bool(is_rough[moves].all())
+    dropped = jvp.error_bound > OUTLIER * typical(jvp.error_bound[moves])
     if not all_rough:
         dropped |= is_rough
     if dropped.any():

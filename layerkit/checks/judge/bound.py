@@ -22,8 +22,9 @@ Two things loosen the row bounds, and each has a remedy.
   inputs are tested beside x. If that makes it 16 times tighter, all count as near a kink.
   Where most inputs lead to a kink, as in a net's hidden layers, a bound of 2^-12 at x stands.
 
-Invariants. A test that fails bounds nothing. It gives a fault only if bisect.py confirms one, and
-otherwise the blob is "unlocated", which can never pass.
+Invariants. A test that fails bounds nothing. It gives a fault only if bisect.py confirms one.
+Otherwise it is repeated with other steps, and if it still fails the blob is "unlocated", which can
+never pass.
 """
 
 from dataclasses import replace
@@ -34,7 +35,7 @@ import numpy as np
 from ...support.streams import signed
 from ..flat import Array, FlatBlob, largest, typical
 from ..measure.dot_product import OUTLIER, DotProductTest
-from ..measure.stencil import Stencil
+from ..measure.stencil import Estimate, Stencil
 from ..observation import Observation
 from ..run.function import gradient_of
 from .bisect import locate, only
@@ -57,6 +58,17 @@ class Bounds(NamedTuple):
 def bound_entries(judge: Judge, sketch: Sketch) -> Bounds:
     """Turn a sketch into a bound for each of its blobs, with more tests where they are needed."""
     return _RowBounds(judge, sketch).run()
+
+
+def _passes_with_other_steps(stencil: Stencil, test: DotProductTest) -> bool:
+    """Repeat a test with the tightest J u that any step gives.
+
+    Several kinks among a stencil's nodes may cancel in its misfit, and one of thousands of outputs
+    then has an error above its bound.
+    """
+    wanted = np.where(test.top_diff != 0, 0, np.inf)
+    jvp = stencil.improve(test.direction, Estimate(*map(np.copy, test.jvp)), wanted)
+    return replace(test, jvp=jvp).excess() <= 1
 
 
 class _RowBounds:
@@ -142,11 +154,12 @@ class _RowBounds:
         if test.excess() > 1:
             is_beyond_rtol = test.excess(rtol) > 1
             is_located = (is_beyond_rtol or not is_part) and self._record_fault(stencil, test)
-            if is_located or is_beyond_rtol:
+            if is_located or (is_beyond_rtol and not _passes_with_other_steps(stencil, test)):
                 self._is_unlocated = not is_located
                 return np.full(len(test.top_diff), np.inf)
-            allowed = min(test.allowed(rtol), _LUCK * test.error)
-            self._limit = "rtol" if self._judge.gradients.user_rtol else "backward"
+            if not is_beyond_rtol:
+                allowed = min(test.allowed(rtol), _LUCK * test.error)
+                self._limit = "rtol" if self._judge.gradients.user_rtol else "backward"
         bounds, weights = np.full(len(test.top_diff), np.inf), np.abs(test.top_diff)
         np.divide(2 * allowed, weights, out=bounds, where=weights > 0)
         return bounds

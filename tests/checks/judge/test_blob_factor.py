@@ -44,10 +44,10 @@ def test_a_gradient_is_called_scaled_only_if_two_tests_agree_on_the_factor(sprea
 
 
 def test_constant_outputs_do_not_take_the_place_of_rough_ones():
-    kinks, moves = X * np.array([[1 - 1e-4], [1 + 1e-4]]), np.arange(8) < 4
+    kinks, moves = X * np.array([[1 - 1e-4], [1 + 1e-4]]), np.arange(8) < 3
 
     def forward(x):
-        return moves * (x + abs(x - kinks).sum(0))
+        return 1 + moves * (x + abs(x - kinks).sum(0))
 
     coverage = {"x": Coverage(0.01, 0.01, factor_bound=0.01)}
     right, wrong = (judge_with(forward, X, lambda v, x, c=c: c * moves * v) for c in (1, 1.001))

@@ -38,3 +38,15 @@ def test_errors_within_rtol_that_nearly_cancel_in_the_test_are_within_the_bound(
     judge = judge_with(np.sum, [1.5, 2.5], lambda v, x: v * slopes, rtol=1e-2)
     outcome = bound_entries(judge, sketch_along_ones(judge)).outcome
     assert not outcome.faults and 1e-4 < outcome.coverage["x"].resolution < 2e-4
+
+
+@pytest.mark.parametrize(("slope", "faults"), [(1, 0), (1.01, 1)])
+def test_kinks_that_cancel_in_the_misfit_leave_no_doubt(slope, faults):
+    def bent(x):  # at the stencil's nodes it lies on a line of the wrong slope, but for a trace
+        t = (x - 1) * 2**12
+        return x + (x - 1) * (abs(t) > 0.5) * (1e-5 + 1e-9 * t**4)
+
+    judge = judge_with(bent, [1], lambda v, x: slope * v)
+    sketch = sketch_along_ones(judge)
+    outcome = bound_entries(judge, sketch).outcome
+    assert not sketch.agrees and len(outcome.faults) == faults and not outcome.is_unlocated

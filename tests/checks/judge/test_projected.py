@@ -127,6 +127,11 @@ def test_kinks_in_a_hidden_layer_are_not_gone_round_for_a_slight_gain():
     assert 2**-14 < report._details.bound.resolution < 2**-12
 
 
+def test_the_few_kinks_of_a_loss_are_gone_round_even_if_its_bound_is_nearly_tight():
+    report = verdict_on(Formula(*LAYERS["l1 loss"]), [normal(35_000)])
+    assert codes(report, "note") == ["kink"] and report._details.bound.resolution < 1e-6
+
+
 def test_memory_is_a_constant_multiple_of_the_blobs():
     multiples = []
     for rows in (50, 500):
