@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -77,12 +77,6 @@ class Recorder:
     is_trial: bool = False  # the inputs are only a guess: prints are dropped, and time is short
     # Entered around the contract's passes, whose inputs are not moved to take a difference.
     around_pass: Callable[[], AbstractContextManager[object]] | None = None
-
-    def deaf_to_crashes(self) -> "Recorder":
-        """Give a recorder that passes on to this one all that it learns, but for the crashes."""
-        twin = object.__new__(Recorder)
-        twin.__dict__ = {**vars(self), "crashes": [], "survived": set()}
-        return twin
 
     @property
     def errors(self) -> list[Crash]:
@@ -163,7 +157,7 @@ def recording(recorder: Recorder | None = None, alone: bool = False) -> Iterator
     outer = list(recorders())
     if alone and outer:
         recorder.survived |= outer[-1].survived
-        outer = list(map(Recorder.deaf_to_crashes, outer))
+        outer = [replace(each, crashes=[], survived=set()) for each in outer]
     token = _active.set((*outer, recorder))
     try:
         yield recorder

@@ -3,6 +3,7 @@ import pytest
 
 import layerkit as lk
 from layerkit.adapters import FunctionLayer, JaxLayer, TorchLayer
+from tests.checks.contract.kit import set_up
 from tests.helpers import DTYPES, codes, verdict_on
 
 LABELS = np.array([0, 2, 1, 2])
@@ -125,6 +126,7 @@ def test_boxes_reach_torch_as_floats_with_no_gradient(torch):
 
 
 def test_in_place_a_gradient_is_taken_at_the_input_and_not_at_the_output(jax):
-    both = [lk.Blob.from_array([0.5, 1.0])]
-    checker = lk.GradientChecker(1e-3, 1e-4)
-    assert checker.check_gradient_exhaustive(JaxLayer(jax.numpy.sin), both, both).verdict == "pass"
+    subject, harness = set_up(JaxLayer(jax.numpy.sin), [0.5, 1.0])
+    in_place = subject.harness(harness.dtype, "cpu", in_place=True)
+    in_place.forward()
+    assert in_place.backward(np.ones(2)) == pytest.approx(np.cos([0.5, 1.0]))

@@ -62,10 +62,8 @@ class KinkProbe:
         x, half = self._function.x, self._perturbation / 2
         inner = [gradient_of(self._function, self._top_diff, x + step) for step in (-half, half)]
         columns = np.flatnonzero(half)
-        line = [
-            each[columns]
-            for each in (self._sides[1], inner[0], self._here, inner[1], self._sides[0])
-        ]
+        right, left = self._sides
+        line = [each[columns] for each in (left, inner[0], self._here, inner[1], right)]
         third = np.abs(np.diff(line, n=3, axis=0)).max(axis=0)
         share = min(_JUMP, _CURVATURE * self._half_width**2)
         size = self._size[columns] + np.abs(line[-1] - line[0])
