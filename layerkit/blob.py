@@ -45,7 +45,9 @@ class Blob:
             backend_of(device)  # says now what is missing, and not in the middle of a pass
         self._device = device
         self._loss_weight = 0.0
-        self._allocate(_as_shape(shape))
+        dims = _as_shape(shape)
+        self._allocate(math.prod(dims))
+        self._view(dims)
 
     @classmethod
     def from_array(
@@ -150,14 +152,13 @@ class Blob:
         dims = _as_shape(shape)
         if dims != self._shape:
             if math.prod(dims) > self._data_memory.host.size:
-                self._allocate(dims)
-            else:
-                self._view(dims)
+                self._allocate(math.prod(dims))
+            self._view(dims)
 
     def reshape_like(self, other: Blob) -> None:
         """Take the shape of another Blob."""
-        if (shape := other.shape) != self._shape:
-            self.reshape(shape)
+        if other.shape != self._shape:
+            self.reshape(other.shape)
 
     def __repr__(self) -> str:
         """It copies nothing from a device, which would make arrays kept from there stale."""
@@ -186,13 +187,10 @@ class Blob:
             )
         return memory.to_device(device)._view(self._shape)
 
-    def _allocate(self, shape: Shape) -> None:
-        self._shape, self._layout = shape, (shape, self._dtype, self._device)
-        self._data, self._diff = np.zeros(shape, self._dtype), np.zeros(shape, self._dtype)
-        self._data_memory = SyncedMemory(self._data.ravel(), zeros=True)
-        self._diff_memory = SyncedMemory(self._diff.ravel(), zeros=True)
-        if self._loss_weight:
-            self._weigh(self._loss_weight)
+    def _allocate(self, count: int) -> None:
+        self._data_memory = SyncedMemory(np.zeros(count, self._dtype), zeros=True)
+        self._diff_memory = SyncedMemory(np.zeros(count, self._dtype), zeros=True)
+        self._weigh(self._loss_weight)
 
     def _view(self, shape: Shape) -> None:
         count = math.prod(shape)
@@ -246,9 +244,10 @@ def _shown(values: Array, memory: SyncedMemory) -> str:
 def _as_shape(dims: tuple[Any, ...]) -> Shape:
     if not dims:
         return ()
-    is_wrapped = len(dims) == 1 and isinstance(dims[0], (tuple, list))
+    if len(dims) == 1 and isinstance(dims[0], (tuple, list)):
+        dims = tuple(dims[0])
     try:
-        shape = tuple(map(operator.index, dims[0] if is_wrapped else dims))
+        shape = tuple(map(operator.index, dims))
     except TypeError:
         raise TypeError(
             "a shape is made of integers; to make a Blob from values, use Blob.from_array"

@@ -6,7 +6,6 @@ import math
 import numbers
 import re
 from collections.abc import Collection, Sequence
-from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from .layer import BlobCount, Blobs, Layer
 
 MAX_BLOBS = 4096
-_BLOB_NAME = re.compile(r"(bottom|param|top)\[\d+\]")
 
 
 def checked_count(count: int, role: str) -> int:
@@ -40,39 +38,31 @@ def count_range(rule: BlobCount) -> tuple[int, float]:
 def placement(bottom: Blobs, top: Blobs) -> tuple[np.dtype[Any], str]:
     """A layer's dtype and device: those of its bottoms or, if it has none, of its tops."""
     model = bottom[0] if bottom else top[0] if top else Blob()
-    return model._dtype, model._device
+    return model.dtype, model.device
 
 
 def check_blobs(layer: Layer, bottom: Blobs, top: Blobs) -> None:
     for role, blobs, rule in (("bottom", bottom, layer.num_bottoms), ("top", top, layer.num_tops)):
-        if not (isinstance(blobs, (list, Sequence)) and _are_blobs(blobs)):
+        if not (isinstance(blobs, (list, Sequence)) and all(isinstance(b, Blob) for b in blobs)):
             raise TypeError(
                 f"{layer._name}: {role} must be a list of Blobs; "
                 "Blob.from_array makes one from an array"
             )
-        if len(blobs) != rule or len(blobs) > MAX_BLOBS:
-            _check_count(layer, checked_count(len(blobs), role), rule, role)
+        checked_count(len(blobs), role)
+        least, most = count_range(rule)
+        if not least <= len(blobs) <= most:
+            bound, limit = ("at least", least) if len(blobs) < least else ("at most", int(most))
+            bound = "exactly" if least == most else bound
+            raise layer._refusal(f"takes {bound} {counted(limit, role)}, got {len(blobs)}")
     if len(set(top)) < len(top):
         raise layer._refusal("one Blob is given as two tops; each top needs its own")
     check_alike(layer, bottom or top[:1], bottom, top)
 
 
-def _are_blobs(items: Sequence[object]) -> bool:
-    return all(map(isinstance, items, repeat(Blob)))
-
-
-def _check_count(layer: Layer, count: int, rule: BlobCount, role: str) -> None:
-    least, most = count_range(rule)
-    if not least <= count <= most:
-        bound, limit = ("at least", least) if count < least else ("at most", int(most))
-        bound = "exactly" if least == most else bound
-        raise layer._refusal(f"takes {bound} {counted(limit, role)}, got {count}")
-
-
 def check_alike(layer: Layer, blobs: Blobs, bottom: Blobs, top: Blobs) -> None:
     for blob in blobs:
-        first, dtype = blobs[0], blob._dtype
-        if dtype == first._dtype and blob._device == first._device and dtype.kind == "f":
+        first = blobs[0]
+        if blob._layout[1:] == first._layout[1:] and blob._dtype.kind == "f":
             continue
         roles = {"top": top, "param": layer.blobs, "bottom": bottom}
         names = {b: f"{role}[{i}]" for role, group in roles.items() for i, b in enumerate(group)}
@@ -110,7 +100,7 @@ def set_up_parameters(layer: Layer, bottom: Blobs, top: Blobs) -> None:
     try:
         layer.layer_setup(bottom, top)
         layer.blobs = list(layer.blobs)
-        if not _are_blobs(layer.blobs):
+        if not all(isinstance(blob, Blob) for blob in layer.blobs):
             raise TypeError(f"{layer._name}: self.blobs must be a list of Blobs")
         if kept:
             _adopt(layer, kept, bottom)
@@ -141,7 +131,7 @@ def listed_blobs(layer: Layer, attribute: str) -> Collection[str]:
     names: Collection[str] = getattr(layer, attribute)
     names = [names] if isinstance(names, str) else names
     for name in names:
-        if not _BLOB_NAME.fullmatch(str(name)):
+        if not re.fullmatch(r"(bottom|param|top)\[\d+\]", str(name)):
             raise layer._refusal(
                 f"{attribute} lists {name!r}; names look like 'bottom[1]', 'param[0]' or 'top[1]'"
             )

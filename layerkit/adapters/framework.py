@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
-from itertools import compress
 from operator import attrgetter
 from typing import Any
 
@@ -30,7 +29,7 @@ from .function import Adapter, AdapterTraits
 
 _HALF_FORMATS = "bfloat16", "float16"  # the coarser first
 _USUAL = Way()
-_data_of, _diff_of, _dtype_of = map(attrgetter, ("data", "diff", "dtype"))
+_dtype_of = attrgetter("dtype")
 _BACKWARD_SEED = FIXED_SEED + 1  # with one seed, a mask drawn anew would seem to be reused
 
 
@@ -207,7 +206,7 @@ class FrameworkLayer(Adapter):
         self._write(self._outputs(self._inputs(bottom)), top)
 
     def _inputs(self, bottom: Blobs) -> list[Array]:
-        arrays = list(map(_data_of, (*bottom, *self.blobs)))
+        arrays = [blob.data for blob in (*bottom, *self.blobs)]
         for i, dtype in self._given.integers.items():
             if dtype.metadata != BOXES.metadata:
                 arrays[i] = arrays[i].astype(dtype)
@@ -259,12 +258,12 @@ class FrameworkLayer(Adapter):
     def _backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         tape, request = self._tape, self._request
         flags = (*propagate_down, *self.param_propagate_down)
-        if not all(compress(flags, request.wanted)):  # it must know in forward, so that runs again
-            wanted = [flag and asked for flag, asked in zip(request.wanted, flags, strict=True)]
+        wanted = [flag and asked for flag, asked in zip(request.wanted, flags, strict=True)]
+        if wanted != request.wanted:  # the framework must know in forward, so that runs again
             tape = self._call.caller(request._replace(wanted=wanted))(*self._last)
         if self._session:
             tape.way = self._session.way
-        used = dict(enumerate(map(_diff_of, top)))
+        used = {i: blob.diff for i, blob in enumerate(top)}
         if skip := self._given.skip:
             name = self._traits(self).blob_name
             used = {i: diff for i, diff in used.items() if name("top", i) not in skip}

@@ -84,10 +84,10 @@ class Adapter(Layer):
             raise self._refusal(
                 f"the function returns {found}, but it has {counted(len(top), 'top')}"
             )
-        for i, array in enumerate(outputs):
-            if array.shape != top[i].shape:
-                top[i].reshape(array.shape)
-            top[i].data[...] = array
+        for blob, array in zip(top, outputs, strict=True):
+            if array.shape != blob.shape:
+                blob.reshape(array.shape)
+            blob.data[...] = array
 
 
 class FunctionLayer(Adapter):

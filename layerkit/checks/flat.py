@@ -43,13 +43,11 @@ class FlatLayout:
 
     def __init__(self, blobs: Iterable[tuple[Slot, int, Shape]] = ()) -> None:
         self._blobs: list[FlatBlob] = []
-        self._starts: list[int] = []
         self.size = 0
         for slot, caffe_id, shape in blobs:
-            blob = FlatBlob(slot, caffe_id, shape, self.size)
-            self._blobs.append(blob)
-            self._starts.append(self.size)
-            self.size += blob.count
+            self._blobs.append(FlatBlob(slot, caffe_id, shape, self.size))
+            self.size += self._blobs[-1].count
+        self._starts = [blob.span.start for blob in self._blobs]
 
     def __iter__(self) -> Iterator[FlatBlob]:
         return iter(self._blobs)

@@ -45,9 +45,7 @@ class Draws:
 
     def notice_use(self) -> None:
         """Call this after the first call, while `watching`."""
-        for i, source in enumerate(self._sources):
-            if source.is_unused():
-                self._unused.add(i)
+        self._unused = {i for i, source in enumerate(self._sources) if source.is_unused()}
         self.watching = False
         self._choose()
 
@@ -71,10 +69,8 @@ class Randomness(NamedTuple):
 
 
 def _sources(layers: Sequence[Layer], seed: int) -> list[_Source]:
-    sources = list(_global_sources(seed))
-    for i, layer in enumerate(layers):
-        sources.append(_own(layer.rng.bit_generator, seed + SEEDS * i))
-    return sources
+    own = [_own(layer.rng.bit_generator, seed + SEEDS * i) for i, layer in enumerate(layers)]
+    return [*_global_sources(seed), *own]
 
 
 def _own(bits: np.random.BitGenerator, seed: int) -> _Source:

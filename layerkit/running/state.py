@@ -19,7 +19,6 @@ from ..support.streams import Stream
 
 _Undo = Callable[[], object]
 _PLAIN = {int, float, bool, str, type(None)}
-_MAY_HOLD_LAYERS = Layer, dict, list, tuple
 _CONTAINERS = dict, list, tuple, set, deque
 
 # Checks share the global random generators, and perhaps a layer, so threads take turns.
@@ -82,8 +81,7 @@ class Attributes:
         module = type(value).__module__
         if isinstance(value, _CONTAINERS):
             if not isinstance(value, tuple):
-                refill = value.extend if isinstance(value, (list, deque)) else value.update
-                self._steps += value.clear, partial(refill, value.copy())
+                self._steps.append(partial(_refill, value, value.copy()))
             for item in value.values() if isinstance(value, dict) else value:
                 if type(item) not in _PLAIN:
                     self._save(item)
@@ -108,11 +106,12 @@ def with_inner_layers(layer: Layer) -> list[Layer]:
     found = [layer]
     for outer in found:
         for value in vars(outer).values():
-            if isinstance(value, _MAY_HOLD_LAYERS):
-                items: Any = value.values() if isinstance(value, dict) else value
-                for item in [value] if isinstance(value, Layer) else items:
-                    if isinstance(item, Layer) and not any(item is known for known in found):
-                        found.append(item)
+            if type(value) in _PLAIN:
+                continue
+            items = value.values() if isinstance(value, dict) else value
+            for item in items if isinstance(value, (dict, list, tuple)) else [value]:
+                if isinstance(item, Layer) and not any(item is known for known in found):
+                    found.append(item)
     return found
 
 
@@ -163,11 +162,15 @@ def _saved_bits(bits: np.random.BitGenerator) -> _Undo:
 
 def _saved_blob(blob: Blob) -> _Undo:
     attributes, data = dict(vars(blob)), blob.data.copy()
-    # As a rule the diff is zero, and needs no memory.
-    diff = blob.diff.copy() if np.count_nonzero(blob.diff) else 0
+    diff = blob.diff.copy() if blob.diff.any() else 0  # as a rule it is zero, and needs no memory
 
     def restore() -> None:
         vars(blob).update(attributes)
         blob.data[...], blob.diff[...] = data, diff
 
     return restore
+
+
+def _refill(container: Any, items: Any) -> None:
+    container.clear()
+    (container.extend if isinstance(container, (list, deque)) else container.update)(items)

@@ -1,10 +1,9 @@
 """What happens while layers run: their passes, their crashes, and CPU code that stood in."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,19 +108,15 @@ recorders = _active.get
 
 def watched(run: Callable[..., object]) -> Callable[..., object]:
     """Give a pass that runs within each recorder's `around_pass`."""
-    for recorder in recorders():
-        if recorder.around_pass:
-            run = partial(_within, recorder.around_pass, run)
-    return run
+    hooks = [recorder.around_pass for recorder in recorders() if recorder.around_pass]
 
+    def within_hooks(*arguments: object) -> None:
+        with ExitStack() as stack:
+            for hook in hooks:
+                stack.enter_context(hook())
+            run(*arguments)
 
-def _within(
-    hook: Callable[[], AbstractContextManager[object]],
-    run: Callable[..., object],
-    *arguments: object,
-) -> None:
-    with hook():
-        run(*arguments)
+    return within_hooks if hooks else run
 
 
 def report_crash(crash: Crash) -> None:

@@ -115,7 +115,7 @@ class Stencil:
         """
         value, bound = best
         loose = bound > wanted
-        if not np.count_nonzero(loose):
+        if not loose.any():
             return best
         is_rough = self.is_rough(best)
         is_noisy = ~is_rough

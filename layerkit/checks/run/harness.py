@@ -14,6 +14,7 @@ from ...support.attempt import Refusal, attempt
 from ...support.recorder import is_far
 from ..flat import ENTRIES_AT_ONCE, Array, FlatLayout, flatten, typical
 from .function import OneAtATime, OneHot, Points, TopDiffs
+from .ports import Place
 from .quick_loops import Steps, one_hot_gradients, perturbed_tops
 from .runner import Runner
 
@@ -110,24 +111,23 @@ class Harness(Runner):
 
     def _pull_back(self, top_diffs: TopDiffs, at: Array | None, gradients: Array) -> None:
         one_hot = top_diffs if isinstance(top_diffs, OneHot) else None
-        places = self.outputs.locate_all(one_hot.rows) if one_hot else [None] * len(gradients)
+        places = self.outputs.locate_all(one_hot.rows) if one_hot else []
         values: Any = [one_hot.weight] * len(gradients) if one_hot else top_diffs
         targets, (forward, backward) = _by_blob(gradients, self.inputs), self._passes()
-        for k, place in enumerate(places):
+        for k in range(len(gradients)):
             self._before_backward(forward, at)
-            self._backward(backward, place, values[k])
+            self._backward(backward, places[k] if one_hot else None, values[k])
             for target, number in targets:
                 target[k] = self._ports.inputs[number][0].diff
             # The first row has set the flags, and has shown what backward draws.
             if not k and one_hot and at is None and self._suits_quick_loops(len(places)):
-                gradients[1:] = self._quick_gradients(one_hot.rows[1:], one_hot.weight)
+                gradients[1:] = self._quick_gradients(places[1:], one_hot.weight)
                 return
 
-    def _quick_gradients(self, rows: Array, weight: float) -> Array:
+    def _quick_gradients(self, places: list[Place], weight: float) -> Array:
         cleared = [*self.layer.blobs, *(() if self.as_caffe else self.bottom)], self.top
-        self.calls.forward += len(rows)
-        self.calls.backward += len(rows)
-        places = self.outputs.locate_all(rows)
+        self.calls.forward += len(places)
+        self.calls.backward += len(places)
         return one_hot_gradients(self._ports, self._steps(), cleared, places, weight)
 
     def _suits_quick_loops(self, passes: int) -> bool:

@@ -71,23 +71,17 @@ class Runner:
         self._forward_draws, self._backward_draws = randomness.forward, randomness.backward
         self.dtype, self.device = placement(bottom, top)
         self.precision = precision_of(self.traits.format_of(self.dtype))
-        self.values: dict[str, Array] = {}
-        self._learning: list[bool] = []
-        self._propagate_down = [False] * len(bottom)
-        inputs, caffe_id = [], 0
-        for slot, array in zip((*slots["param"], *slots["bottom"]), values, strict=True):
-            name, role, number = slot
-            self.values[name] = np.asarray(array, self.dtype, "C")
-            if role == "param":
-                self._learning.append(name not in handling.frozen)
-            elif number in bottoms:
-                self._propagate_down[number] = name not in skip
-            else:
-                continue
-            if name not in skip:
-                inputs.append((slot, caffe_id, array.shape))
-            caffe_id += 1
-        self.inputs = FlatLayout(inputs)
+        self.values = {
+            slot.name: np.asarray(array, self.dtype, "C")
+            for slot, array in zip((*slots["param"], *slots["bottom"]), values, strict=True)
+        }
+        numbered = enumerate([*slots["param"], *(slots["bottom"][i] for i in bottoms)])
+        self.inputs = FlatLayout(
+            (slot, k, self.values[slot.name].shape) for k, slot in numbered if slot.name not in skip
+        )
+        checked = [blob.number for blob in self.inputs if blob.role == "bottom"]
+        self._propagate_down = [i in checked for i in range(len(bottom))]
+        self._learning = [slot.name not in handling.frozen for slot in slots["param"]]
         self.bind(bottom, top)
 
     def start(self, stale: Array | None = None, junk: float | None = None) -> Self:
@@ -178,10 +172,10 @@ class Runner:
 
     def _passes(self) -> Passes:
         """Give forward and backward: the layer's quick ones, if its blobs are there to stay."""
-        if not (self._quick or self.pending_setup):
-            self._quick = self.traits.quick_passes(self.bottom, self.top)
-        if self._quick and not self.pending_setup:
-            return self._quick
+        if not self.pending_setup:
+            self._quick = self._quick or self.traits.quick_passes(self.bottom, self.top)
+            if self._quick:
+                return self._quick
         return self.layer.forward, self.layer.backward
 
     def _forward(

@@ -169,7 +169,7 @@ class Subject:
 
     def _new_harness(self, bottom: Blobs, top: Blobs, arrays: Sequence[Array]) -> Harness:
         pairs = zip(self._params or (), self.layer.blobs, strict=True)
-        values = [array.reshape(blob.shape) for array, blob in pairs] + list(arrays)
+        values = [*(array.reshape(blob.shape) for array, blob in pairs), *arrays]
         shared = self.skipped, self.case.options.seed, self.randomness, self.calls, self.handling
         self._release()
         self._active = Harness(

@@ -66,7 +66,8 @@ def _unless_shaped(reshape: Callable[..., None]) -> Callable[..., None]:
 
 class _BuiltinTraits(Traits["BuiltinLayer"]):
     def __init__(self, layer: "BuiltinLayer") -> None:
-        self.layer, self.copies_values = layer, layer._copies_values
+        super().__init__(layer)
+        self.copies_values = layer._copies_values
 
     def implied_tops(self, bottom: Blobs) -> int:
         return self.layer._implied_tops(bottom)
@@ -168,12 +169,11 @@ class BuiltinLayer(Layer):
 
     def _axis(self, blob: Blob, axis: int, option: str = "axis") -> int:
         """`axis` counted from the front of bottom[0]."""
-        axes = blob.num_axes
-        if not -axes <= axis < axes:
+        if not -blob.num_axes <= axis < blob.num_axes:
             raise self._refusal(
                 f"{option} {axis} is out of range for bottom[0], shape {blob.shape}"
             )
-        return axis % axes
+        return axis % blob.num_axes
 
     def _around(self, blob: Blob, axis: int) -> tuple[int, int, int]:
         """The shape as (all axes before `axis`, that axis, all axes after it)."""
